@@ -1,0 +1,1 @@
+"""The loop, its tool calls and its queues. Knows nothing of files or screens."""

@@ -1,0 +1,111 @@
+"""The events of the loop, and the decisions that a handler can return."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar
+
+from msgspec import Struct, field
+
+from omk.agent.tool import ToolResult
+from omk.ai.deltas import Delta
+from omk.ai.messages import AssistantMessage, Content, Message, ToolResultMessage, Usage
+from omk.system.wire import Record
+
+
+class Decision(Struct):
+    """Returned by a handler to settle an event. Later handlers are not asked."""
+
+
+class Block(Decision):
+    """Refuses what the event announces."""
+
+    reason: str = ""
+
+
+class Event(Record):
+    accepts: ClassVar[tuple[type[Decision], ...]] = ()
+    """The decisions that a handler may return."""
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class WireEvent(Event):
+    """An event that JSON and RPC clients receive too."""
+
+
+Emit = Callable[[Event], Awaitable[Decision | None]]
+
+
+class AgentStart(WireEvent, tag="agent_start"):
+    pass
+
+
+class AgentEnd(WireEvent, tag="agent_end"):
+    messages: list[Message]
+    will_retry: bool
+
+
+class TurnStart(WireEvent, tag="turn_start"):
+    pass
+
+
+class TurnEnd(WireEvent, tag="turn_end"):
+    message: AssistantMessage
+    tool_results: list[ToolResultMessage]
+
+
+class MessageStart(WireEvent, tag="message_start"):
+    message: Message
+
+
+class MessageUpdate(WireEvent, tag="message_update"):
+    usage: Usage
+    delta: Delta = field(name="assistantMessageEvent")
+
+
+class MessageEnd(WireEvent, tag="message_end"):
+    """A handler may replace `message` with one of the same role; that one is stored."""
+
+    message: Message
+
+
+class ToolExecutionStart(WireEvent, tag="tool_execution_start"):
+    tool_call_id: str
+    tool_name: str
+    args: dict[str, Any]
+
+
+class ToolExecutionUpdate(WireEvent, tag="tool_execution_update"):
+    tool_call_id: str
+    tool_name: str
+    args: dict[str, Any]
+    partial_result: ToolResult
+
+
+class ToolExecutionEnd(WireEvent, tag="tool_execution_end"):
+    tool_call_id: str
+    tool_name: str
+    result: ToolResult
+    is_error: bool
+    duration_ms: int | None = None
+
+
+class ToolCallEvent(Event, tag="tool_call"):
+    """A valid call is about to run. A handler may change `input`; one that raises blocks it."""
+
+    accepts = (Block,)
+    tool_call_id: str
+    tool_name: str
+    input: dict[str, Any]
+
+
+class ToolResultEvent(Event, tag="tool_result"):
+    """A call has run. A handler may change `content`, `details` and `is_error`."""
+
+    tool_call_id: str
+    tool_name: str
+    input: dict[str, Any]
+    content: list[Content]
+    details: Any
+    is_error: bool

@@ -1,0 +1,63 @@
+"""What the loop knows about a tool."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from msgspec import Struct
+
+from omk.ai.messages import Content, Text
+from omk.system.wire import Record
+
+
+class ToolResult(Record):
+    content: list[Content]
+    details: Any = None
+    """JSON for screens and programs. The model never sees it."""
+    terminate: bool = False
+    """Ends the run, if every result of the batch asks for that."""
+
+    @classmethod
+    def text(cls, text: str, details: Any = None) -> "ToolResult":
+        return cls([Text(text)], details)
+
+
+class ToolError(Exception):
+    """Fails a tool call. The model is given the text as it is."""
+
+    def __init__(self, message: str, details: Any = None) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class InvalidArguments(ValueError):
+    """The arguments do not fit the schema. One `path: problem` per line."""
+
+
+Progress = Callable[[ToolResult], Awaitable[None]]
+"""Shows the result so far. Each call replaces the one before."""
+
+
+class ToolRun(Struct):
+    """One call of a tool."""
+
+    id: str
+    progress: Progress
+    ctx: Any
+    """The session's `omk.api.Context`."""
+
+
+class Tool(Struct, kw_only=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """JSON Schema of the arguments."""
+    execute: Callable[[dict[str, Any], ToolRun], Awaitable[ToolResult]]
+    """Raises to fail. An abort cancels it."""
+    prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """Repairs and checks the arguments, or raises InvalidArguments. Default: check the schema."""
+    sequential: bool = False
+    """A batch with this tool in it runs one call at a time."""
+    guidelines: str = ""
+    """Added to the system prompt while the tool is active."""
+    toolset: str | None = None
+    """The tool is off until this toolset is switched on."""

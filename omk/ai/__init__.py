@@ -1,0 +1,1 @@
+"""Messages, the model catalogue, the wire APIs and history repair."""

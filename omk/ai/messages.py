@@ -1,0 +1,158 @@
+"""What a conversation is made of, in the shapes that session files and the protocols use."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import field
+
+from omk.system.wire import Record
+
+StopReason = Literal["stop", "length", "toolUse", "error", "aborted", "deferred", "pending"]
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Text(Record, tag="text"):
+    text: str
+    text_signature: str | None = None
+
+
+class Thinking(Record, tag="thinking"):
+    thinking: str
+    thinking_signature: str | None = None
+    redacted: bool = False
+
+
+class Image(Record, tag="image"):
+    data: str
+    """Base64, without a `data:` prefix."""
+    mime_type: str
+
+
+class ToolCall(Record, tag="toolCall"):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    thought_signature: str | None = None
+    arguments_error: str | None = None
+    """Why the arguments were unusable (cut off, not JSON). Such a call never runs."""
+
+
+Content = Text | Image
+ReplyContent = Text | Thinking | ToolCall
+
+
+class Cost(Record, omit_defaults=False):
+    """US dollars."""
+
+    input: float = 0
+    output: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+    total: float = 0
+
+
+class Usage(Record, omit_defaults=False):
+    """Tokens of one request. `input` leaves out what was read from or written to the cache."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    total_tokens: int = 0
+    cost: Cost = field(default_factory=Cost)
+
+    @property
+    def context_tokens(self) -> int:
+        return self.total_tokens or self.input + self.output + self.cache_read + self.cache_write
+
+
+class _Message(Record, tag_field="role", kw_only=True):
+    timestamp: int = field(default_factory=now_ms)
+
+
+class UserMessage(_Message, tag="user"):
+    content: str | list[Content]
+
+
+class AssistantMessage(_Message, tag="assistant"):
+    content: list[ReplyContent]
+    api: str
+    provider: str
+    model: str
+    usage: Usage
+    stop_reason: StopReason
+    error_message: str | None = None
+    response_id: str | None = None
+    response_model: str | None = None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [block for block in self.content if isinstance(block, ToolCall)]
+
+    @property
+    def failed(self) -> bool:
+        return self.stop_reason in ("error", "aborted")
+
+
+class ToolResultMessage(_Message, tag="toolResult"):
+    tool_call_id: str
+    tool_name: str
+    content: list[Content]
+    details: Any = None
+    """For screens and programs. Never sent to the model."""
+    is_error: bool = field(default_factory=bool)
+    usage: Usage | None = None
+
+
+class BashExecutionMessage(_Message, tag="bashExecution"):
+    """A command that the user ran with `!` or `!!`."""
+
+    command: str
+    output: str
+    exit_code: int | None = None
+    cancelled: bool = field(default_factory=bool)
+    truncated: bool = field(default_factory=bool)
+    full_output_path: str | None = None
+    exclude_from_context: bool = False
+
+
+class CustomMessage(_Message, tag="custom"):
+    """Text that omk or an extension gives the model. `display` only concerns the screen."""
+
+    custom_type: str
+    content: str | list[Content]
+    display: bool = field(default_factory=lambda: True)
+    details: Any = None
+
+
+class BranchSummaryMessage(_Message, tag="branchSummary"):
+    summary: str
+    from_id: str | None = None
+
+
+class CompactionSummaryMessage(_Message, tag="compactionSummary"):
+    summary: str
+    tokens_before: int
+
+
+ModelMessage = UserMessage | AssistantMessage | ToolResultMessage
+"""The three roles that providers know. History repair turns the others into user messages."""
+
+Message = (
+    ModelMessage
+    | BashExecutionMessage
+    | CustomMessage
+    | BranchSummaryMessage
+    | CompactionSummaryMessage
+)
+
+
+def text_of(content: str | Iterable[Content | ReplyContent]) -> str:
+    """The text blocks of some content, one per line."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block.text for block in content if isinstance(block, Text))

@@ -1,0 +1,61 @@
+"""One request to a model, and the ways in which it can fail."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from omk.ai.messages import Message
+from omk.ai.model import Model, ThinkingLevel
+from omk.errors import OmkError
+
+
+class ToolSpec(Struct):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Request(Struct, kw_only=True):
+    model: Model
+    system: str
+    messages: Sequence[Message]
+    """As stored. The client repairs a copy for the provider."""
+    tools: Sequence[ToolSpec] = ()
+    thinking: ThinkingLevel = "off"
+    thinking_budgets: Mapping[str, int] = {}
+    """Overrides the token budget of a level, for APIs that take one."""
+    max_tokens: int | None = None
+    session_id: str | None = None
+    """Lets a provider keep a conversation on the machine that holds its cache."""
+    cache: bool = True
+    """False for a one-off request, whose prompt is not worth writing to the cache."""
+    idle_timeout: float | None = 300
+    """Seconds without a byte after which the stream counts as stalled."""
+    keep_images: int | None = None
+    """How many of the newest images to send; older ones become placeholders. None is all."""
+    on_payload: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
+    on_response: Callable[[int, dict[str, str]], Awaitable[None]] | None = None
+
+
+FailureKind = Literal[
+    "auth",  # no key, or the key was refused
+    "quota",  # the money or allowance is spent
+    "rate_limit",
+    "server",
+    "unreachable",  # no connection could be made
+    "network",  # the connection broke, or the stream ended early
+    "stall",
+    "overflow",  # the prompt does not fit the window
+    "too_large",  # the body does not fit the server (HTTP 413)
+    "invalid",
+]
+
+
+class ProviderError(OmkError):
+    """A failed request. Its text names the cause and the fix, and never holds a key."""
+
+    def __init__(self, kind: FailureKind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after

@@ -1,0 +1,253 @@
+"""The events around the loop: input, sessions, models, compaction and retries."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from omk.agent.events import Block, Decision, Event, WireEvent
+from omk.ai.messages import (
+    AssistantMessage,
+    BashExecutionMessage,
+    CustomMessage,
+    Image,
+    Message,
+    Usage,
+)
+from omk.ai.model import Model, ThinkingLevel
+from omk.api.ui import Panel
+from omk.system.wire import Record
+
+Delivery = Literal["steer", "followUp"]
+"""When a message sent during a run arrives: after this turn, or when the model would stop."""
+InputSource = Literal["interactive", "rpc", "extension"]
+CompactionReason = Literal["manual", "threshold", "overflow"]
+
+
+class Handled(Decision):
+    """The handler has dealt with the input; nothing is sent to the model."""
+
+
+class Continue(Decision):
+    """Keeps the run going by giving the model this message."""
+
+    message: str | CustomMessage
+
+
+class Trust(Decision):
+    trusted: bool
+    remember: bool = False
+
+
+class ProjectTrust(Event, tag="project_trust"):
+    """A project has things that would run, and nothing on the command line settles it."""
+
+    accepts = (Trust,)
+    cwd: Path
+    items: list[str]
+
+
+class SessionStart(Event, tag="session_start"):
+    reason: Literal["startup", "reload", "new", "resume", "fork"]
+    previous_session_file: Path | None = None
+
+
+class SessionShutdown(Event, tag="session_shutdown"):
+    reason: Literal["quit", "reload", "new", "resume", "fork"]
+
+
+class ResourcesDiscover(Event, tag="resources_discover"):
+    """A handler may add to the three lists."""
+
+    cwd: Path
+    skill_paths: list[Path] = []
+    prompt_paths: list[Path] = []
+    theme_paths: list[Path] = []
+
+
+class SessionBeforeSwitch(Event, tag="session_before_switch"):
+    accepts = (Block,)
+    reason: Literal["new", "resume"]
+    target_session_file: Path | None = None
+
+
+class SessionBeforeFork(Event, tag="session_before_fork"):
+    accepts = (Block,)
+    entry_id: str
+    position: Literal["before", "at"]
+
+
+class SessionBeforeTree(Event, tag="session_before_tree"):
+    """The conversation is about to move. A handler may supply the `summary` that was asked for."""
+
+    accepts = (Block,)
+    target_id: str | None
+    new_leaf_id: str | None
+    old_leaf_id: str | None
+    summarize: bool
+    source: InputSource
+    instructions: str | None = None
+    summary: str | None = None
+    label: str | None = None
+
+
+class SessionTreeEvent(Event, tag="session_tree"):
+    """The conversation has moved to another point of its tree."""
+
+    new_leaf_id: str | None
+    old_leaf_id: str | None
+    source: InputSource
+
+
+class SessionBeforeCompact(Event, tag="session_before_compact"):
+    """`messages` are about to be summarised. A handler may set `summary` to do it instead."""
+
+    accepts = (Block,)
+    reason: CompactionReason
+    messages: list[Message]
+    first_kept_entry_id: str
+    tokens_before: int
+    previous_summary: str | None = None
+    instructions: str | None = None
+    summary: str | None = None
+    details: Any = None
+
+
+class CompactionResult(Record):
+    summary: str
+    first_kept_entry_id: str
+    tokens_before: int
+    estimated_tokens_after: int
+    details: Any = None
+    usage: Usage | None = None
+
+
+class SessionCompact(Event, tag="session_compact"):
+    result: CompactionResult
+    from_extension: bool
+
+
+class Input(Event, tag="input"):
+    """What was typed, before skills and templates expand. A handler may change it."""
+
+    accepts = (Handled,)
+    text: str
+    images: list[Image]
+    source: InputSource
+    deliver: Delivery | None = None
+
+
+class BeforeAgentStart(Event, tag="before_agent_start"):
+    """A run begins. A handler may change `system_prompt` for this run and add to `messages`."""
+
+    prompt: str
+    images: list[Image]
+    system_prompt: str
+    messages: list[CustomMessage] = []
+
+
+class ContextEvent(Event, tag="context"):
+    """A copy of the messages for the next request. Changes last for that request only."""
+
+    messages: list[Message]
+
+
+class BeforeProviderRequest(Event, tag="before_provider_request"):
+    """A handler may change or replace the wire `payload`."""
+
+    payload: dict[str, Any]
+
+
+class AfterProviderResponse(Event, tag="after_provider_response"):
+    status: int
+    headers: dict[str, str]
+
+
+class BeforeStop(Event, tag="before_stop"):
+    """The model has finished and nothing is queued. Not sent after an abort or a failure."""
+
+    accepts = (Continue,)
+    message: AssistantMessage
+    continuations: int
+    """How often this run has been continued already."""
+
+
+class AgentSettled(WireEvent, tag="agent_settled"):
+    """Nothing more will happen by itself."""
+
+    aborted: bool
+
+
+class UserBash(Event, tag="user_bash"):
+    """The user's own `!` command. A handler may change `command`, or set `result` to answer it."""
+
+    accepts = (Block,)
+    command: str
+    exclude_from_context: bool
+    result: BashExecutionMessage | None = None
+
+
+class BashExecutionUpdate(WireEvent, tag="bash_execution_update"):
+    """More output of the user's own command."""
+
+    delta: str
+    id: str | None = None
+
+
+class BashExecutionEnd(Event, tag="bash_execution_end"):
+    message: BashExecutionMessage
+
+
+class ModelSelect(Event, tag="model_select"):
+    model: Model
+    previous_model: Model | None
+    source: Literal["set", "cycle", "restore"]
+
+
+class ThinkingLevelChanged(WireEvent, tag="thinking_level_changed"):
+    level: ThinkingLevel
+
+
+class SessionInfoChanged(WireEvent, tag="session_info_changed"):
+    name: str | None = None
+
+
+class QueueUpdate(WireEvent, tag="queue_update"):
+    steering: list[str]
+    follow_up: list[str]
+
+
+class CompactionStart(WireEvent, tag="compaction_start"):
+    reason: CompactionReason
+
+
+class CompactionEnd(WireEvent, tag="compaction_end"):
+    reason: CompactionReason
+    aborted: bool
+    will_retry: bool
+    result: CompactionResult | None = None
+    error_message: str | None = None
+
+
+class AutoRetryStart(WireEvent, tag="auto_retry_start"):
+    attempt: int
+    max_attempts: int
+    delay_ms: int
+    error_message: str
+
+
+class AutoRetryEnd(WireEvent, tag="auto_retry_end"):
+    success: bool
+    attempt: int
+    final_error: str | None = None
+
+
+class ExtensionError(WireEvent, tag="extension_error"):
+    extension_path: str
+    event: str
+    error: str
+
+
+class PanelUpdate(Event, tag="panel_update"):
+    """A sidebar panel has changed. Without `panel` it is gone."""
+
+    id: str
+    panel: Panel | None = None

@@ -1,0 +1,189 @@
+"""What can be shown to the user, as data, so that every front end can draw it."""
+
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from omk.system.text import printable
+from omk.system.wire import Record
+
+T = TypeVar("T")
+
+Level = Literal["info", "warning", "error"]
+Tone = Literal["text", "muted", "dim", "accent", "success", "warning", "error", "special"]
+"""The meaning of a colour. The theme picks the colour."""
+
+
+class Span(Record):
+    """Plain text in one tone. It is never parsed as markup."""
+
+    text: str
+    tone: Tone = "text"
+
+
+Line = str | Sequence[Span]
+
+
+def plain(line: Line) -> str:
+    return line if isinstance(line, str) else "".join(span.text for span in line)
+
+
+class Row(Record):
+    """One line of a panel. `left` is cut when there is no room for both sides."""
+
+    left: list[Span]
+    right: list[Span] = []
+
+
+class Segment(Record):
+    label: str
+    amount: float
+    tone: Tone
+
+
+class Gauge(Record):
+    """A bar of segments out of `total`, with an optional mark at one amount."""
+
+    segments: list[Segment]
+    total: float
+    mark: float | None = None
+
+
+class Panel(Record):
+    """A block of the sidebar. Without rows or a gauge it takes one line."""
+
+    title: str
+    summary: list[Span] = []
+    gauge: Gauge | None = None
+    rows: list[Row] = []
+    command: str | None = None
+    """The slash command that opens the panel's details, such as `/context`."""
+
+
+class Document(Struct):
+    """Something to read. `diff` takes a unified diff of any number of files."""
+
+    text: str
+    kind: Literal["text", "markdown", "diff"] = "text"
+
+
+class Choice(Struct, Generic[T]):
+    value: T
+    label: Line
+    detail: Line = ""
+    """Shown at the right edge."""
+    keywords: str = ""
+    """Searched as well as the label, but not shown."""
+
+
+class Action(Struct, Generic[T]):
+    """A key in a picker. `run` gets the highlighted value; the choices are then read again."""
+
+    key: str
+    """A key such as `ctrl+r`, or an action id of keybindings.json."""
+    label: str
+    run: Callable[[T | None], Awaitable[None] | None]
+
+
+class Picker(Struct, Generic[T], kw_only=True):
+    """A list that can be searched by typing."""
+
+    title: str | Callable[[], str]
+    choices: Callable[[], Sequence[Choice[T]]]
+    current: T | None = None
+    """Highlighted at first."""
+    query: str = ""
+    ranked: bool = True
+    """Fuzzy matches, best first. Otherwise rows that hold every typed word, in their order."""
+    actions: Sequence[Action[T]] = ()
+    preview: Callable[[T], Document] | None = None
+    on_highlight: Callable[[T], None] | None = None
+    empty: str = "Nothing to choose from"
+
+
+class UI:
+    """The user, as far as a front end can reach them.
+
+    This class is the headless one: questions go unanswered and notices go to stderr.
+    Dialogs are dismissed when their task is cancelled or their `timeout` (seconds) ends.
+    """
+
+    interactive = False
+    """Whether someone can answer a question."""
+
+    def notify(self, message: str, level: Level = "info") -> None:
+        prefix = {"info": "", "warning": "Warning: ", "error": "Error: "}[level]
+        print(prefix + printable(message), file=sys.stderr, flush=True)
+
+    async def pick(self, picker: Picker[T], *, timeout: float | None = None) -> T | None:
+        return None
+
+    async def select(
+        self, title: str, options: Sequence[str], *, timeout: float | None = None
+    ) -> str | None:
+        choices = [Choice(option, option) for option in options]
+        return await self.pick(Picker(title=title, choices=lambda: choices), timeout=timeout)
+
+    async def confirm(
+        self, title: str, message: str | Document = "", *, timeout: float | None = None
+    ) -> bool:
+        return False
+
+    async def input(
+        self,
+        title: str,
+        placeholder: str = "",
+        *,
+        value: str = "",
+        secret: bool = False,
+        timeout: float | None = None,
+    ) -> str | None:
+        return None
+
+    async def editor(self, title: str, prefill: str = "") -> str | None:
+        return None
+
+    async def show(self, title: str, document: Document) -> None:
+        self.notify(f"{title}\n{document.text}")
+
+    def set_status(self, key: str, text: str | None) -> None:
+        """Keyed text in the footer. None removes it."""
+
+    def set_widget(
+        self,
+        key: str,
+        lines: Sequence[Line] | None,
+        placement: Literal["aboveEditor", "belowEditor"] = "aboveEditor",
+    ) -> None:
+        """Keyed lines beside the editor. None removes them."""
+
+    def set_title(self, title: str) -> None:
+        """The terminal window's title."""
+
+    def set_working_message(self, text: str | None) -> None:
+        """What the working line says during a run. None gives it back to omk."""
+
+    def editor_text(self) -> str:
+        return ""
+
+    def set_editor_text(self, text: str) -> None:
+        """Replace what the user has typed."""
+
+    def set_header(self, lines: Sequence[Line] | None) -> None:
+        """Replace the start-up header. None restores it."""
+
+    def set_footer(self, lines: Sequence[Line] | None) -> None:
+        """Replace the footer. None restores it."""
+
+    def set_editor(self, factory: Callable[[type[Any]], type[Any]] | None) -> None:
+        """Full-screen app only: `factory` gets omk's editor widget class and returns a subclass."""
+
+    async def overlay(self, factory: Callable[[Callable[[Any], None]], Any]) -> Any:
+        """Full-screen app only: show the Textual widget `factory(done)` until it calls `done`."""
+        return None
+
+    def set_theme(self, name: str) -> bool:
+        """Use a theme for now, without saving the choice. False if that cannot be done."""
+        return False

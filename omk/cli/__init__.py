@@ -1,0 +1,1 @@
+"""Arguments and subcommands. Imports late, so that each command pays only for itself."""

@@ -1,0 +1,1 @@
+"""The built-in slash commands of the interactive front ends."""

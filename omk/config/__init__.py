@@ -1,0 +1,1 @@
+"""Paths, settings, trust and resources: everything users write for omk to read."""

@@ -1,0 +1,13 @@
+"""The errors that users see as a message instead of a traceback."""
+
+
+class OmkError(Exception):
+    """A failure whose text names the cause and the way out."""
+
+    exit_code = 1
+
+
+class UsageError(OmkError):
+    """The command line is wrong."""
+
+    exit_code = 2

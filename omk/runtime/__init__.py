@@ -1,0 +1,1 @@
+"""The session that front ends drive, and the parts it is made of."""

@@ -1,0 +1,1 @@
+"""The entry tree and its JSONL file."""

@@ -1,0 +1,55 @@
+"""Makes outside text safe to show, and writes numbers the way omk shows them."""
+
+import re
+
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings
+    r"|\x1b[ -/]*[0-~]"
+)
+# Controls other than tab and LF, bidirectional overrides, and lone surrogates.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` without escape sequences or control characters. Tabs and line feeds stay."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def one_line(text: str) -> str:
+    """Printable, with each run of white space as one space."""
+    return " ".join(printable(text).split())
+
+
+def short_count(number: float) -> str:
+    """950, 8.2k, 200k, 1.0M."""
+    if number < 1000:
+        return str(round(number))
+    if number < 9950:
+        return f"{number / 1000:.1f}k"
+    if number < 999_500:
+        return f"{round(number / 1000)}k"
+    return f"{number / 1e6:.1f}M"
+
+
+def short_size(size: int) -> str:
+    """812B, 50.0KB, 1.2MB."""
+    if size < 1024:
+        return f"{size}B"
+    return f"{size / 1024:.1f}KB" if size < 1024**2 else f"{size / 1024**2:.1f}MB"
+
+
+def short_time(seconds: float) -> str:
+    """1.2s, 41s, 3m05s."""
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:.2f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Turns events and entries into styled lines. Shared by the front ends; free of Textual."""

@@ -1,0 +1,256 @@
+"""The one process runner. It owns process groups, deadlines and bounded output."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from omk.system.threads import in_thread
+
+OUTPUT_LIMIT = 8 * 1024 * 1024
+_CHUNK = 64 * 1024
+_LINGER = 0.1
+"""Seconds to wait, after a program exits, for output from children that hold its pipes."""
+_GRACE = 1.0
+"""Seconds between SIGTERM and SIGKILL."""
+
+_leaders: dict[int, subprocess.Popen[bytes]] = {}
+"""By process group: the programs that are running or have left children behind."""
+
+
+class Finished(Struct):
+    code: int
+    """The exit status, or minus the number of the signal that ended the program."""
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool
+    truncated: bool
+    """Output past the limit was dropped."""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+
+async def run(
+    argv: Sequence[str | Path],
+    *,
+    timeout: float | None,
+    cwd: Path | None = None,
+    env: Mapping[str, str | None] | None = None,
+    stdin: bytes | None = None,
+    on_output: Callable[[bytes], None] | None = None,
+    merge_stderr: bool = False,
+    limit: int = OUTPUT_LIMIT,
+    disown: bool = False,
+) -> Finished:
+    """Run a program in a session of its own, without a terminal. OSError if it cannot start.
+
+    `env` is added to omk's environment; None removes a variable. The first `limit` bytes of each
+    stream are kept, unless `on_output` takes stdout as it comes. The timeout, a cancellation or
+    an exception from `on_output` ends the program and all that it started. Children that outlive
+    a normal exit run until `stop_all`, or for good with `disown`.
+    """
+    process = subprocess.Popen(
+        argv,
+        cwd=cwd,
+        env={k: v for k, v in {**os.environ, **env}.items() if v is not None} if env else None,
+        stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+        start_new_session=True,
+    )
+    _leaders[process.pid] = process
+    if stdin is not None:
+        threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
+    stdout, stderr = _Head(limit), _Head(limit)
+    sinks = ((process.stdout, on_output or stdout.add), (process.stderr, stderr.add))
+    pipes = [_Pipe(file, sink) for file, sink in sinks if file]
+    exited = asyncio.ensure_future(in_thread(process.wait))
+    try:
+        timed_out = not await _wait_for_exit(exited, pipes, timeout)
+        if timed_out:
+            await _stop({process.pid})
+        await asyncio.wait([exited, *(pipe.ended for pipe in pipes)], timeout=_LINGER)
+        for pipe in pipes:
+            pipe.flush()
+    except BaseException:
+        await _stop({process.pid})
+        raise
+    finally:
+        exited.cancel()
+        for pipe in pipes:
+            pipe.release()
+        if disown:
+            _leaders.pop(process.pid, None)
+        _forget_ended()
+    code = -signal.SIGKILL if process.returncode is None else process.returncode
+    return Finished(
+        code, bytes(stdout.data), bytes(stderr.data), timed_out, stdout.cut or stderr.cut
+    )
+
+
+async def stop_all() -> None:
+    """End every running program, and the background children of those that have finished."""
+    _forget_ended()
+    if _leaders:
+        await _stop(set(_leaders))
+
+
+class _Head:
+    """The start of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self.data = bytearray()
+        self.cut = False
+        self._limit = limit
+
+    def add(self, chunk: bytes) -> None:
+        room = self._limit - len(self.data)
+        self.data += chunk[:room]
+        self.cut |= len(chunk) > room
+
+
+class _Pipe:
+    """Hands a program's output to a sink as it arrives."""
+
+    def __init__(self, file: IO[bytes], sink: Callable[[bytes], None]) -> None:
+        self._file, self._sink = file, sink
+        self._loop = asyncio.get_running_loop()
+        self._error: Exception | None = None
+        self.ended: asyncio.Future[None] = self._loop.create_future()
+        os.set_blocking(file.fileno(), False)
+        self._loop.add_reader(file.fileno(), self._read)
+
+    def check(self) -> None:
+        """Raise what the sink raised."""
+        if self._error:
+            raise self._error
+
+    def flush(self) -> None:
+        """Take what is still in the pipe, which holds 1 MB at most."""
+        for _ in range(16):
+            if self.ended.done() or not self._read():
+                break
+        self.check()
+
+    def release(self) -> None:
+        if self.ended.done():
+            self._file.close()
+        else:  # closing would kill a background child with SIGPIPE when it next prints
+            self._loop.remove_reader(self._file.fileno())
+            threading.Thread(target=_discard, args=(self._file,), daemon=True).start()
+
+    def _read(self) -> bool:
+        try:
+            if chunk := os.read(self._file.fileno(), _CHUNK):
+                self._sink(chunk)
+                return True
+        except BlockingIOError:
+            return False
+        except Exception as error:
+            self._error = error
+        self._loop.remove_reader(self._file.fileno())
+        self.ended.set_result(None)
+        return False
+
+
+async def _wait_for_exit(
+    exited: asyncio.Future[int], pipes: list[_Pipe], timeout: float | None
+) -> bool:
+    """False if the time ran out."""
+    try:
+        async with asyncio.timeout(timeout):
+            while not exited.done():
+                flowing = [pipe.ended for pipe in pipes if not pipe.ended.done()]
+                await asyncio.wait([exited, *flowing], return_when=asyncio.FIRST_COMPLETED)
+                for pipe in pipes:
+                    pipe.check()
+    except TimeoutError:
+        return False
+    return True
+
+
+def _feed(file: IO[bytes], data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError), file:
+        file.write(data)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with file:
+        os.set_blocking(file.fileno(), True)
+        while os.read(file.fileno(), _CHUNK):
+            time.sleep(0.005)  # a flood in the background must not take a core
+
+
+async def _stop(groups: set[int]) -> None:
+    groups = _living(groups)
+    try:
+        _signal(groups, signal.SIGTERM)
+        deadline = time.monotonic() + _GRACE
+        while groups and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+            groups = _living(groups)
+    finally:  # a second cancellation only cuts the grace short
+        _signal(groups, signal.SIGKILL)
+
+
+def _signal(groups: Collection[int], number: int) -> set[int]:
+    """The groups that were reached."""
+    reached = set()
+    for group in groups:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+            reached.add(group)
+    return reached
+
+
+def _living(groups: set[int]) -> set[int]:
+    """Those of `groups` that still run, and the groups that their members have started."""
+    if not Path("/proc/self/stat").exists():
+        return _signal(groups, 0)
+    table = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, ValueError):
+            state, *ids = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:4]
+            if state != b"Z":
+                table[int(folder.name)] = [int(number) for number in ids]
+    members: set[int] = set()
+    while more := {
+        pid
+        for pid, (parent, group, session) in table.items()
+        if pid not in members and (group in groups or session in groups or parent in members)
+    }:
+        members |= more
+    return {table[pid][1] for pid in members}
+
+
+def _forget_ended() -> None:
+    """Drop groups whose number may since have gone to someone else's process."""
+    for group, leader in list(_leaders.items()):
+        if leader.returncode is not None and (_exists(group) or not _signal([group], 0)):
+            _leaders.pop(group, None)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@atexit.register
+def _kill_leftovers() -> None:
+    _forget_ended()
+    if _leaders:
+        _signal(_living(set(_leaders)), signal.SIGKILL)

@@ -1,0 +1,160 @@
+"""Describes saved sessions without loading them, and remembers the descriptions between runs."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from omk.ai.messages import UserMessage, text_of
+from omk.errors import OmkError
+from omk.sessions.entries import Header, MessageEntry, iso_to_ms
+from omk.sessions.file import read_lines
+from omk.sessions.lines import read_entry, read_header, to_fields
+from omk.system.files import write_safely
+from omk.system.text import one_line
+
+_MAX_HEADER = 1 << 16
+_OPENING_LENGTH = 300
+
+
+class Summary(Struct, rename="camel"):
+    file: str
+    id: str
+    cwd: str
+    parent_session: str | None
+    name: str | None
+    opening: str
+    """The start of the first thing that the user said."""
+    messages: int
+    active: int
+    """When the user or the model last spoke, in Unix milliseconds."""
+    size: int
+    modified: int
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.opening or "(no messages)"
+
+
+class _Speaker(Struct, gc=False):
+    role: str = ""
+
+
+class _Outline(Struct, gc=False):
+    """The little that a summary needs of a line. The decoder skips the rest unbuilt."""
+
+    type: str
+    timestamp: str = ""
+    message: _Speaker | None = None
+    name: str | None = None
+
+
+_outlines = msgspec.json.Decoder(_Outline)
+
+
+def session_files(folder: Path) -> list[tuple[str, os.stat_result]]:
+    """The .jsonl files in a folder, last written first."""
+    found = []
+    with contextlib.suppress(OSError), os.scandir(folder) as items:
+        for item in items:
+            with contextlib.suppress(OSError):
+                if item.name.endswith(".jsonl") and item.is_file():
+                    found.append((item.path, item.stat()))
+    return sorted(found, key=lambda item: (item[1].st_mtime_ns, item[0]), reverse=True)
+
+
+def header_of(path: Path) -> Header | None:
+    try:
+        with path.open("rb") as stream:
+            lines = (stream.readline(_MAX_HEADER) for _ in range(10))
+            return read_header(next((line for line in lines if line.strip()), b""))
+    except OSError:
+        return None
+
+
+def summarize(folders: Iterable[Path], cache: Path | None = None) -> list[Summary]:
+    """The sessions in some folders, most recently active first."""
+    found: list[Summary] = []
+    for folder in folders:
+        index = _index_path(cache, folder) if cache else None
+        known = _read_index(index) if index else {}
+        current = {}
+        for file, status in session_files(folder):
+            summary = known.get(file)
+            stamp = status.st_size, status.st_mtime_ns
+            if summary is None or (summary.size, summary.modified) != stamp:
+                summary = _summarize(file, status)
+            if summary is not None:
+                current[file] = summary
+        if index and current != known:
+            with contextlib.suppress(OSError, OmkError, UnicodeError):  # it is only a cache
+                index.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_safely(index, msgspec.json.encode(list(current.values())), mode=0o600)
+        found += current.values()
+    return sorted(found, key=lambda summary: summary.active, reverse=True)
+
+
+def _index_path(cache: Path, folder: Path) -> Path:
+    from hashlib import sha256
+
+    return cache / "sessions" / f"{sha256(bytes(folder)).hexdigest()[:24]}.json"
+
+
+def _read_index(index: Path) -> dict[str, Summary]:
+    try:
+        return {s.file: s for s in msgspec.json.decode(index.read_bytes(), type=list[Summary])}
+    except (OSError, ValueError):
+        return {}
+
+
+def _summarize(file: str, status: os.stat_result) -> Summary | None:
+    name, opening, count, spoke = None, "", 0, ""
+    try:
+        lines = read_lines(Path(file))
+        header = read_header(next((line for line in lines if line.strip()), b""))
+        if header is None:
+            return None
+        for line in lines:
+            if (outline := _outline(line)) is None:
+                continue
+            if outline.type == "session_info":
+                name = one_line(outline.name or "") or None
+            elif outline.type == "message" and outline.message:
+                role = outline.message.role
+                count += role != "system"
+                if role == "user" and not opening:
+                    opening = _opening(line)
+                if role in ("user", "assistant"):
+                    spoke = outline.timestamp
+    except OmkError:
+        return None
+    size, modified = status.st_size, status.st_mtime_ns
+    active = iso_to_ms(spoke) or iso_to_ms(header.timestamp) or modified // 1_000_000
+    parent = header.parent_session
+    return Summary(
+        file, header.id, header.cwd, parent, name, opening, count, active, size, modified
+    )
+
+
+def _outline(line: bytes) -> _Outline | None:
+    try:
+        return _outlines.decode(line)
+    except (ValueError, RecursionError):
+        try:
+            return msgspec.convert(to_fields(line), _Outline)
+        except ValueError:
+            return None
+
+
+def _opening(line: bytes) -> str:
+    entry = read_entry(line)
+    if isinstance(entry, MessageEntry) and isinstance(entry.message, UserMessage):
+        return one_line(text_of(entry.message.content).lstrip()[:_OPENING_LENGTH])
+    return ""

@@ -1,0 +1,262 @@
+"""Where sessions live: creates, finds, opens, copies and deletes them."""
+
+import builtins
+import contextlib
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from omk.errors import OmkError, UsageError
+from omk.sessions.entries import VERSION, Entry, Header, Label, SessionInfo, now_iso
+from omk.sessions.file import InUse, SessionFile, Warn, lock, read_lines
+from omk.sessions.lines import amend
+from omk.sessions.listing import Summary, header_of, session_files, summarize
+from omk.sessions.load import Contents, parse
+from omk.sessions.tree import Secrets, SessionTree, begins_conversation
+from omk.system.text import printable
+from omk.system.wire import encode
+
+_LONGEST_NAME = 255
+
+
+def _to_stderr(message: str) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
+def folder_name(cwd: Path | str) -> str:
+    encoded = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", str(cwd)))
+    name = f"--{encoded}--"
+    if len(raw := name.encode(errors="replace")) <= _LONGEST_NAME:
+        return name
+    from hashlib import sha256
+
+    return f"{raw[:200].decode(errors='ignore')}-{sha256(raw).hexdigest()[:16]}--"
+
+
+def _uuid7() -> str:
+    tail = os.urandom(10).hex()
+    clock = f"{time.time_ns() // 1_000_000:012x}"
+    variant = "89ab"[int(tail[3], 16) % 4]
+    return f"{clock[:8]}-{clock[8:]}-7{tail[:3]}-{variant}{tail[4:7]}-{tail[7:19]}"
+
+
+class SessionStore:
+    """The sessions under `root`, in a folder for each project, or all together in `flat_dir`.
+
+    Without `persist`, saved sessions can be read but nothing is written.
+    """
+
+    def __init__(
+        self,
+        cwd: Path,
+        root: Path,
+        flat_dir: Path | None = None,
+        persist: bool = True,
+        secrets: Secrets = tuple,
+        warn: Warn = _to_stderr,
+    ) -> None:
+        self.cwd = cwd
+        self.root = root
+        self.flat_dir = cwd / flat_dir.expanduser() if flat_dir else None
+        self.folder = self.flat_dir or root / folder_name(cwd)
+        self.persist = persist
+        self.secrets = secrets
+        self.warn = warn
+        self._files: WeakValueDictionary[Path, SessionFile] = WeakValueDictionary()
+
+    def create(
+        self, *, id: str | None = None, parent: Path | None = None, path: Path | None = None
+    ) -> SessionTree:
+        """An empty session. Its file appears with its first message."""
+        if id is not None and not re.fullmatch(r"[^\W_]([\w.-]{0,198}[^\W_])?", id, re.ASCII):
+            raise UsageError(
+                f"{id!r} cannot be a session id. Use up to 200 letters, digits, dots, dashes and "
+                "underscores, with a letter or digit at each end."
+            )
+        header = self._new_header(id, parent)
+        return self._tree(Contents(header, encode(header)), path)
+
+    def read(self, path: Path) -> SessionTree:
+        """A session to look at. Its file is neither locked nor changed."""
+        path = self.cwd / path
+        contents = self._parse(path)
+        if contents is None:
+            raise OmkError(f"{path} is empty. Name a session that has messages.")
+        return SessionTree(contents, secrets=self.secrets)
+
+    def open(self, path: Path) -> SessionTree:
+        """A session to continue, a new one if there is no file, or a fork if it is taken."""
+        path = self.cwd / path
+        if not os.path.lexists(path):
+            return self.create(path=path)
+        if not self.persist or not path.is_file():
+            return self.read(path)
+        try:
+            descriptor = self._lock(path)
+        except InUse:
+            return self._fork_instead(path, "is open in another omk")
+        except OSError as error:
+            return self._fork_instead(path, f"cannot be written ({error.strerror})")
+        try:
+            contents = self._parse(path)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        if contents is None:
+            os.close(descriptor)
+            return self.create(path=path)
+        tree = self._tree(contents, path, descriptor)
+        if contents.stored_version < VERSION:
+            try:
+                backup = self._files[path.resolve()].migrate(contents.stored_version)
+            except OSError as error:
+                tree.close()
+                return self._fork_instead(path, f"cannot be rewritten ({error.strerror})")
+            self.warn(f"Rewrote the session as version {VERSION}. The original is {backup}.")
+        return tree
+
+    def most_recent(self) -> Path | None:
+        """The file of this project's session that was written to last."""
+        return next((path for path, _ in self._headers(everywhere=False)), None)
+
+    def find(self, text: str) -> Path | None:
+        """The file that a path, an id or the start of an id names. This project comes first."""
+        if "/" in text or "\\" in text or text.lower().endswith(".jsonl"):
+            return self.cwd / Path(text).expanduser()
+        for everywhere in (False, True) if text else ():
+            hits = [
+                (header.id != text, -path.stat().st_mtime_ns, path)
+                for path, header in self._headers(everywhere)
+                if header.id.lower().startswith(text.lower())
+            ]
+            if hits:
+                return min(hits)[2]
+        return None
+
+    def other_project(self, path: Path) -> str | None:
+        """The folder that a saved session belongs to, if that is not the current one."""
+        header = header_of(path) if path.is_file() else None
+        return header.cwd if header and header.cwd not in ("", str(self.cwd)) else None
+
+    def list(self, everywhere: bool = False, cache: Path | None = None) -> builtins.list[Summary]:
+        """Most recently active first. With a `cache` folder, only changed files are read."""
+        found = summarize(self._folders(everywhere), cache)
+        return found if everywhere else [s for s in found if self._is_here(s.cwd)]
+
+    def copy_branch(self, tree: SessionTree, id: str | None) -> SessionTree:
+        """A new session holding the entries from the root down to `id`."""
+        branch = tree.branch_to(id)
+        copy = self._copy(tree, branch, tree.path if tree.saved else None)
+        for entry in branch:  # a label may have been set or cleared from another branch
+            if (label := tree.label(entry.id)) != copy.label(entry.id):
+                copy.append(Label(entry.id, label))
+        if any(map(begins_conversation, branch)):
+            copy.save()
+        return copy
+
+    def fork_file(self, path: Path) -> SessionTree:
+        """A new session in this project, holding every branch of a saved one."""
+        source = self.read(path)
+        copy = self._copy(source, source.entries, self.cwd / path)
+        copy.save()
+        return copy
+
+    def rename(self, path: Path, name: str) -> None:
+        """Name a session other than the open one."""
+        try:
+            os.close(lock(path))
+        except OSError as error:
+            raise OmkError(f"Cannot rename {path}: {error.strerror}.") from None
+        tree = SessionStore(self.cwd, self.root, self.flat_dir, warn=self.warn).open(path)
+        before = path.stat()
+        tree.append(SessionInfo(name.strip()))
+        tree.close()
+        # Naming a session must not make it the one that `omk -c` continues.
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def delete(self, path: Path) -> None:
+        """Remove a session that nobody has open, with the originals kept by migrations."""
+        try:
+            descriptor = lock(path) if os.access(path, os.W_OK) else None
+            try:
+                path.unlink()
+            finally:
+                if descriptor is not None:
+                    os.close(descriptor)
+            for other in path.parent.iterdir():
+                if other.name.startswith(f"{path.name}.v") and other.suffix == ".bak":
+                    other.unlink()
+        except OSError as error:
+            raise OmkError(f"Cannot delete {path}: {error.strerror}.") from None
+
+    def _new_header(self, id: str | None, parent: Path | None) -> Header:
+        return Header(
+            version=VERSION,
+            id=id or _uuid7(),
+            timestamp=now_iso(),
+            cwd=str(self.cwd),
+            parent_session=str(parent) if parent else None,
+        )
+
+    def _tree(
+        self, contents: Contents, path: Path | None = None, descriptor: int | None = None
+    ) -> SessionTree:
+        if not self.persist:
+            return SessionTree(contents, secrets=self.secrets)
+        header = contents.header
+        path = path or self.folder / f"{re.sub('[:.]', '-', header.timestamp)}_{header.id}.jsonl"
+        lines = [contents.header_line, *contents.lines.values()]
+        file = SessionFile(path, lines, lambda message: self.warn(message), descriptor)
+        self._files[path.resolve()] = file
+        return SessionTree(contents, file, self.secrets)
+
+    def _lock(self, path: Path) -> int:
+        ours = self._files.get(path.resolve())
+        # Reopening what this store has open is a hand-over: a duplicate shares the lock.
+        return lock(path) if ours is None or ours.descriptor is None else os.dup(ours.descriptor)
+
+    def _parse(self, path: Path) -> Contents | None:
+        contents = parse(read_lines(path), path)
+        if contents is not None and contents.damaged:
+            self.warn(contents.damage_report(path))
+        return contents
+
+    def _fork_instead(self, path: Path, reason: str) -> SessionTree:
+        fork = self.fork_file(path)
+        self.warn(f"The session {path} {reason}, so this is a fork of it: {fork.header.id}.")
+        return fork
+
+    def _copy(
+        self, tree: SessionTree, entries: Sequence[Entry], parent: Path | None
+    ) -> SessionTree:
+        header = self._new_header(None, parent)
+        header.version = tree.header.version
+        header_line = amend(tree.raw(), id=header.id, timestamp=header.timestamp, cwd=header.cwd)
+        if parent:
+            header_line = amend(header_line, parentSession=header.parent_session)
+        lines = dict(zip((e.id for e in entries), tree.masked_lines(entries), strict=True))
+        return self._tree(Contents(header, header_line, {e.id: e for e in entries}, lines))
+
+    def _folders(self, everywhere: bool) -> builtins.list[Path]:
+        if self.flat_dir or not everywhere:
+            return [self.folder]
+        with contextlib.suppress(OSError):
+            return sorted(folder for folder in self.root.iterdir() if folder.is_dir())
+        return []
+
+    def _headers(self, everywhere: bool) -> Iterator[tuple[Path, Header]]:
+        for folder in self._folders(everywhere):
+            for file, _ in session_files(folder):
+                header = header_of(path := Path(file))
+                if header and (everywhere or self._is_here(header.cwd)):
+                    yield path, header
+
+    def _is_here(self, cwd: str) -> bool:
+        if cwd in ("", str(self.cwd)):
+            return True
+        # /a/b and /a-b share a folder. Any other file in it was put there on purpose.
+        return not self.flat_dir and folder_name(cwd) != self.folder.name

@@ -1,0 +1,69 @@
+"""Where omk keeps things. Nothing here creates a folder or remembers an answer."""
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def agent_dir() -> Path:
+    """The user's settings, keys, sessions and resources."""
+    custom = os.environ.get("OMK_CODING_AGENT_DIR")
+    return absolute(custom) if custom else Path.home() / ".omk" / "agent"
+
+
+def project_dir(cwd: Path) -> Path:
+    return cwd / ".omk"
+
+
+def sessions_dir() -> Path:
+    """The root that holds one folder of sessions per project."""
+    return agent_dir() / "sessions"
+
+
+def cache_dir() -> Path:
+    """What can be deleted at any time."""
+    import platformdirs
+
+    return platformdirs.user_cache_path("omk")
+
+
+def data_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("omk")
+
+
+def log_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_log_path("omk")
+
+
+def bundled(name: str) -> Path:
+    """`themes`, `extensions` or `CHANGELOG.md`: inside a wheel, or beside a checkout's package."""
+    packed = _PACKAGE / "_bundled"
+    return (packed if packed.is_dir() else _PACKAGE.parent) / name
+
+
+def offline() -> bool:
+    """Whether `OMK_OFFLINE` forbids network use other than talking to the model."""
+    return os.environ.get("OMK_OFFLINE", "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def absolute(text: str | Path, base: Path | None = None) -> Path:
+    """A path as a user wrote it, with `~` and `..` worked out. Links stay as they are."""
+    # The pathlib forms raise for an unknown ~user and follow links.
+    expanded = os.path.expanduser(text)  # noqa: PTH111
+    return Path(os.path.abspath(base / expanded if base else expanded))  # noqa: PTH100
+
+
+def shorten(path: str | Path) -> str:
+    """A path for display, with `~` for the home folder."""
+    text, home = str(path), str(Path.home())
+    return "~" + text[len(home) :] if text == home or text.startswith(home + os.sep) else text
+
+
+def repository_root(folder: Path) -> Path | None:
+    """The nearest folder at or above `folder` that has a `.git`."""
+    return next((x for x in (folder, *folder.parents) if os.path.lexists(f"{x}/.git")), None)

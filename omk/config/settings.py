@@ -1,0 +1,251 @@
+"""The settings that omk acts on, and the store that merges and saves them.
+
+A field's docstring is its description in docs/settings.md and the JSON Schema.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, field
+
+from omk.ai.model import ThinkingLevel
+from omk.config import paths
+from omk.config.jsonfile import convert, read_json, update_json
+from omk.config.settings_layer import Layer, merge, put
+from omk.errors import OmkError
+from omk.system.wire import Record
+
+T = TypeVar("T")
+
+Count = Annotated[int, Meta(ge=0)]
+Tokens = Annotated[int, Meta(ge=1)]
+QueueMode = Literal["one-at-a-time", "all"]
+TreeFilter = Literal["default", "no-tools", "user-only", "labeled-only", "all"]
+
+
+class CompactionSettings(Record):
+    enabled: bool = True
+    """Compact by itself when the context is nearly full."""
+    reserve_tokens: Tokens = 16384
+    """Room kept free for the reply. Less is kept in a small window."""
+    keep_recent_tokens: Count = 20000
+    """How much of the newest conversation is kept word for word."""
+    max_usage_ratio: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    """Compact at this share of the window at the latest."""
+    prune: bool = True
+    """Try dropping old bulky tool output before summarising."""
+
+
+class BranchSummarySettings(Record):
+    reserve_tokens: Tokens = 16384
+    """Room kept free for the summary of a branch that is left."""
+    skip_prompt: bool = False
+    """Leave a branch in `/tree` without offering to summarise it."""
+
+
+class ProviderRetrySettings(Record):
+    timeout_ms: Count | None = None
+    """Takes the place of `httpIdleTimeoutMs`."""
+    max_retry_delay_ms: Count = 60000
+    """Fail at once if a provider asks for a longer wait. 0 waits for any time."""
+
+
+class RetrySettings(Record):
+    enabled: bool = True
+    """Try again after a rate limit, a server error or a broken connection."""
+    max_retries: Count = 3
+    """How many times."""
+    base_delay_ms: Count = 2000
+    """The first wait. Each later one is twice as long."""
+    provider: ProviderRetrySettings = field(default_factory=ProviderRetrySettings)
+
+
+class ImageSettings(Record):
+    auto_resize: bool = True
+    """Shrink large images before sending them."""
+    block_images: bool = False
+    """Never send images to a model."""
+
+
+class MarkdownSettings(Record):
+    code_block_indent: str = "  "
+    """What each line of a code block starts with."""
+
+
+class PackageEntry(Record, forbid_unknown_fields=True):
+    """A package with filters. Without a filter all of that kind load, and with `[]` none."""
+
+    source: str
+    extensions: list[str] | None = None
+    skills: list[str] | None = None
+    prompts: list[str] | None = None
+    themes: list[str] | None = None
+
+
+class Settings(Record):
+    """omk's settings.json."""
+
+    default_provider: str | None = None
+    """The provider of the model that a new session starts with."""
+    default_model: str | None = None
+    """The id of that model."""
+    default_thinking_level: ThinkingLevel = "medium"
+    """How hard a model that can think does so."""
+    thinking_budgets: dict[Literal["minimal", "low", "medium", "high", "xhigh"], Tokens] = {}
+    """Tokens per thinking level, for APIs that take a budget."""
+    enabled_models: list[str] = []
+    """Patterns of the models that Ctrl+P cycles through, as for `--models`."""
+    http_idle_timeout_ms: Count | Literal["disabled"] = 300000
+    """How long a reply may stay silent. 0 waits for ever."""
+    retry: RetrySettings = field(default_factory=RetrySettings)
+    compaction: CompactionSettings = field(default_factory=CompactionSettings)
+    branch_summary: BranchSummarySettings = field(default_factory=BranchSummarySettings)
+    steering_mode: QueueMode = "one-at-a-time"
+    """How many queued steering messages the model gets per turn."""
+    follow_up_mode: QueueMode = "one-at-a-time"
+    """How many queued follow-ups the model gets when it has finished."""
+    toolsets: list[str] = field(default_factory=list, name="with")
+    """Toolsets to switch on, as for `--with`."""
+    shell_path: str | None = None
+    """The shell that runs commands, in place of bash."""
+    shell_command_prefix: str | None = None
+    """Shell code that runs before every command."""
+    images: ImageSettings = field(default_factory=ImageSettings)
+    session_dir: str | None = None
+    """One folder for all sessions, as for `--session-dir`."""
+    full_message_updates: bool = False
+    """In JSON and RPC modes, send the whole message with every `message_update`."""
+
+    theme: str | None = None
+    """The name of the theme."""
+    sidebar: bool = True
+    """Show the sidebar when the terminal is wide enough."""
+    mouse: bool = True
+    """Take mouse input. Without it the terminal's own selection works."""
+    notify: Literal["auto", "bell", "off"] = "auto"
+    """How omk says that it has finished or needs an answer."""
+    quiet_startup: bool = False
+    """Leave out the start-up hints and the list of what was loaded."""
+    hide_thinking_block: bool = False
+    """Hide the model's thinking."""
+    double_escape_action: Literal["tree", "fork", "none"] = "tree"
+    """What pressing Escape twice in an empty editor opens."""
+    tree_filter_mode: TreeFilter = "default"
+    """The filter that `/tree` opens with."""
+    editor_padding_x: Annotated[int, Meta(ge=0, le=3)] = 0
+    """Extra columns on each side of the editor's text."""
+    autocomplete_max_visible: Annotated[int, Meta(ge=3, le=20)] = 5
+    """Rows in the completion menu."""
+    markdown: MarkdownSettings = field(default_factory=MarkdownSettings)
+
+    packages: list[str | PackageEntry] = []
+    """Installed packages. `omk install` writes this list."""
+    extensions: list[str] = []
+    """More extension files and folders, and patterns that switch some off."""
+    skills: list[str] = []
+    """The same for skills."""
+    prompts: list[str] = []
+    """The same for prompt templates."""
+    themes: list[str] = []
+    """The same for themes."""
+    enable_skill_commands: bool = True
+    """Offer each skill as a `/skill:name` command."""
+    npm_command: list[str] = []
+    """The command that fetches `npm:` packages, in place of `npm`."""
+    default_project_trust: Literal["ask", "always", "never"] = "ask"
+    """What to do in a project with no saved decision. A project cannot set it."""
+
+    @property
+    def idle_timeout(self) -> float | None:
+        """Seconds that a reply may stay silent. None is for ever."""
+        limit = self.retry.provider.timeout_ms
+        wait = self.http_idle_timeout_ms if limit is None else limit
+        return wait / 1000 if isinstance(wait, int) and wait else None
+
+
+class SettingsStore:
+    """The user's file, under a trusted project's file, under this process's overrides.
+
+    Keys are spelled as in the files, with dots for nesting: `compaction.reserveTokens`.
+    """
+
+    current: Settings
+    user: Layer[Settings]
+    project: Layer[Settings]
+    """Empty until the project is trusted."""
+
+    def __init__(
+        self, cwd: Path, trusted: bool, overrides: Mapping[str, Any] | None = None
+    ) -> None:
+        self.cwd = cwd
+        self.trusted = trusted
+        self._overrides: dict[str, Any] = {}
+        for key, value in (overrides or {}).items():
+            put(self._overrides, key, _checked(key, value))
+        self.reload()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was wrong in the files, and so left out."""
+        return [*self.user.warnings, *self.project.warnings]
+
+    def reload(self) -> None:
+        self.user = self._read(paths.agent_dir(), True)
+        folder = paths.project_dir(self.cwd)
+        self.project = self._read(folder, self.trusted and folder != paths.agent_dir())
+        if self.project.data.pop("defaultProjectTrust", None):
+            self.project.warn('"defaultProjectTrust" counts only in your own settings. Remove it.')
+        self._combine()
+
+    def trust(self) -> None:
+        """Read the project's file from now on."""
+        self.trusted = True
+        self.reload()
+
+    def override(self, key: str, value: object) -> None:
+        """Change a setting for this process only. None gives it back to the files."""
+        put(self._overrides, key, _checked(key, value))
+        self._combine()
+
+    def save(self, key: str, value: object) -> None:
+        """Change a setting now and in the user's file. None removes it.
+
+        If the file cannot be saved, OmkError is raised and the change lasts for this process.
+        """
+        value = _checked(key, value)
+        self.override(key, value)
+        update_json(self.user.path, lambda data: put(data, key, value))
+        self.user = self._read(paths.agent_dir(), True)
+        if key.partition(".")[0] not in self.project.data:
+            put(self._overrides, key, None)
+        self._combine()
+
+    def section(self, name: str, type: type[T]) -> T:
+        """An extension's own top-level key as a `type`. A missing key reads as `{}`."""
+        holders = [x.path for x in (self.user, self.project) if name in x.data]
+        where = " with ".join(map(paths.shorten, holders or [self.user.path]))
+        return convert(self._merged.get(name, {}), type, where, name)
+
+    def _read(self, folder: Path, wanted: bool) -> Layer[Settings]:
+        path = folder / "settings.json"
+        try:
+            return Layer(Settings, path, read_json(path) if wanted else {})
+        except OmkError as error:
+            layer = Layer(Settings, path, {})
+            layer.warnings.append(f"{error} Until then none of its settings apply.")
+            return layer
+
+    def _combine(self) -> None:
+        self._merged = merge(merge(self.user.data, self.project.data), self._overrides)
+        self.current = convert(self._merged, Settings, "settings")
+
+
+def _checked(key: str, value: object) -> Any:
+    """`value` as plain JSON data. Raises OmkError if `key` does not allow it."""
+    plain = msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+    trial: dict[str, Any] = {}
+    put(trial, key, plain)
+    convert(trial, Settings, "Settings")
+    return plain

@@ -1,0 +1,110 @@
+import os
+from contextlib import AsyncExitStack, ExitStack
+
+import pytest
+
+from tests.support.process import Piped, run
+from tests.support.request import COMPLETIONS
+from tests.support.server import ScriptedServer
+from tests.support.setup import OMK, scratch_environment, write_config
+from tests.support.terminal import Terminal
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """A scratch home folder, in an environment with no keys, proxies or colour settings."""
+    folder = tmp_path_factory.mktemp("home")
+    environment = scratch_environment(folder)
+    for name in os.environ.keys() - environment.keys():
+        monkeypatch.delenv(name)
+    for name, value in environment.items():
+        if os.environ.get(name) != value:
+            monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def agent_dir(home):
+    folder = home / ".omk" / "agent"
+    folder.mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty folder, which is also the working directory."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as scripted:
+        yield scripted
+    if scripted.problems:
+        pytest.fail("\n".join(scripted.problems), pytrace=False)
+
+
+@pytest.fixture
+def configure(server, agent_dir):
+    """Point omk at the scripted server. Takes the options of `write_config`."""
+
+    def write(api=COMPLETIONS, **options):
+        write_config(agent_dir, server.base_url(api), api, **options)
+
+    return write
+
+
+@pytest.fixture
+def configured(configure, server):
+    """The scripted server, with `mock/mock` as the default model."""
+    configure()
+    return server
+
+
+@pytest.fixture
+def _launch(project):
+    def launch(start, args, env=None, cwd=None, **options):
+        merged = os.environ | (env or {})
+        env = {name: str(value) for name, value in merged.items() if value is not None}
+        return start([OMK, *args], env=env, cwd=cwd or project, **options)
+
+    return launch
+
+
+@pytest.fixture
+def run_omk(_launch):
+    """Run omk to its end: `run_omk(*args, stdin=, env=, cwd=)`. None in `env` unsets."""
+    return lambda *args, **options: _launch(run, args, **options)
+
+
+@pytest.fixture
+def start_omk(_launch):
+    """Start omk on pipes: `start_omk(*args, env=, cwd=)` gives a `Piped`."""
+    with ExitStack() as running:
+        yield lambda *args, **options: running.enter_context(_launch(Piped, args, **options))
+
+
+@pytest.fixture
+def terminal(_launch):
+    """Start omk on a pty: `terminal(*args, size=, env=, cwd=)` gives a `Terminal`."""
+    with ExitStack() as running:
+        yield lambda *args, **options: running.enter_context(_launch(Terminal, args, **options))
+
+
+@pytest.fixture
+async def make_session(project, configured):
+    """`await make_session(**options)` gives a started session in this process."""
+    from omk import create_session
+
+    async with AsyncExitStack() as sessions:
+
+        async def make(**options):
+            session = await create_session(**{"cwd": project, **options})
+            sessions.push_async_callback(session.close)
+            await session.start()
+            return session
+
+        yield make

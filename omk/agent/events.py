@@ -24,6 +24,8 @@ class Block(Decision):
 class Event(Record):
     accepts: ClassVar[tuple[type[Decision], ...]] = ()
     """The decisions that a handler may return."""
+    changeable: ClassVar[tuple[str, ...]] = ()
+    """The fields that a handler may change."""
 
     @property
     def type(self) -> str:
@@ -67,6 +69,7 @@ class MessageUpdate(WireEvent, tag="message_update"):
 class MessageEnd(WireEvent, tag="message_end"):
     """A handler may replace `message` with one of the same role; that one is stored."""
 
+    changeable = ("message",)
     message: Message
 
 
@@ -95,6 +98,7 @@ class ToolCallEvent(Event, tag="tool_call"):
     """A valid call is about to run. A handler may change `input`; one that raises blocks it."""
 
     accepts = (Block,)
+    changeable = ("input",)
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]
@@ -103,6 +107,7 @@ class ToolCallEvent(Event, tag="tool_call"):
 class ToolResultEvent(Event, tag="tool_result"):
     """A call has run. A handler may change `content`, `details` and `is_error`."""
 
+    changeable = ("content", "details", "is_error")
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]

@@ -57,6 +57,7 @@ class SessionShutdown(Event, tag="session_shutdown"):
 class ResourcesDiscover(Event, tag="resources_discover"):
     """A handler may add to the three lists."""
 
+    changeable = ("skill_paths", "prompt_paths", "theme_paths")
     cwd: Path
     skill_paths: list[Path] = []
     prompt_paths: list[Path] = []
@@ -79,6 +80,7 @@ class SessionBeforeTree(Event, tag="session_before_tree"):
     """The conversation is about to move. A handler may supply the `summary` that was asked for."""
 
     accepts = (Block,)
+    changeable = ("instructions", "summary", "label")
     target_id: str | None
     new_leaf_id: str | None
     old_leaf_id: str | None
@@ -101,6 +103,7 @@ class SessionBeforeCompact(Event, tag="session_before_compact"):
     """`messages` are about to be summarised. A handler may set `summary` to do it instead."""
 
     accepts = (Block,)
+    changeable = ("instructions", "summary", "details")
     reason: CompactionReason
     messages: list[Message]
     first_kept_entry_id: str
@@ -129,6 +132,7 @@ class Input(Event, tag="input"):
     """What was typed, before skills and templates expand. A handler may change it."""
 
     accepts = (Handled,)
+    changeable = ("text", "images")
     text: str
     images: list[Image]
     source: InputSource
@@ -138,6 +142,7 @@ class Input(Event, tag="input"):
 class BeforeAgentStart(Event, tag="before_agent_start"):
     """A run begins. A handler may change `system_prompt` for this run and add to `messages`."""
 
+    changeable = ("system_prompt", "messages")
     prompt: str
     images: list[Image]
     system_prompt: str
@@ -147,12 +152,14 @@ class BeforeAgentStart(Event, tag="before_agent_start"):
 class ContextEvent(Event, tag="context"):
     """A copy of the messages for the next request. Changes last for that request only."""
 
+    changeable = ("messages",)
     messages: list[Message]
 
 
 class BeforeProviderRequest(Event, tag="before_provider_request"):
     """A handler may change or replace the wire `payload`."""
 
+    changeable = ("payload",)
     payload: dict[str, Any]
 
 
@@ -180,6 +187,7 @@ class UserBash(Event, tag="user_bash"):
     """The user's own `!` command. A handler may change `command`, or set `result` to answer it."""
 
     accepts = (Block,)
+    changeable = ("command", "result")
     command: str
     exclude_from_context: bool
     result: BashExecutionMessage | None = None
@@ -251,3 +259,14 @@ class PanelUpdate(Event, tag="panel_update"):
 
     id: str
     panel: Panel | None = None
+
+
+class Signal(Event):
+    """What one extension publishes to others."""
+
+    name: str
+    data: Any = None
+
+    @property
+    def type(self) -> str:
+        return self.name

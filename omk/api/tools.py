@@ -1,5 +1,6 @@
 """Makes a Tool from a Python function: the signature is the schema."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -7,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import msgspec
 
 from omk.agent.tool import InvalidArguments, Tool, ToolResult, ToolRun
-from omk.system.threads import call_off_loop
+from omk.system.threads import OnLoop, call_off_loop
 from omk.system.wire import encode
 
 _INJECTED = ("ctx", "progress")
@@ -27,12 +28,13 @@ def tool(
     """Wrap `function`, which returns text, a ToolResult or any JSON value.
 
     The docstring is the description and `Annotated[int, "what it means"]` describes a parameter.
-    Parameters named `ctx` and `progress` are filled in by omk. A plain `def` runs in a thread.
+    Parameters named `ctx` and `progress` are filled in by omk. A plain `def` runs in a thread,
+    and calls their methods without `await`.
     `repair` sees the model's arguments before they are checked.
     """
     parameters = inspect.signature(function).parameters
     shape = _argument_struct(function)
-    injected = [key for key in _INJECTED if key in parameters]
+    blocking = not inspect.iscoroutinefunction(function)
 
     def parse(arguments: Arguments) -> msgspec.Struct:
         try:
@@ -49,7 +51,10 @@ def tool(
 
     async def execute(arguments: Arguments, run: ToolRun) -> ToolResult:
         values = msgspec.structs.asdict(parse(arguments))
-        values.update({key: getattr(run, key) for key in injected})
+        if "ctx" in parameters:
+            values["ctx"] = OnLoop(run.ctx, asyncio.get_running_loop()) if blocking else run.ctx
+        if "progress" in parameters:
+            values["progress"] = _reporter(run, blocking=blocking)
         return _as_result(await call_off_loop(function, **values))
 
     schema = msgspec.json.schema(shape)
@@ -63,6 +68,16 @@ def tool(
         guidelines=guidelines,
         toolset=toolset,
     )
+
+
+def _reporter(run: ToolRun, *, blocking: bool) -> Callable[[object], Any]:
+    async def report(value: object) -> None:
+        await run.progress(_as_result(value))
+
+    if not blocking:
+        return report
+    loop = asyncio.get_running_loop()
+    return lambda value: asyncio.run_coroutine_threadsafe(report(value), loop).result()
 
 
 def _required(parameters: Any, key: str) -> bool:

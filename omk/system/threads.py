@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import threading
 from collections.abc import Callable
@@ -45,3 +46,26 @@ async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: A
         return await function(*args, **kwargs)
     result = await in_thread(function, *args, **kwargs)
     return await result if inspect.isawaitable(result) else result
+
+
+async def call(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a plain or coroutine function on the event loop."""
+    result = function(*args)
+    return await result if inspect.isawaitable(result) else result
+
+
+class OnLoop:
+    """Lets a thread use an object that lives on the event loop. Each call blocks until done."""
+
+    def __init__(self, target: object, loop: asyncio.AbstractEventLoop) -> None:
+        self._target, self._loop = target, loop
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._target, name)
+        if name == "ui":
+            return OnLoop(value, self._loop)
+        if not inspect.ismethod(value):
+            return value
+        return lambda *args, **kwargs: asyncio.run_coroutine_threadsafe(
+            call(functools.partial(value, *args, **kwargs)), self._loop
+        ).result()

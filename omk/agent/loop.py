@@ -1,0 +1,105 @@
+"""The loop: stream a reply, run its tools, take queued messages, repeat.
+
+Failures and aborts end it as stop reasons. Storing, retrying and compacting are the host's job.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from omk.agent.abort import Abort, Aborted
+from omk.agent.calls import Batch
+from omk.agent.events import Emit, MessageEnd, MessageStart, MessageUpdate, TurnEnd, TurnStart
+from omk.agent.queues import Queued, Queues
+from omk.agent.tool import Tool
+from omk.ai.deltas import Delta
+from omk.ai.messages import AssistantMessage, Message
+from omk.ai.reply import Reply
+from omk.ai.request import ProviderError
+
+OnDelta = Callable[[Delta], Awaitable[None]]
+
+
+class Host(Protocol):
+    emit: Emit
+    abort: Abort
+    queues: Queues
+    ctx: Any
+
+    def tools(self) -> Mapping[str, Tool]: ...
+
+    def new_reply(self) -> Reply: ...
+
+    async def stream(self, reply: Reply, on_delta: OnDelta) -> None:
+        """Ask the model about the stored conversation. Raises ProviderError."""
+
+    async def between_turns(self) -> None: ...
+
+    async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
+        """Messages that keep the run going."""
+
+
+@dataclass
+class Outcome:
+    messages: list[Message] = field(default_factory=list)
+    error: ProviderError | None = None
+
+
+async def run_loop(host: Host, prompts: Sequence[Queued]) -> Outcome:
+    outcome = Outcome()
+    queues = host.queues
+    await host.emit(TurnStart())
+    pending = [*prompts, *queues.steering.take()]
+    while True:
+        for message in [*pending, *queues.notes.take()]:
+            await host.emit(MessageStart(message))
+            outcome.messages.append(await _end(host, message))
+        reply = await _stream_reply(host, outcome)
+        batch = Batch(host.tools(), host.emit, host.abort, host.ctx)
+        if not reply.failed:
+            await batch.run(reply.tool_calls)
+        outcome.messages += [reply, *batch.results]
+        await host.emit(TurnEnd(reply, batch.results))
+        if reply.failed or host.abort.requested:
+            return outcome
+
+        working = bool(batch.results) and not batch.terminate
+        pending = [] if working or queues else await host.before_stop(reply)
+        if not (working or queues or pending):
+            return outcome
+        await host.between_turns()
+        if host.abort.requested:
+            return outcome
+        # The queues are read last, so that the user can take a message back until it is sent.
+        if not (working or queues or pending):
+            return outcome
+        pending += queues.steering.take()
+        if not (working or pending):
+            pending = queues.follow_up.take()
+        await host.emit(TurnStart())
+
+
+async def _stream_reply(host: Host, outcome: Outcome) -> AssistantMessage:
+    reply = host.new_reply()
+
+    async def on_delta(delta: Delta) -> None:
+        await host.emit(MessageUpdate(reply.message.usage, delta))
+
+    await host.emit(MessageStart(reply.message))
+    try:
+        async with host.abort.scope():
+            await host.stream(reply, on_delta)
+    except Aborted:
+        reply.fail("aborted", "Request aborted")
+    except ProviderError as error:
+        outcome.error = error
+        reply.fail("error", str(error))
+    message = await _end(host, reply.message)
+    assert isinstance(message, AssistantMessage)
+    return message
+
+
+async def _end(host: Host, message: Message) -> Message:
+    event = MessageEnd(message)
+    await host.emit(event)
+    return event.message

@@ -1,0 +1,65 @@
+"""Messages that wait for their place in a run."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from omk.ai.messages import CustomMessage, UserMessage, text_of
+
+Queued = UserMessage | CustomMessage
+QueueMode = Literal["all", "one-at-a-time"]
+
+
+class Queue:
+    def __init__(self, mode: Callable[[], QueueMode], changed: Callable[[], None]) -> None:
+        self._mode = mode
+        self._changed = changed
+        self._messages: list[Queued] = []
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    @property
+    def texts(self) -> list[str]:
+        """What the user has queued. Extensions' messages are not theirs to see or take back."""
+        return [text_of(m.content) for m in self._messages if isinstance(m, UserMessage)]
+
+    def add(self, message: Queued) -> None:
+        self._messages.append(message)
+        self._report([message])
+
+    def take(self) -> list[Queued]:
+        count = len(self._messages) if self._mode() == "all" else 1
+        taken, self._messages = self._messages[:count], self._messages[count:]
+        self._report(taken)
+        return taken
+
+    def clear(self) -> list[UserMessage]:
+        taken, self._messages = self._messages, []
+        self._report(taken)
+        return [message for message in taken if isinstance(message, UserMessage)]
+
+    def _report(self, moved: list[Queued]) -> None:
+        if any(isinstance(message, UserMessage) for message in moved):
+            self._changed()
+
+
+class Queues:
+    def __init__(
+        self,
+        steering_mode: Callable[[], QueueMode],
+        follow_up_mode: Callable[[], QueueMode],
+        changed: Callable[[], None],
+    ) -> None:
+        self.steering = Queue(steering_mode, changed)
+        """Taken after each turn."""
+        self.follow_up = Queue(follow_up_mode, changed)
+        """Taken when the model would stop."""
+        self.notes = Queue(lambda: "all", changed)
+        """Ride along with the next request, but are never the reason for one."""
+
+    def __len__(self) -> int:
+        return len(self.steering) + len(self.follow_up)
+
+    def take_back(self) -> list[UserMessage]:
+        """Empty both queues and return what the user had put in them."""
+        return self.steering.clear() + self.follow_up.clear()

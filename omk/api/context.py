@@ -1,0 +1,119 @@
+"""The running session, as handlers, commands and tools see it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from omk.agent.tool import Tool
+from omk.ai.messages import CustomMessage, Image
+from omk.ai.model import Model, ThinkingLevel
+from omk.api.command import Command
+from omk.api.events import CompactionResult, Delivery
+from omk.api.ui import UI
+from omk.config.settings import Settings
+from omk.sessions.tree import SessionTree
+from omk.system.wire import Record
+
+Mode = Literal["tui", "inline", "print", "json", "rpc", "acp", "library"]
+
+
+class ContextUsage(Record):
+    """How full the model's window is. `tokens` is partly estimated until a reply measures it."""
+
+    tokens: int
+    context_window: int
+    percent: float
+    measured: bool
+
+
+class Context(Protocol):
+    """The calls that move the conversation end the current run first, so a handler or tool,
+    being part of that run, must leave them to `omk.background`. They return False when an
+    extension blocks them.
+    """
+
+    @property
+    def ui(self) -> UI: ...
+    @property
+    def mode(self) -> Mode: ...
+    @property
+    def cwd(self) -> Path: ...
+    @property
+    def trusted(self) -> bool: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def session(self) -> SessionTree:
+        """Read it again after `session_start`: another session is another tree."""
+
+    @property
+    def model(self) -> Model | None: ...
+    @property
+    def thinking(self) -> ThinkingLevel: ...
+    @property
+    def running(self) -> bool: ...
+    @property
+    def queued(self) -> int:
+        """How many messages wait in the queues."""
+
+    def store(self, custom_type: str, data: Any = None) -> str:
+        """Append JSON to the active branch, unseen by the model. Returns the entry's id."""
+
+    def stored(self, custom_type: str) -> list[Any]:
+        """What was stored on the active branch, oldest first."""
+
+    def set_label(self, entry_id: str, label: str | None) -> None: ...
+    async def set_name(self, name: str) -> None: ...
+
+    async def send(
+        self,
+        message: str | CustomMessage,
+        *,
+        images: Sequence[Image] = (),
+        deliver: Delivery = "steer",
+    ) -> None:
+        """Have the model answer this: in a new run, or queued in the current one.
+
+        Text is sent as the user's, with no commands or templates expanded.
+        """
+
+    async def note(self, message: CustomMessage) -> None:
+        """Add a message for the model to see with its next request, without causing one."""
+
+    async def publish(self, name: str, data: Any = None) -> None:
+        """Send a `Signal` to the handlers of `name`, which has the form `prefix:name`."""
+
+    def abort(self) -> None: ...
+    def shutdown(self) -> None:
+        """Ask omk to quit."""
+
+    async def wait(self) -> None:
+        """Until nothing is running."""
+
+    def usage(self) -> ContextUsage | None: ...
+    def system_prompt(self) -> str: ...
+    def commands(self) -> list[Command]: ...
+
+    def models(self) -> list[Model]:
+        """Those with credentials."""
+
+    async def set_model(self, pattern: str) -> None:
+        """Takes what `--model` takes. Raises OmkError for no match or no credentials."""
+
+    async def set_thinking(self, level: ThinkingLevel) -> None: ...
+
+    def tools(self) -> list[Tool]: ...
+    def active_tools(self) -> list[str]: ...
+    def set_active_tools(self, names: Sequence[str]) -> None: ...
+    def set_toolset(self, name: str, on: bool = True) -> None: ...
+
+    async def compact(self, instructions: str | None = None) -> CompactionResult: ...
+    async def new_session(self) -> bool: ...
+    async def switch_session(self, path: Path) -> bool: ...
+    async def fork(self, entry_id: str) -> bool:
+        """Go on in a new session that ends before this user message."""
+
+    async def navigate(self, entry_id: str | None, *, exact: bool = False) -> bool:
+        """Move in the tree. A user message means the point before it, unless `exact`."""
+
+    async def reload(self) -> None: ...

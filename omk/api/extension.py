@@ -1,0 +1,189 @@
+"""The object that `activate` receives. It records what an extension offers; the host uses it."""
+
+import asyncio
+import difflib
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, overload
+
+from omk.agent.events import Event
+from omk.agent.tool import Tool, ToolResult
+from omk.ai.messages import CustomMessage
+from omk.api.command import Complete
+from omk.api.context import Context
+from omk.api.tools import tool as make_tool
+from omk.api.ui import Document, Line, Panel
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+FlagValue = TypeVar("FlagValue", bool, str)
+
+Rendered = Document | Sequence[Line] | None
+"""None leaves the drawing to omk."""
+MessageRenderer = Callable[[CustomMessage, bool], Rendered]
+ToolRenderer = Callable[[dict[str, Any], ToolResult | None, bool], Rendered]
+
+
+@dataclass
+class Handler:
+    function: Callable[..., Any]
+    description: str = ""
+    hint: str = ""
+    complete: Complete | None = None
+
+
+@dataclass
+class Offer:
+    """All that one extension has registered."""
+
+    handlers: list[tuple[str, Callable[..., Any]]] = field(default_factory=list)
+    tools: dict[str, Tool] = field(default_factory=dict)
+    toolsets: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, Handler] = field(default_factory=dict)
+    shortcuts: dict[str, Handler] = field(default_factory=dict)
+    subcommands: dict[str, Handler] = field(default_factory=dict)
+    providers: dict[str, tuple[Mapping[str, Any], Any]] = field(default_factory=dict)
+    message_renderers: dict[str, MessageRenderer] = field(default_factory=dict)
+    tool_renderers: dict[str, ToolRenderer] = field(default_factory=dict)
+    panels: dict[str, Panel] = field(default_factory=dict)
+    services: dict[str, Any] = field(default_factory=dict)
+
+
+class Owner(Protocol):
+    """The host's side of one extension."""
+
+    offer: Offer
+
+    def changed(self) -> None: ...
+    def flag(self, name: str, default: FlagValue, description: str) -> FlagValue: ...
+    def section(self, name: str, shape: type[T]) -> T: ...
+    def service(self, name: str) -> Any: ...
+    def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]: ...
+
+
+class Extension:
+    """Everything here can also be called later, from a handler or command."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._offer = owner.offer
+
+    def on(self, event: str) -> Callable[[F], F]:
+        """Register `handler(event, ctx)`. A name with a colon is a `Signal`."""
+        if ":" not in event and event not in (known := event_names()):
+            near = difflib.get_close_matches(event, known, 1)
+            raise ValueError(
+                f'there is no event "{event}"' + (f'; did you mean "{near[0]}"?' if near else "")
+            )
+
+        def register(function: F) -> F:
+            self._offer.handlers.append((event, function))
+            self._owner.changed()
+            return function
+
+        return register
+
+    @overload
+    def tool(self, function: F, /, **options: Any) -> F: ...
+    @overload
+    def tool(self, function: Tool, /) -> Tool: ...
+    @overload
+    def tool(self, /, **options: Any) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, **options: Any) -> Any:
+        """Register a function, with the options of `omk.api.tool`, or a finished Tool."""
+        if function is None:
+            return lambda later: self.tool(later, **options)
+        made = function if isinstance(function, Tool) else make_tool(function, **options)
+        self._put(self._offer.tools, _named(made.name, "tool", r"[A-Za-z0-9_-]{1,64}"), made)
+        return function
+
+    def remove_tool(self, name: str) -> None:
+        self._put(self._offer.tools, name, None)
+
+    def toolset(self, name: str, description: str) -> None:
+        """Describe a set of tools that stay off until `--with name` or the like asks for them."""
+        self._put(self._offer.toolsets, _named(name, "toolset"), description)
+
+    def command(
+        self, name: str, *, hint: str = "", complete: Complete | None = None
+    ) -> Callable[[F], F]:
+        """Register `command(args, ctx)` as `/name`. Its docstring describes it."""
+        return self._handler(self._offer.commands, _named(name, "command"), hint, complete)
+
+    def shortcut(self, key: str) -> Callable[[F], F]:
+        """Register `shortcut(ctx)` for a key such as `ctrl+alt+t`."""
+        return self._handler(self._offer.shortcuts, key)
+
+    def subcommand(self, name: str) -> Callable[[F], F]:
+        """Register `subcommand(argv)` as `omk name ...`. It may return an exit code."""
+        return self._handler(self._offer.subcommands, _named(name, "subcommand"))
+
+    def flag(self, name: str, default: FlagValue, description: str = "") -> FlagValue:
+        """Declare `--name` and return its value. A bool is a switch, a str takes a value."""
+        return self._owner.flag(_named(name.removeprefix("--"), "flag"), default, description)
+
+    def settings(self, key: str, shape: type[T]) -> T:
+        """The extension's own key of settings.json, checked against a dataclass or Struct."""
+        return self._owner.section(key, shape)
+
+    def provider(self, name: str, config: Mapping[str, Any] | None, stream: Any = None) -> None:
+        """Add or redirect a provider, with the fields of models.json. None takes it away."""
+        self._put(self._offer.providers, name, None if config is None else (config, stream))
+
+    def message_renderer(self, custom_type: str) -> Callable[[F], F]:
+        """Register `draw(message, expanded)` for custom messages of one type."""
+        return lambda draw: self._put(self._offer.message_renderers, custom_type, draw)
+
+    def tool_renderer(self, name: str) -> Callable[[F], F]:
+        """Register `draw(args, result, expanded)`; `result` is None until the call has one."""
+        return lambda draw: self._put(self._offer.tool_renderers, name, draw)
+
+    def set_panel(self, key: str, panel: Panel | None) -> None:
+        """Show, replace or (with None) remove a sidebar panel."""
+        self._put(self._offer.panels, key, panel)
+
+    def provide(self, name: str, service: Any) -> None:
+        """Offer any object to other extensions."""
+        self._put(self._offer.services, name, service)
+
+    def service(self, name: str) -> Any:
+        """What another extension provides, or None. Ask when you need it: all are loaded then."""
+        return self._owner.service(name)
+
+    def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]:
+        """Run `job(ctx)` once the session is up. It is cancelled on reload and on exit."""
+        return self._owner.background(job)
+
+    def _handler(
+        self, table: dict[str, Handler], key: str, hint: str = "", complete: Complete | None = None
+    ) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            description = (inspect.getdoc(function) or "").partition("\n")[0]
+            self._put(table, key, Handler(function, description, hint, complete))
+            return function
+
+        return register
+
+    def _put(self, table: dict[str, Any], key: str, value: T) -> T:
+        if value is None:
+            table.pop(key, None)
+        else:
+            table[key] = value
+        self._owner.changed()
+        return value
+
+
+def event_names(base: type[Event] = Event) -> list[str]:
+    tags = [kind.__struct_config__.tag for kind in base.__subclasses__()]
+    below = [name for kind in base.__subclasses__() for name in event_names(kind)]
+    return [tag for tag in tags if isinstance(tag, str)] + below
+
+
+def _named(name: object, kind: str, pattern: str = r"\w[\w:.-]*") -> str:
+    if not isinstance(name, str):
+        raise TypeError(f'a {kind} needs a name: write @omk.{kind}("name")')
+    if not re.fullmatch(pattern, name):
+        raise ValueError(f'"{name}" cannot name a {kind}: use letters, digits, "_" and "-"')
+    return name

@@ -5,14 +5,19 @@ from typing import Any
 
 from msgspec import field
 
-from omk.ai.messages import Content, Message, ReplyContent, Usage
+from omk.ai.messages import Content, Message, ReplyContent, Usage, now_ms
 from omk.system.wire import Record
 
 VERSION = 3
 
 
 def now_iso() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return ms_to_iso(now_ms())
+
+
+def ms_to_iso(moment: int) -> str:
+    exact = datetime.fromtimestamp(moment // 1000, UTC).replace(microsecond=moment % 1000 * 1000)
+    return exact.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def iso_to_ms(timestamp: str) -> int:

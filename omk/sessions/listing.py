@@ -90,7 +90,7 @@ def summarize(folders: Iterable[Path], cache: Path | None = None) -> list[Summar
             summary = known.get(file)
             stamp = status.st_size, status.st_mtime_ns
             if summary is None or (summary.size, summary.modified) != stamp:
-                summary = _summarize(file, status)
+                summary = summarize_file(file, status)
             if summary is not None:
                 current[file] = summary
         if index and current != known:
@@ -114,7 +114,7 @@ def _read_index(index: Path) -> dict[str, Summary]:
         return {}
 
 
-def _summarize(file: str, status: os.stat_result) -> Summary | None:
+def summarize_file(file: str, status: os.stat_result) -> Summary | None:
     name, opening, count, spoke = None, "", 0, ""
     try:
         lines = read_lines(Path(file))

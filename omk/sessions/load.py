@@ -29,6 +29,7 @@ class Contents(Struct):
     lines: dict[str, bytes] = {}
     """Each entry as it is stored, with whatever omk does not understand."""
     stored_version: int = VERSION
+    """0 if the header was lost."""
     damaged: list[int] = []
     """The numbers of the lines that could not be read."""
 
@@ -51,7 +52,7 @@ def parse(lines: Iterable[bytes], path: Path) -> Contents | None:
     else:
         contents = _without_header(path)
     if contents.header.version < VERSION:
-        contents.stored_version, contents.header.version = contents.header.version, VERSION
+        contents.stored_version, contents.header.version = max(1, contents.header.version), VERSION
         contents.header_line = amend(contents.header_line, version=VERSION)
 
     # Everything built here stays alive, so collecting meanwhile only makes loading quadratic.

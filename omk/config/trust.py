@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from omk.config import paths
+from omk.config.instructions import InstructionReader
 from omk.config.jsonfile import read_json, update_json
 from omk.errors import OmkError
 from omk.system.text import one_line
@@ -43,6 +44,10 @@ def project_items(cwd: Path) -> list[str]:
             listed = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
             line = f"{os.path.relpath(path, cwd)} {effect}"
             lines.append(one_line(f"{line}: {listed}" if listed else line))
+    reader = InstructionReader(cwd, False, [])
+    reader.at_start()
+    if outside := ", ".join(map(paths.shorten, dict.fromkeys(reader.refused))):
+        lines.append(one_line(f"Its instructions send the model files from outside it: {outside}"))
     return lines
 
 

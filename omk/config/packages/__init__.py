@@ -1,0 +1,1 @@
+"""Packages: where they come from, what they hold, and how they are installed."""

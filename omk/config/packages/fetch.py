@@ -1,0 +1,138 @@
+"""Downloads a package with the user's own git, pip or npm, so that their logins and mirrors work."""
+
+import importlib.util
+import re
+import shutil
+import sys
+import tarfile
+from collections.abc import Sequence
+from importlib.metadata import PathDistribution
+from pathlib import Path, PurePosixPath
+
+from omk.config import paths
+from omk.config.jsonfile import read_json
+from omk.config.packages.manifest import without_omk
+from omk.config.packages.package import Progress, find_metadata
+from omk.config.packages.spec import Spec, without_password
+from omk.errors import OmkError
+from omk.system import process
+from omk.system.text import printable
+
+TIMEOUT = 900
+MAX_UNPACKED_BYTES = 256 * 1024 * 1024
+MAX_UNPACKED_FILES = 50_000
+# Nobody can answer a prompt, and a repository that omk was started from is not the one meant.
+_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_DIR": None, "GIT_WORK_TREE": None}
+_ENVIRONMENT |= {"GIT_INDEX_FILE": None, "npm_config_update_notifier": "false"}
+
+
+async def fetch(spec: Spec, target: Path, npm: Sequence[str], progress: Progress) -> str:
+    """Put the package's files in the new folder `target`. Returns its version or commit."""
+    if paths.offline() and not spec.target.startswith(("/", "file://")):
+        raise OmkError("omk is offline. Unset OMK_OFFLINE and leave out --offline.")
+    if spec.kind == "git":
+        return await _clone(spec, target, progress)
+    if spec.kind == "npm":
+        return await _npm_pack(spec, target, npm or ["npm"], progress)
+    await run([*pip(), "--target", target, "--no-deps", spec.target], progress)
+    distribution = PathDistribution(find_metadata(target, spec.name))
+    needed = [x for x in distribution.requires or () if not re.search(r";.*\bextra\s*==", x)]
+    await install_libraries(without_omk(needed), target, target, progress)
+    return distribution.version
+
+
+async def install_libraries(
+    needed: list[str], root: Path, target: Path, progress: Progress
+) -> None:
+    """Install lines of a requirements file into `target`. Paths in them start at `root`."""
+    if not needed:
+        return
+    progress.step(f"Installing Python libraries: {without_password(', '.join(needed))}")
+    relative = r"^(-[rcf] +(?!\w+://)|(?=\.))(\S+)"
+    lines = [re.sub(relative, lambda x: x[1] + (root / x[2]).as_uri(), x) for x in needed]
+    listing = target.with_name("requirements.txt")
+    listing.write_text("\n".join(lines), "utf-8")
+    await run([*pip(), "--target", target, "-r", listing], progress)
+    target.mkdir(exist_ok=True)  # markers may have ruled out every line
+
+
+def pip() -> list[str]:
+    """The start of a command that installs for omk's Python."""
+    offline = ["--no-index"] if paths.offline() else []
+    if importlib.util.find_spec("pip"):
+        quiet = ["--disable-pip-version-check", "--no-input", "--no-warn-conflicts"]
+        return [sys.executable, "-P", "-m", "pip", "install", *quiet, *offline]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable, *offline]
+    raise OmkError(f"Neither pip nor uv is here. Run `{sys.executable} -m ensurepip`.")
+
+
+async def run(argv: Sequence[str | Path], progress: Progress) -> str:
+    """The end of a program's output. Raises OmkError with it if the program fails."""
+    tail = bytearray()
+
+    def lines() -> list[str]:
+        shown = (printable(x).strip() for x in tail.decode(errors="replace").splitlines())
+        return [without_password(x) for x in shown if x]
+
+    def on_output(chunk: bytes) -> None:
+        tail[:] = (tail + chunk)[-8192:]
+        progress.detail("".join(lines()[-1:]))
+
+    name = "pip" if argv[0] == sys.executable else Path(argv[0]).name
+    try:
+        # Started outside every project, whose .npmrc or uv.toml could redirect the download.
+        finished = await process.run(
+            argv, timeout=TIMEOUT, cwd=Path("/"), env=_ENVIRONMENT, on_output=on_output,
+            merge_stderr=True,
+        )  # fmt: skip
+    except OSError as error:
+        raise OmkError(f"Cannot run {name}: {error.strerror}. Install it first.") from None
+    if finished.timed_out:
+        raise OmkError(f"{name} did not finish in {TIMEOUT // 60} minutes. Check the network.")
+    if not finished.ok:
+        raise OmkError("\n  ".join([f"{name} failed:", *lines()[-8:]]))
+    return "\n".join(lines())
+
+
+async def _clone(spec: Spec, target: Path, progress: Progress) -> str:
+    options = ["--progress", "--filter=blob:none", *(["--no-checkout"] if spec.pin else [])]
+    await run(["git", "clone", *options, "--", spec.target, target], progress)
+    if spec.pin:
+        await run(["git", "-C", target, "checkout", "--quiet", spec.pin, "--"], progress)
+    return await run(["git", "-C", target, "rev-parse", "--short", "HEAD"], progress)
+
+
+async def _npm_pack(spec: Spec, target: Path, npm: Sequence[str], progress: Progress) -> str:
+    """Only the tarball is taken: no script runs and no dependency is installed."""
+    tarball = Path(spec.target)
+    if not tarball.is_absolute():
+        options = ["--ignore-scripts", "--pack-destination", str(target.parent)]
+        await run([*npm, "pack", spec.target, *options], progress)
+        tarball = next(target.parent.glob("*.tgz"), target.parent / "package.tgz")
+    try:
+        _unpack(tarball, target)
+    except (tarfile.TarError, EOFError):
+        raise OmkError(f"{tarball.name} is no npm tarball. Make one with `npm pack`.") from None
+    return str(read_json(target / "package.json").get("version", ""))
+
+
+def _unpack(tarball: Path, target: Path) -> None:
+    size = 0
+    with tarfile.open(tarball) as archive:
+        target.mkdir()
+        for count, member in enumerate(archive):
+            size += member.size
+            if size > MAX_UNPACKED_BYTES or count >= MAX_UNPACKED_FILES:
+                limit = f"{MAX_UNPACKED_BYTES >> 20}MB or {MAX_UNPACKED_FILES:,} files"
+                raise OmkError(f"{tarball.name} unpacks to over {limit}, which is the limit.")
+            parts = PurePosixPath(member.name).parts[1:]  # all is under one top folder
+            if ".." in parts:
+                raise OmkError(f"{tarball.name} would write outside its folder. Tell its author.")
+            # Links are left out, as npm leaves them out.
+            if parts and member.isfile() and (content := archive.extractfile(member)):
+                path = target.joinpath(*parts)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                path.chmod(0o755 if member.mode & 0o100 else 0o644)

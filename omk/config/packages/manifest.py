@@ -1,0 +1,112 @@
+"""What a package's folder offers, and which Python libraries it needs."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from omk.config.filters import allows
+from omk.config.globs import expand_braces, is_glob
+from omk.config.jsonfile import convert, read_json
+from omk.config.paths import absolute, shorten
+from omk.config.scan import files_of
+from omk.config.source import KINDS, Diagnostic, Kind
+from omk.config.textfile import read_text
+from omk.errors import OmkError
+from omk.system.wire import Record
+
+
+class Manifest(Record):
+    """Paths, globs and `!` exclusions, from the package's folder."""
+
+    extensions: list[str] = []
+    skills: list[str] = []
+    prompts: list[str] = []
+    themes: list[str] = []
+
+
+def read_manifest(root: Path) -> Manifest | None:
+    """`[tool.omk]` of pyproject.toml, else the `omk` key of package.json."""
+    tool = _pyproject(root).get("tool")
+    if isinstance(tool, dict) and "omk" in tool:
+        return convert(tool["omk"], Manifest, root / "pyproject.toml", "tool.omk")
+    data = read_json(root / "package.json")
+    return convert(data["omk"], Manifest, root / "package.json", "omk") if "omk" in data else None
+
+
+def offered(root: Path, problems: list[Diagnostic]) -> dict[Kind, list[Path]]:
+    """The files of each kind. Raises OmkError for a broken manifest."""
+    if not root.is_dir():
+        return {"extensions": files_of("extensions", root, problems)}
+    if manifest := read_manifest(root):
+        return {kind: _listed(kind, getattr(manifest, kind), root, problems) for kind in KINDS}
+    if (root / "SKILL.md").is_file():
+        return {"skills": [root / "SKILL.md"]}
+    kinds = [kind for kind in KINDS if (root / kind).is_dir()]
+    found = {kind: files_of(kind, root / kind, problems) for kind in kinds}
+    if "extensions" not in kinds and (root / "__init__.py").is_file():
+        found["extensions"] = [root]
+    return found
+
+
+def expand(entry: str, base: Path) -> list[Path]:
+    """The files and folders that a path or glob names."""
+    path = absolute(entry, base)
+    if os.path.lexists(path) or not is_glob(entry):
+        return [path] if os.path.exists(path) else []  # noqa: PTH110
+    try:
+        patterns = expand_braces(os.path.expanduser(entry))  # noqa: PTH111
+    except ValueError as error:
+        raise OmkError(f"A path for {shorten(base)} cannot be used: {error}.") from None
+    found: set[Path] = set()
+    for pattern in patterns:
+        # Path.glob does not follow links under `**`, so it cannot go round in circles.
+        head, stars, tail = pattern.partition("**/")
+        for start in glob.glob(head or ".", root_dir=base):  # noqa: PTH207
+            folder = absolute(start, base)
+            found.update(folder.rglob(tail.replace("**", "*") or "*") if stars else [folder])
+    return sorted(found)
+
+
+def requirements(root: Path) -> list[str]:
+    """From `[project] dependencies`, else requirements.txt."""
+    project = _pyproject(root).get("project")
+    if isinstance(project, dict) and "dependencies" in project:
+        where = root / "pyproject.toml"
+        lines = convert(project["dependencies"], list[str], where, "project.dependencies")
+    else:
+        lines = (read_text(root / "requirements.txt") or "").splitlines()
+    return without_omk([x.strip() for x in lines if x.strip() and x.strip()[0] != "#"])
+
+
+def without_omk(needed: list[str]) -> list[str]:
+    """An extension runs inside this omk, so it must not bring another."""
+    return [x for x in needed if not re.match(r"(?i)omk(?![\w.-])", x)]
+
+
+def _listed(kind: Kind, entries: list[str], root: Path, problems: list[Diagnostic]) -> list[Path]:
+    files: list[Path] = []
+    switches = [x for x in entries if x.startswith(("!", "+", "-"))]
+    for entry in entries:
+        if entry in switches:
+            continue
+        inside = absolute(entry, root).is_relative_to(root)
+        targets = expand(entry, root) if inside else []
+        if not targets:
+            message = f'The manifest of {shorten(root)} lists "{entry}", which it does not hold.'
+            problems.append(Diagnostic("warning", message + " Tell its author.", root, kind))
+        files += [file for target in targets for file in files_of(kind, target, problems)]
+    return [file for file in dict.fromkeys(files) if allows(switches, file, root)]
+
+
+def _pyproject(root: Path) -> dict[str, Any]:
+    path = root / "pyproject.toml"
+    if (text := read_text(path)) is None:
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise OmkError(f"{shorten(path)} is not valid TOML: {error}. Mend it.") from None

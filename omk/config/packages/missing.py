@@ -1,0 +1,31 @@
+"""At start-up, fetches the packages that the settings or `-e` name and the disk lacks."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from omk.config import paths
+from omk.config.settings import SettingsStore
+from omk.config.source import ResourceOptions
+from omk.errors import OmkError
+
+
+async def install_missing(
+    cwd: Path, store: SettingsStore, options: ResourceOptions, say: Callable[[str], None]
+) -> None:
+    """`say` gets each step and each failure. Does nothing when omk is offline."""
+    listed = store.user.settings.packages or store.project.settings.packages
+    if paths.offline() or not (listed or options.extensions):
+        return
+    from omk.config.packages.package import Progress, active_packages, tried_packages
+
+    for package in (*tried_packages(cwd, options, []), *active_packages(store, [])):
+        if package.stale or package.lacks_libraries:
+            from omk.config.packages.install import install, require_unchanged
+
+            try:
+                if package.stale:
+                    await require_unchanged(package)
+                npm = store.current.npm_command
+                await install(package, npm, Progress(say), download=package.stale)
+            except OmkError as error:
+                say(str(error))

@@ -1,0 +1,73 @@
+"""Where a resource came from, and what went wrong in finding it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from omk.system.wire import Record
+
+Kind = Literal["extensions", "skills", "prompts", "themes"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Scope = Literal["user", "project", "temporary"]
+
+
+class Source(Record):
+    path: Path
+    """The file. For an extension that is a Python package, its folder."""
+    source: str
+    """`auto` (a standard folder), `local` (settings), `cli`, or the package's source."""
+    scope: Scope
+    origin: Literal["top-level", "package"]
+    base_dir: Path | None = None
+    """Where the patterns that switch it on and off start."""
+    dependencies: Path | None = None
+    """A package's own Python libraries. Goes at the end of `sys.path`, after omk's."""
+    entry_point: str | None = None
+    """`module` or `module:function`, to import by name. `path` then only names the extension."""
+    enabled: bool = True
+
+    @property
+    def label(self) -> str:
+        """`project`, `user`, `command line`, or the package."""
+        if self.origin == "package":
+            return self.source
+        return "command line" if self.scope == "temporary" else self.scope
+
+    @property
+    def from_claude(self) -> bool:
+        """Whether it was written for Claude Code, whose argument rules differ."""
+        return any(f"/.claude/{x}/" in str(self.path) for x in ("skills", "commands"))
+
+
+class Diagnostic(Struct, frozen=True):
+    type: Literal["warning", "error", "collision", "note"]
+    """A note is for `omk doctor` alone: the resource works as it is."""
+    message: str
+    """Complete: it names the file and the way out."""
+    path: Path | None = None
+    """For a collision, the file that lost."""
+    kind: Kind | None = None
+    name: str | None = None
+    """For a collision, the name that two files want."""
+
+
+class ResourceOptions(Struct, kw_only=True):
+    """What the command line says. A `no_*` flag spares the paths that are given here."""
+
+    extensions: Sequence[str | Path] = ()
+    """Files, folders or package sources."""
+    skills: Sequence[str | Path] = ()
+    prompts: Sequence[str | Path] = ()
+    themes: Sequence[str | Path] = ()
+    no_extensions: bool = False
+    no_skills: bool = False
+    no_prompts: bool = False
+    no_themes: bool = False
+    no_context_files: bool = False
+    """Also leaves out rules and sub-folders' instructions."""
+    system_prompt: str | None = None
+    """Text, or the path of a file."""
+    append_system_prompt: Sequence[str] = ()
+    """Each one text, or the path of a file."""

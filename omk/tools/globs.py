@@ -1,0 +1,75 @@
+"""Globs as ignore files, find and grep use them: `*`, `?`, `[a-z]`, `{a,b}` and `**`."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+
+_MAX_ALTERNATIVES = 256
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
+
+_Segment = Callable[[str], object] | None
+"""None stands for `**`."""
+
+
+class Glob:
+    """Matches a whole path. Unless `anchored`, any folders may come first."""
+
+    def __init__(self, pattern: str, *, anchored: bool) -> None:
+        self._alternatives = [
+            _segments(each if anchored else f"**/{each}") for each in _expand(pattern)
+        ]
+
+    def matches(self, parts: Sequence[str]) -> bool:
+        for segments in self._alternatives:
+            last = segments[-1]
+            if last and last(parts[-1]) and _reaches_end(segments, parts):
+                return True
+        return False
+
+
+def typed_glob(pattern: str) -> Glob:
+    """A tool's argument, which matches at any depth unless it starts with `./` or `/`."""
+    return Glob(pattern.removeprefix("./").strip("/"), anchored=pattern.startswith(("./", "/")))
+
+
+def _expand(pattern: str) -> list[str]:
+    done: list[str] = []
+    todo = [pattern]
+    while todo:
+        if len(todo) + len(done) > _MAX_ALTERNATIVES:
+            raise ValueError(f"the glob has over {_MAX_ALTERNATIVES} alternatives")
+        text = todo.pop()
+        if match := _BRACES.search(text):
+            todo += [text[: match.start()] + x + text[match.end() :] for x in match[1].split(",")]
+        else:
+            done.append(text)
+    return done
+
+
+def _segments(pattern: str) -> list[_Segment]:
+    names = pattern.split("/")
+    if names[-1] == "**":  # everything inside, but not the folder itself
+        names.append("*")
+    return [None if name == "**" else _name_matcher(name) for name in names]
+
+
+def _name_matcher(name: str) -> Callable[[str], object]:
+    # fnmatch has neither backslashes nor `[^`, but it never backtracks without bound.
+    def respell(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "[!"
+        return f"[{match[1]}]" if match[1] in "*?[" else match[1]
+
+    return re.compile(fnmatch.translate(re.sub(r"\\(.)|\[\^", respell, name))).match
+
+
+def _reaches_end(segments: list[_Segment], parts: Sequence[str]) -> bool:
+    reached = [0]
+    for segment in segments:
+        if segment is None:
+            reached = list(range(reached[0], len(parts) + 1))
+        else:
+            reached = [at + 1 for at in reached if at < len(parts) and segment(parts[at])]
+        if not reached:
+            return False
+    return reached[-1] == len(parts)

@@ -1,0 +1,102 @@
+"""How much of a text a tool hands to the model, and how it says that there was more."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from omk.agent.tool import ToolResult
+from omk.system.text import short_size
+from omk.system.wire import Record
+
+MAX_LINES = 2000
+MAX_BYTES = 50 * 1024
+
+
+class Truncation(Record, omit_defaults=False, kw_only=True):
+    content: str
+    truncated: bool
+    truncated_by: Literal["lines", "bytes"] | None
+    total_lines: int
+    total_bytes: int
+    output_lines: int
+    output_bytes: int
+    last_line_partial: bool = False
+    first_line_exceeds_limit: bool = False
+    max_lines: int = MAX_LINES
+    max_bytes: int = MAX_BYTES
+
+    def as_details(self) -> dict[str, Any]:
+        return {"truncation": msgspec.to_builtins(self)} if self.truncated else {}
+
+
+def keep_head(text: str, max_lines: int = MAX_LINES) -> Truncation:
+    """The first whole lines that fit."""
+    data = text.encode()
+    kept = data if len(data) <= MAX_BYTES else data[: MAX_BYTES + 1].rpartition(b"\n")[0]
+    by_lines = _count_lines(kept) > max_lines
+    if by_lines:
+        kept = b"\n".join(kept.split(b"\n", max_lines)[:max_lines])
+    cut = _describe(data, kept, by_lines, max_lines)
+    if cut.truncated:
+        cut.first_line_exceeds_limit = b"\n" not in data[: MAX_BYTES + 1]
+        cut.output_lines = 0 if cut.first_line_exceeds_limit else kept.count(b"\n") + 1
+    return cut
+
+
+def keep_tail(text: str) -> Truncation:
+    """The last whole lines that fit, or else the end of the last line."""
+    data = kept = text.encode()
+    partial = False
+    if len(data) > MAX_BYTES:
+        kept = data[-MAX_BYTES - 1 :].partition(b"\n")[2]
+        if partial := not kept:
+            kept = data[-MAX_BYTES:].decode(errors="ignore").encode()
+    surplus = _count_lines(kept) - MAX_LINES
+    if surplus > 0:
+        kept = kept.split(b"\n", surplus)[-1]
+    cut = _describe(data, kept, surplus > 0, MAX_LINES)
+    cut.last_line_partial = partial
+    return cut
+
+
+def with_notices(text: str, notices: Iterable[str]) -> str:
+    """Notices follow the output after a blank line, in square brackets."""
+    if not (notice := " ".join(notices)):
+        return text
+    return text.removesuffix("\n") + f"\n\n[{notice}]" if text else f"[{notice}]"
+
+
+def listing(
+    rows: Sequence[str], empty: str, notices: Sequence[str], details: dict[str, Any]
+) -> ToolResult:
+    """The result of grep, find or ls: as many rows as fit the byte limit."""
+    # Names can hold bytes that are not UTF-8.
+    text = "\n".join(rows).encode(errors="surrogateescape").decode(errors="replace")
+    cut = keep_head(text, max_lines=MAX_BYTES)
+    if cut.truncated:
+        notices = [*notices, f"{short_size(MAX_BYTES)} limit reached. Ask for less."]
+    shown = with_notices(cut.content or empty, notices)
+    return ToolResult.text(shown, details | cut.as_details() or None)
+
+
+def limit_notice(limit: int, things: str) -> str:
+    return f"{limit} {things} limit reached. Use limit={limit * 2} for more."
+
+
+def _count_lines(data: bytes) -> int:
+    return data.count(b"\n") + (bool(data) and not data.endswith(b"\n"))
+
+
+def _describe(data: bytes, kept: bytes, by_lines: bool, max_lines: int) -> Truncation:
+    truncated = len(kept) < len(data)
+    return Truncation(
+        content=kept.decode(),
+        truncated=truncated,
+        truncated_by=("lines" if by_lines else "bytes") if truncated else None,
+        total_lines=_count_lines(data),
+        total_bytes=len(data),
+        output_lines=_count_lines(kept),
+        output_bytes=len(kept),
+        max_lines=max_lines,
+    )

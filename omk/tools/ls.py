@@ -1,0 +1,40 @@
+"""The ls tool."""
+
+import heapq
+import os
+from pathlib import Path
+
+from omk.agent.tool import ToolError, ToolResult
+from omk.api.context import Context
+from omk.api.tools import tool
+from omk.tools import turns
+from omk.tools.limits import MAX_BYTES, limit_notice, listing
+from omk.tools.paths import find_path
+
+
+async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:
+    """List one folder. Names of folders end in /."""
+    limit = max(limit, 1)
+
+    def names() -> list[str]:
+        with os.scandir(folder_at(path, ctx.cwd)) as entries:
+            first = heapq.nsmallest(
+                min(limit, MAX_BYTES) + 1, entries, key=lambda e: (e.name.casefold(), e.name)
+            )
+        # Unlike DirEntry.is_dir, this does not raise for a link that cannot be followed.
+        return [entry.name + "/" * os.path.isdir(entry) for entry in first]  # noqa: PTH112
+
+    rows = await turns.look(f"list {path}", names)
+    if len(rows) <= limit:
+        return listing(rows, "(empty directory)", [], {})
+    return listing(rows[:limit], "", [limit_notice(limit, "entries")], {"entryLimitReached": limit})
+
+
+def folder_at(path: str, cwd: Path) -> Path:
+    folder = find_path(path, cwd)
+    if not folder.is_dir():
+        raise ToolError(f"{'Not a directory' if folder.exists() else 'Path not found'}: {folder}")
+    return folder
+
+
+TOOL = tool(ls)

@@ -1,0 +1,23 @@
+"""How grep and find start ripgrep, so that it sees the same files as `walk`."""
+
+import shutil
+from pathlib import Path
+
+from omk.config.paths import repository_root
+
+DEADLINE = 60
+TIMED_OUT = f"Stopped after {DEADLINE}s, so there may be more. Search a smaller folder."
+
+
+class Enough(Exception):
+    """Raised to end a search that has found all that can be shown."""
+
+
+def command(root: Path) -> list[str] | None:
+    """The start of a command to run in `root`, or None without ripgrep."""
+    if not (program := shutil.which("rg")):
+        return None
+    # Inside a repository, --no-require-git would let in the .gitignore files above it.
+    outside = [] if repository_root(root.resolve()) else ["--no-require-git"]
+    options = ["--no-config", "--hidden", "--glob=!.git", "--sort=path", "--null", "--no-messages"]
+    return [program, *options, *outside]

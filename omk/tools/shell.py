@@ -1,0 +1,182 @@
+"""Runs a shell command for the model or the user, and keeps the end of what it prints."""
+
+import asyncio
+import codecs
+import contextlib
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from omk.config.paths import agent_dir
+from omk.config.settings import Settings
+from omk.errors import OmkError
+from omk.system import process
+from omk.system.text import printable, short_size
+from omk.tools.limits import MAX_BYTES, Truncation, keep_tail, with_notices
+
+MAX_SPILLED = 32 * 1024**2
+_KEPT = 4 * MAX_BYTES
+"""Raw bytes in memory: more than is shown, because escape sequences are dropped."""
+_UPDATE_INTERVAL = 0.1
+
+
+class Output:
+    """What a command has printed so far. Once that is too much to show, a file gets all of it."""
+
+    def __init__(self) -> None:
+        self.full_output_path: str | None = None
+        self._spill_problem = ""
+        self._spilled = self._size = self._breaks = self._reported = 0
+        self._tail = bytearray()
+        self._ended = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        self._breaks += chunk.count(b"\n")
+        self._tail += chunk
+        if len(self._tail) > _KEPT:
+            self._spill()
+            del self._tail[:-_KEPT]
+
+    def end(self) -> None:
+        self._ended = True
+
+    def take_new(self) -> str:
+        """The text since the last call. Of a flood, only the end."""
+        count = min(self._size - self._reported, MAX_BYTES)
+        self._reported = self._size
+        return printable(self._decoder.decode(self._tail[len(self._tail) - count :], self._ended))
+
+    def tail(self) -> Truncation:
+        """Printable text within the limits."""
+        text, _ = codecs.utf_8_decode(self._tail, "replace", self._ended)
+        cut = keep_tail(printable(text))
+        if self._size > len(self._tail):
+            cut.truncated, cut.truncated_by = True, cut.truncated_by or "bytes"
+        if cut.truncated:
+            self._spill()
+            cut.total_bytes = self._size
+            cut.total_lines = self._breaks + (not self._tail.endswith(b"\n"))
+        return cut
+
+    def for_model(self, cut: Truncation) -> str:
+        """The tail, with a notice of what is missing and where to find it."""
+        if not cut.truncated:
+            return cut.content
+        total = cut.total_lines
+        if cut.last_line_partial:
+            notices = [f"Showing the last {short_size(cut.output_bytes)} of line {total}."]
+        else:
+            notices = [f"Showing lines {total - cut.output_lines + 1}-{total} of {total}."]
+        if self._spill_problem:
+            notices.append(f"The rest could not be saved: {self._spill_problem}.")
+        if self.full_output_path:
+            whole = self._spilled == self._size
+            part = f"First {short_size(self._spilled)} of {short_size(self._size)}"
+            notices.append(f"{'Full output' if whole else part}: {self.full_output_path}")
+        return with_notices(cut.content, notices)
+
+    def _spill(self) -> None:
+        count = min(self._size, MAX_SPILLED) - self._spilled
+        if self._spill_problem or not count:
+            return
+        start = len(self._tail) - (self._size - self._spilled)
+        try:
+            if self.full_output_path is None:
+                import tempfile
+
+                descriptor, self.full_output_path = tempfile.mkstemp(".log", "omk-bash-")
+            else:
+                descriptor = os.open(self.full_output_path, os.O_WRONLY | os.O_APPEND)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(self._tail[start : start + count])
+            self._spilled += count
+        except OSError as error:
+            self._spill_problem = error.strerror or str(error)
+
+
+class ShellResult(Struct):
+    output: str
+    """The printable end of stdout and stderr, without notices."""
+    exit_code: int
+    """128 plus the signal's number if one ended the shell."""
+    timed_out: bool
+    truncated: bool
+    full_output_path: str | None
+
+
+async def run_shell(
+    command: str,
+    cwd: Path,
+    settings: Settings,
+    *,
+    on_output: Callable[[str], Awaitable[None]] | None = None,
+    timeout: float | None = None,
+    output: Output | None = None,
+) -> ShellResult:
+    """Raises OmkError if the shell cannot start. `on_output` gets new text ten times a second.
+
+    Pass `output` to still have what was printed after a cancellation.
+    """
+    output = output or Output()
+    job = asyncio.ensure_future(_execute(command, cwd, settings, timeout, output))
+
+    async def report() -> None:
+        if on_output and (text := output.take_new()):
+            await on_output(text)
+
+    try:
+        while not (await asyncio.wait([job], timeout=_UPDATE_INTERVAL))[0]:
+            await report()
+    finally:
+        if job.cancel():
+            with contextlib.suppress(asyncio.CancelledError):
+                await job
+        output.end()
+        await report()
+    finished, cut = job.result(), output.tail()
+    code = finished.code if finished.code >= 0 else 128 - finished.code
+    return ShellResult(
+        cut.content, code, finished.timed_out, cut.truncated, output.full_output_path
+    )
+
+
+async def _execute(
+    command: str, cwd: Path, settings: Settings, timeout: float | None, output: Output
+) -> process.Finished:
+    shell = _shell(settings)
+    if settings.shell_command_prefix:
+        command = f"{settings.shell_command_prefix}\n{command}"
+    env = {
+        "PATH": f"{agent_dir() / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "GIT_EDITOR": "true",  # nobody is there to close an editor
+    }
+    try:
+        return await process.run(
+            [shell, "-c", command],
+            cwd=cwd,
+            env=env,
+            timeout=timeout,
+            on_output=output.add,
+            merge_stderr=True,
+        )
+    except OSError as error:
+        if not cwd.is_dir():
+            raise OmkError(f"The working folder {cwd} no longer exists.") from None
+        advice = " Check the shellPath setting." if settings.shell_path else ""
+        raise OmkError(f"Cannot start {shell}: {error.strerror}.{advice}") from None
+    except ValueError as error:
+        raise OmkError(f"Cannot run this command: {error}.") from None
+
+
+def _shell(settings: Settings) -> str:
+    if settings.shell_path:
+        return os.path.expanduser(settings.shell_path)  # noqa: PTH111
+    if os.access("/bin/bash", os.X_OK):
+        return "/bin/bash"
+    import shutil
+
+    return shutil.which("bash") or "sh"

@@ -51,6 +51,11 @@ def offline() -> bool:
     return os.environ.get("OMK_OFFLINE", "").strip().lower() in ("1", "true", "yes", "on")
 
 
+def go_offline() -> None:
+    """What `--offline` does. It holds for the programs that omk starts, too."""
+    os.environ["OMK_OFFLINE"] = "1"
+
+
 def absolute(text: str | Path, base: Path | None = None) -> Path:
     """A path as a user wrote it, with `~` and `..` worked out. Links stay as they are."""
     # The pathlib forms raise for an unknown ~user and follow links.

@@ -181,6 +181,8 @@ class SettingsStore:
     ) -> None:
         self.cwd = cwd
         self.trusted = trusted
+        self.claimed: set[str] = set()
+        """The keys that extensions have asked for."""
         self._overrides: dict[str, Any] = {}
         for key, value in (overrides or {}).items():
             put(self._overrides, key, _checked(key, value))
@@ -190,6 +192,11 @@ class SettingsStore:
     def warnings(self) -> list[str]:
         """What was wrong in the files, and so left out."""
         return [*self.user.warnings, *self.project.warnings]
+
+    @property
+    def broken(self) -> list[str]:
+        """Those of the warnings that say that a whole file could not be read."""
+        return [x.warnings[0] for x in (self.user, self.project) if x.broken]
 
     def reload(self) -> None:
         self.user = self._read(paths.agent_dir(), True)
@@ -224,6 +231,7 @@ class SettingsStore:
 
     def section(self, name: str, type: type[T]) -> T:
         """An extension's own top-level key as a `type`. A missing key reads as `{}`."""
+        self.claimed.add(name)
         holders = [x.path for x in (self.user, self.project) if name in x.data]
         where = " with ".join(map(paths.shorten, holders or [self.user.path]))
         return convert(self._merged.get(name, {}), type, where, name)
@@ -234,7 +242,8 @@ class SettingsStore:
             return Layer(Settings, path, read_json(path) if wanted else {})
         except OmkError as error:
             layer = Layer(Settings, path, {})
-            layer.warnings.append(f"{error} Until then none of its settings apply.")
+            layer.broken = True
+            layer.warnings.append(str(error))
             return layer
 
     def _combine(self) -> None:

@@ -37,6 +37,7 @@ FOREIGN_KEYS = {
 class Layer(Generic[S]):
     def __init__(self, type: type[S], path: Path, data: dict[str, Any]) -> None:
         self.path = path
+        self.broken = False
         self.warnings: list[str] = []
         self.unknown: list[str] = []
         """Dotted keys that are not omk's own. A top-level one may be an extension's."""

@@ -65,6 +65,12 @@ def saved_decision(cwd: Path) -> bool | None:
     return next((decisions[x] for x in (folder, *folder.parents) if x in decisions), None)
 
 
+def standing_decision(cwd: Path, default: str) -> bool | None:
+    """The saved decision, else what `defaultProjectTrust` says. None means: ask."""
+    saved = saved_decision(cwd)
+    return {"always": True, "never": False}.get(default) if saved is None else saved
+
+
 def read_decisions() -> dict[Path, bool]:
     decisions = {}
     for folder, value in read_json(trust_file()).items():

@@ -1,4 +1,4 @@
-"""Downloads a package with the user's own git, pip or npm, so that their logins and mirrors work."""
+"""Downloads a package with the user's own git, pip or npm, so their logins and mirrors work."""
 
 import importlib.util
 import re

@@ -1,4 +1,4 @@
-"""Installs and removes packages. All is built aside and then renamed, so a failure leaves nothing."""
+"""Installs and removes packages. Each is built aside and renamed, so a failure leaves nothing."""
 
 import contextlib
 import os

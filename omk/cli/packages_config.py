@@ -1,0 +1,77 @@
+"""`omk config`: switches single resources on and off, with a picker or by name."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from omk.cli.packages_console import can_ask, choose_many, say
+from omk.config import paths
+from omk.config.locate import Locator
+from omk.config.packages import listing
+from omk.config.packages.package import active_packages
+from omk.config.schema import closest
+from omk.config.settings import SettingsStore
+from omk.config.source import KINDS, Kind, ResourceOptions, Source
+from omk.errors import OmkError
+from omk.system.text import one_line
+
+
+class _Item(Struct, eq=False):
+    kind: Kind
+    source: Source
+
+    @property
+    def name(self) -> str:
+        path = self.source.path
+        by_folder = path.name.lower() in ("skill.md", "index.py")
+        return one_line(path.parent.name if by_folder else path.stem)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+def configure(store: SettingsStore, local: bool, on: bool, names: Sequence[str]) -> None:
+    locator = Locator(store.cwd, store, ResourceOptions())
+    items = [_Item("extensions", x) for x in locator.installed_extensions()]
+    items += [_Item(kind, source) for kind in KINDS for source in locator.find(kind)]
+    items = [x for x in items if x.source.scope == "project" or not local]
+    wanted = {_named(name, items): on for name in names} if names else _ask(items)
+    packages = {(x.scope, x.folder): x for x in active_packages(store, [])}
+    for item, enabled in wanted.items():
+        source = item.source
+        base = (store.project if source.scope == "project" else store.user).path.parent
+        package = packages.get((source.scope, source.base_dir or base))
+        if enabled != source.enabled:
+            listing.switch(item.kind, source, enabled, base, package)
+        say(f"{item.full_name} is {'on' if enabled else 'off'}")
+
+
+def _ask(items: list[_Item]) -> dict[_Item, bool]:
+    """The changes that the user picks. Without a terminal, the list is only printed."""
+    if not items:
+        say("There is nothing to switch yet. `omk install --help` says how to add packages.")
+        return {}
+    width = max(len(x.full_name) for x in items) + 2
+    rows = [(x, x.full_name.ljust(width), one_line(x.source.label)) for x in items]
+    if not can_ask():
+        for item, label, detail in rows:
+            say(f"{'on ' if item.source.enabled else 'off'}  {label}{detail}")
+        return {}
+    chosen = choose_many("What omk loads", rows, [x for x in items if x.source.enabled])
+    if chosen is None:
+        return {}
+    return {x: x in chosen for x in items if (x in chosen) != x.source.enabled}
+
+
+def _named(name: str, items: list[_Item]) -> _Item:
+    path = paths.absolute(name)
+    found = [x for x in items if name in (x.name, x.full_name) or path == x.source.path]
+    if len(found) > 1:
+        options = " or ".join(paths.shorten(x.source.path) for x in found)
+        raise OmkError(f'"{name}" may be {options}. Give its path.')
+    if not found:
+        guess = closest(name, (y for x in items for y in (x.name, x.full_name)))
+        hint = f'Did you mean "{guess}"?' if guess else "`omk config | cat` lists the names."
+        raise OmkError(f'Nothing is called "{name}". {hint}')
+    return found[0]

@@ -19,6 +19,13 @@ class Price(Record, omit_defaults=False):
     cache_write: float = 0
 
 
+class LongPrice(Record):
+    """The price of a whole request whose prompt has more than `above` tokens."""
+
+    above: int
+    cost: Price
+
+
 class Model(Record, kw_only=True):
     id: str
     name: str
@@ -29,6 +36,9 @@ class Model(Record, kw_only=True):
     thinking_level_map: dict[str, str | None] | None = None
     input: list[str] = field(default_factory=lambda: ["text"])
     cost: Price = field(default_factory=Price)
+    long_cost: LongPrice | None = None
+    price_known: bool = True
+    """False when `cost` is zero only because nobody has stated a price."""
     context_window: int
     max_tokens: int
     compat: dict[str, Any] | None = None

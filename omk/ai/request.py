@@ -1,11 +1,11 @@
 """One request to a model, and the ways in which it can fail."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from omk.ai.messages import Message
+from omk.ai.messages import Message, ReplyContent, Usage
 from omk.ai.model import Model, ThinkingLevel
 from omk.errors import OmkError
 
@@ -37,6 +37,21 @@ class Request(Struct, kw_only=True):
     on_payload: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
     on_response: Callable[[int, dict[str, str]], Awaitable[None]] | None = None
 
+
+class Endpoint(Struct):
+    """Where a request goes, with every variable and command resolved."""
+
+    base_url: str
+    key: str | None
+    headers: dict[str, str]
+
+    def __repr__(self) -> str:
+        return "Endpoint(...)"
+
+
+StreamFunction = Callable[[Request, Endpoint], AsyncIterator[str | ReplyContent | Usage]]
+"""An extension's own way to reach a model. It gets a repaired history and yields pieces of text
+(`str` or `Text`) and of `Thinking`, whole `ToolCall`s, and the `Usage`."""
 
 FailureKind = Literal[
     "auth",  # no key, or the key was refused

@@ -1,0 +1,159 @@
+"""Limits and prices from the catalogue file that litellm ships, read without importing litellm.
+
+The file holds over 5 MB, so the few fields in use are cached, in groups that are decoded on demand.
+"""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from omk.ai.declarations import ModelConfig, PriceConfig
+from omk.ai.model import THINKING_LEVELS, LongPrice, Price
+
+_FILE = "model_prices_and_context_window_backup.json"
+_FORMAT = 1
+"""Raise it when `_entry` changes, so that old caches are rebuilt."""
+_NOT_FOR_CODING = r"\bft:|audio|realtime|-search|-tts|-live|-image|computer-use|robotics"
+
+
+class _Entry(ModelConfig, kw_only=True):
+    retired: str = ""
+
+
+class _Cache(msgspec.Struct):
+    source: str
+    groups: dict[str, msgspec.Raw]
+
+
+class Catalogue:
+    def __init__(
+        self, cache_dir: Callable[[], Path] | None = None, source: Path | None = None
+    ) -> None:
+        self._cache_dir = cache_dir
+        self._source = source
+
+    def group(self, name: str) -> list[ModelConfig]:
+        """The models that litellm files under a provider and that can call tools."""
+        try:
+            entries = msgspec.json.decode(self._groups.get(name, b"[]"), type=list[_Entry])
+        except msgspec.DecodeError:
+            self._groups = self._load(trust_cache=False)
+            entries = msgspec.json.decode(self._groups.get(name, b"[]"), type=list[_Entry])
+        today = time.strftime("%Y-%m-%d")
+        return [entry for entry in entries if not entry.retired or entry.retired > today]
+
+    def find(self, name: str) -> ModelConfig | None:
+        """A model by litellm's name for it, such as `gemini/gemini-2.5-pro`."""
+        provider, _, rest = name.partition("/")
+        for group in sorted(self._groups, key=lambda group: not group.startswith(provider)):
+            for entry in self.group(group):
+                if entry.id == name or (entry.id == rest and group.startswith(provider)):
+                    return entry
+        return None
+
+    @cached_property
+    def _groups(self) -> dict[str, msgspec.Raw]:
+        return self._load(trust_cache=True)
+
+    def _load(self, trust_cache: bool) -> dict[str, msgspec.Raw]:
+        source = self._source or _installed()
+        if not source or not source.is_file():
+            return {}
+        status = source.stat()
+        stamp = f"{_FORMAT} {source} {status.st_size} {status.st_mtime_ns}"
+        path = self._cache_dir() / "catalogue.json" if self._cache_dir else None
+        if path and trust_cache:
+            with contextlib.suppress(OSError, ValueError):
+                cache = msgspec.json.decode(path.read_bytes(), type=_Cache)
+                if cache.source == stamp:
+                    return cache.groups
+        groups = _condense(msgspec.json.decode(source.read_bytes()))
+        if path:
+            from omk.system.files import write_safely
+
+            with contextlib.suppress(OSError, UnicodeError):  # without a cache it is only slower
+                write_safely(path, msgspec.json.encode(_Cache(stamp, groups)))
+        return groups
+
+
+def _installed() -> Path | None:
+    from importlib.util import find_spec
+
+    spec = find_spec("litellm")
+    return Path(spec.origin).with_name(_FILE) if spec and spec.origin else None
+
+
+def _condense(rows: dict[str, Any]) -> dict[str, msgspec.Raw]:
+    groups: dict[str, list[_Entry]] = {}
+    unwanted = re.compile(_NOT_FOR_CODING).search
+    for name, row in rows.items():
+        # The file also holds notes and samples, and its rows change shape between releases.
+        with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+            row = rows[row["alias_of"]] if "alias_of" in row else row
+            usable = row["mode"] in ("chat", "responses") and row["supports_function_calling"]
+            if usable and not unwanted(name):
+                entry = _entry(name, row)
+                groups.setdefault(row["litellm_provider"], []).append(entry)
+    return {name: msgspec.Raw(msgspec.json.encode(entries)) for name, entries in groups.items()}
+
+
+def _entry(name: str, row: dict[str, Any]) -> _Entry:
+    window = max(int(row.get("max_input_tokens") or 0), 0)
+    output = max(int(row.get("max_output_tokens") or 0), 0)
+    if window and output > window // 2:  # the row only says that output shares the window
+        output = min(window // 4, 32768)
+    price = _price(row, "")
+    tier = next((size for size in (128, 200, 272) if _price(row, f"_above_{size}k_tokens")), 0)
+    long = _price(row, f"_above_{tier}k_tokens")
+    reasoning = bool(row.get("supports_reasoning"))
+    return _Entry(
+        id=name,
+        reasoning=reasoning or None,
+        thinking_level_map=(_levels(row) or None) if reasoning else None,
+        input=["text", "image"] if row.get("supports_vision") else None,
+        cost=PriceConfig(*msgspec.structs.astuple(price)) if price else None,
+        long_cost=LongPrice(tier * 1000, long) if long else None,
+        context_window=window or None,
+        max_tokens=output or None,
+        compat={"forceAdaptiveThinking": True} if row.get("supports_adaptive_thinking") else None,
+        retired=str(row.get("deprecation_date") or ""),
+    )
+
+
+def _price(row: dict[str, Any], tier: str) -> Price | None:
+    if (fresh := row.get(f"input_cost_per_token{tier}")) is None:
+        return None
+    each = (
+        fresh,
+        row.get(f"output_cost_per_token{tier}", row["output_cost_per_token"]),
+        row.get(f"cache_read_input_token_cost{tier}", fresh),
+        row.get(f"cache_creation_input_token_cost{tier}", fresh),
+    )
+    return Price(*(round(max(dollars, 0) * 1e6, 6) for dollars in each))
+
+
+def _levels(row: dict[str, Any]) -> dict[str, str | None]:
+    """The `thinkingLevelMap` of a reasoning model."""
+    listed = row.get("reasoning_effort_levels")
+
+    def has(effort: str) -> Any:
+        return effort in listed if listed else row.get(f"supports_{effort}_reasoning_effort")
+
+    levels: dict[str, str | None] = {
+        level: None for level in THINKING_LEVELS[2:5] if has(level) is False
+    }
+    if not has("minimal"):
+        levels["minimal"] = None
+    if has("xhigh") or has("max"):
+        levels["xhigh"] = "xhigh" if has("xhigh") else "max"
+    if has("none"):
+        levels["off"] = "none"
+    elif row.get("thinking_always_on") or row["litellm_provider"] in ("openai", "azure"):
+        levels["off"] = None
+    return levels

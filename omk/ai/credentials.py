@@ -1,0 +1,142 @@
+"""Finds a provider's key: `--api-key`, then auth.json, the environment, and models.json."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from omk.ai import values
+from omk.ai.model import Model
+from omk.ai.provider import Provider
+from omk.ai.request import Endpoint, ProviderError
+
+_SECRET_HEADER = r"key|token|auth|secret|cookie"
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# Masking the stand-in key of a local server would only mangle text.
+_MIN_SECRET = 8
+_DUMMY_KEYS = {"lm-studio", "lmstudio", "llama.cpp", "not-needed", "placeholder", "anything"}
+
+
+class _Key(NamedTuple):
+    value: str
+    source: str
+    literal: bool = False
+
+
+class Credentials:
+    def __init__(self, stored: Mapping[str, str]) -> None:
+        self.stored = dict(stored)
+        """The keys of auth.json, unresolved."""
+        self.given: dict[str, str] = {}
+        self._stored_outputs: dict[str, str] = {}
+        self._sent: set[str] = set()
+
+    def source(self, provider: Provider) -> str:
+        """Where the provider's key comes from, in words."""
+        key = self._key(provider)
+        if key or not provider.row:
+            return key.source if key else f'the apiKey of "{provider.id}" in models.json'
+        return f"your {provider.name} credentials"
+
+    def has_key(self, provider: Provider) -> bool:
+        return self._key(provider) is not None
+
+    def missing(self, provider: Provider, base_url: str = "") -> str | None:
+        """Why a request cannot be made, or None if it can be tried. Runs no command."""
+        key, row = self._key(provider), provider.row
+        if not key and row and not provider.stream and not self._is_ambient(provider):
+            ways = " or ".join([row.key_variable, *(" and ".join(x) for x in row.ambient[:2])])
+            return f"No API key for {provider.id}. Set {ways}, or pass --api-key."
+        try:
+            if key and not key.literal:
+                values.peek(key.value)
+        except values.Unresolved as error:
+            return (
+                f"No API key for {provider.id}: {error}. Set it, or change {self.source(provider)}."
+            )
+        try:
+            values.expand(base_url)
+        except values.Unresolved as error:
+            return (
+                f"No address for {provider.id}: {error}. Set it, or give a baseUrl in models.json."
+            )
+        return None
+
+    async def endpoint(self, provider: Provider, model: Model) -> Endpoint:
+        if problem := self.missing(provider, model.base_url):
+            raise ProviderError("auth", problem)
+        key = await self._resolve_key(provider)
+        headers = {}
+        for name, value in provider.headers(model.id).items():
+            source = f'the header "{name}" of "{provider.id}"'
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+                raise ProviderError("invalid", f"Cannot send {source}. Check its name.")
+            headers[name] = _sendable(await _resolve(value, source), source)
+            if re.search(_SECRET_HEADER, name):
+                self._sent.add(headers[name].rpartition(" ")[2])
+        if key and provider.config.auth_header:
+            headers["authorization"] = f"Bearer {key}"
+        if key and provider.row and provider.row.key_header:
+            headers[provider.row.key_header], key = f"Bearer {key}", None
+        return Endpoint(values.expand(model.base_url), key, headers)
+
+    def secrets(self, providers: Iterable[Provider]) -> set[str]:
+        """Every key that omk knows of, in use or not."""
+        found = {*self._sent, *self.given.values(), *(os.environ.get(x) for x in _CLOUD_SECRETS)}
+        written = list(self.stored.values())
+        for provider in providers:
+            if provider.row:
+                found.add(os.environ.get(provider.row.key_variable, "").strip())
+            if provider.config.api_key:
+                written.append(provider.config.api_key)
+            for name, value in provider.config.headers.items():
+                if re.search(_SECRET_HEADER, name.lower()):
+                    written.append(re.sub(r"^(Bearer|Basic) ", "", value))
+        for value in written:
+            with contextlib.suppress(values.Unresolved):
+                found.add(values.peek(value))
+        return {key for key in found if key and len(key) >= _MIN_SECRET} - _DUMMY_KEYS
+
+    def _key(self, provider: Provider) -> _Key | None:
+        if key := self.given.get(provider.id):
+            return _Key(key, "the key given with --api-key", literal=True)
+        if key := self.stored.get(provider.id):
+            return _Key(key, f'the key of "{provider.id}" in auth.json')
+        if provider.row and (key := os.environ.get(provider.row.key_variable, "").strip()):
+            return _Key(key, provider.row.key_variable, literal=True)
+        if key := provider.config.api_key:
+            return _Key(key, f'the apiKey of "{provider.id}" in models.json')
+        return None
+
+    def _is_ambient(self, provider: Provider) -> bool:
+        sets = provider.row.ambient if provider.row else ()
+        return any(all(os.environ.get(name) for name in names) for names in sets)
+
+    async def _resolve_key(self, provider: Provider) -> str | None:
+        if not (found := self._key(provider)):
+            return None
+        key = found.value.strip()
+        if not found.literal:
+            key = self._stored_outputs.get(found.value) or await _resolve(found.value, found.source)
+            # A command in auth.json runs once; one in models.json runs for every request.
+            if found.value.startswith("!") and found.value == self.stored.get(provider.id):
+                self._stored_outputs[found.value] = key
+        self._sent.add(key)
+        return _sendable(key, found.source)
+
+
+async def _resolve(value: str, source: str) -> str:
+    try:
+        return await values.resolve(value)
+    except values.Unresolved as error:
+        raise ProviderError("auth", f"Cannot use {source}: {error}.") from None
+
+
+def _sendable(value: str, source: str) -> str:
+    """The HTTP library's own complaint would quote the value."""
+    if not (value.isascii() and value.isprintable()):
+        raise ProviderError(
+            "auth", f"Cannot use {source}: it holds a line break or a character outside ASCII."
+        )
+    return value

@@ -1,0 +1,157 @@
+"""Every model that omk knows, and which of them the user has credentials for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from omk.ai.catalogue import Catalogue
+from omk.ai.credentials import Credentials
+from omk.ai.declarations import ProviderConfig
+from omk.ai.model import Model
+from omk.ai.provider import Provider, built_in
+from omk.ai.request import Endpoint, ProviderError, StreamFunction
+from omk.errors import OmkError
+
+
+class ProviderInfo(msgspec.Struct):
+    id: str
+    name: str
+    key_variable: str | None
+    """None for a provider that is not built in."""
+    has_credentials: bool
+
+
+class Models:
+    """`configs` are the providers of models.json and `keys` those of auth.json.
+
+    The catalogue is read only when a model that is not declared is asked for.
+    """
+
+    def __init__(
+        self,
+        configs: Mapping[str, ProviderConfig] | None = None,
+        keys: Mapping[str, str] | None = None,
+        catalogue: Catalogue | None = None,
+    ) -> None:
+        self._catalogue = catalogue or Catalogue()
+        self._registered: dict[str, tuple[ProviderConfig, StreamFunction | None]] = {}
+        self._credentials = Credentials({})
+        self.configure(configs or {}, keys or {})
+
+    def configure(self, configs: Mapping[str, ProviderConfig], keys: Mapping[str, str]) -> None:
+        """Take new contents of the two files. Given keys and registered providers stay."""
+        for id, config in configs.items():
+            Provider(id, config, self._catalogue).check()
+        self._configs = dict(configs)
+        self._credentials.stored = dict(keys)
+        ids = (*built_in(), *configs, *self._registered)
+        self._providers = {id: self._assemble(id, self._registered.get(id)) for id in ids}
+
+    def all(self) -> list[Model]:
+        return [model for provider in self._providers.values() for model in provider.models()]
+
+    def available(self) -> list[Model]:
+        """The models that have credentials."""
+        return [
+            model
+            for provider in self._providers.values()
+            if not self._credentials.missing(provider)
+            for model in provider.models()
+            if "$" not in model.base_url or self.has_credentials(model)
+        ]
+
+    def declared(self) -> list[Model]:
+        """The models that models.json and extensions list."""
+        found = (p.find(id) for p in self._providers.values() for id in p.declared)
+        return [model for model in found if model]
+
+    def provider(self, id: str) -> Provider | None:
+        """In any letter case."""
+        return self._providers.get(id) or next(
+            (x for x in self._providers.values() if x.id.lower() == id.lower()), None
+        )
+
+    def providers(self) -> list[ProviderInfo]:
+        return [
+            ProviderInfo(
+                x.id,
+                x.name,
+                x.row.key_variable if x.row else None,
+                not self._credentials.missing(x),
+            )
+            for x in self._providers.values()
+        ]
+
+    def find(self, provider: str, id: str) -> Model | None:
+        found = self.provider(provider)
+        return found.find(id) if found else None
+
+    def default(self) -> Model | None:
+        """The default model of the first provider with credentials."""
+        usable = [x for x in self._providers.values() if not self._credentials.missing(x)]
+        # A cloud login is often there for other work, so a key or a declared server comes first.
+        usable.sort(key=lambda x: not (x.declared or x.stream or self._credentials.has_key(x)))
+        defaults = (provider.default() for provider in usable)
+        return next((x for x in defaults if x and self.has_credentials(x)), None)
+
+    def has_credentials(self, model: Model) -> bool:
+        return not self.explain_missing_key(model)
+
+    def explain_missing_key(self, model: Model) -> str:
+        """What the user must do before `model` can be asked; "" if nothing."""
+        provider = self._providers.get(model.provider)
+        if not provider:
+            return f"The provider {model.provider} is gone. Choose another model."
+        return self._credentials.missing(provider, model.base_url) or ""
+
+    def set_key(self, provider: str, key: str) -> None:
+        """For this process only, ahead of every other source."""
+        self._credentials.given[provider] = key
+
+    def secrets(self) -> set[str]:
+        """The keys that must not reach sessions, logs or exports."""
+        return self._credentials.secrets(self._providers.values())
+
+    def register(
+        self,
+        name: str,
+        config: ProviderConfig | Mapping[str, Any],
+        stream: StreamFunction | None = None,
+    ) -> None:
+        """Add or change a provider. Its `models`, if given, replace all that it had."""
+        try:
+            entry = msgspec.convert(config, ProviderConfig), stream
+        except msgspec.ValidationError as error:
+            raise OmkError(f'Provider "{name}" is not valid: {error}.') from None
+        provider = self._assemble(name, entry)
+        provider.check()
+        self._registered[name], self._providers[name] = entry, provider
+
+    def unregister(self, name: str) -> None:
+        if self._registered.pop(name, None):
+            self.configure(self._configs, self._credentials.stored)
+
+    async def endpoint(self, model: Model) -> Endpoint:
+        if model.provider not in self._providers:
+            raise ProviderError("auth", self.explain_missing_key(model))
+        return await self._credentials.endpoint(self._providers[model.provider], model)
+
+    def key_source(self, model: Model) -> str:
+        provider = self._providers.get(model.provider)
+        return self._credentials.source(provider) if provider else "the key"
+
+    def _assemble(
+        self, id: str, registered: tuple[ProviderConfig, StreamFunction | None] | None
+    ) -> Provider:
+        config = self._configs.get(id) or ProviderConfig()
+        if not registered:
+            return Provider(id, config, self._catalogue)
+        added, stream = registered
+        changes = {name: value for name, value in msgspec.structs.asdict(added).items() if value}
+        for name in ("headers", "compat", "model_overrides"):
+            changes[name] = getattr(config, name) | getattr(added, name)
+        config = msgspec.structs.replace(config, **changes)
+        return Provider(
+            id, config, self._catalogue, stream=stream, only_declared=bool(added.models)
+        )

@@ -1,0 +1,1 @@
+"""The wire APIs: how each one wants a prompt written, and how it streams a reply."""

@@ -1,0 +1,239 @@
+"""`anthropic-messages`: Anthropic's Messages API."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from omk.ai.failures import Refusal
+from omk.ai.messages import (
+    AssistantMessage,
+    Content,
+    ReplyContent,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+)
+from omk.ai.prompt import Prompt
+from omk.ai.reply import Reply
+from omk.ai.wires.base import Decoder, Json, Wire, join_url
+from omk.system import wire
+
+
+def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
+    result = {"anthropic-version": "2023-06-01"}
+    if key:
+        result["x-api-key"] = key
+    if prompt.budget and not prompt.compat.force_adaptive_thinking:
+        result["anthropic-beta"] = "interleaved-thinking-2025-05-14"
+    if prompt.session_id and prompt.compat.send_session_affinity_headers:
+        result["x-session-affinity"] = prompt.session_id
+    return result
+
+
+def payload(prompt: Prompt) -> Json:
+    compat = prompt.compat
+    body: Json = {"model": prompt.model.id, "max_tokens": prompt.max_tokens, "stream": True}
+    if prompt.system:
+        body["system"] = [{"type": "text", "text": prompt.system}]
+    if prompt.tools:
+        # Without it a long argument arrives all at once, after minutes that look like a stall.
+        eager = (
+            {"eager_input_streaming": True} if compat.supports_eager_tool_input_streaming else {}
+        )
+        body["tools"] = [
+            {"name": t.name, "description": t.description, "input_schema": t.parameters, **eager}
+            for t in prompt.tools
+        ]
+    messages = body["messages"] = _messages(prompt)
+    if marker := prompt.cache_marker:
+        tools = body.get("tools") if compat.supports_cache_control_on_tools else None
+        # A marker finds the cache only 20 blocks back, which many parallel calls can exceed, so
+        # the place where the last request ended is marked too.
+        ends = [message["content"] for message in messages[-3::2]] if len(messages) > 2 else []
+        for blocks in (tools, body.get("system"), *ends, messages[-1]["content"]):
+            if blocks:
+                blocks[-1]["cache_control"] = marker
+    return body | thinking(prompt) if prompt.model.reasoning else body
+
+
+def thinking(prompt: Prompt) -> Json:
+    if prompt.thinking != "off" and prompt.compat.force_adaptive_thinking:
+        return {
+            "thinking": {"type": "adaptive", "display": "summarized"},
+            "output_config": {"effort": "low" if prompt.effort == "minimal" else prompt.effort},
+        }
+    if prompt.budget:
+        return {"thinking": {"type": "enabled", "budget_tokens": prompt.budget}}
+    return {"thinking": {"type": "disabled"}}
+
+
+def _messages(prompt: Prompt) -> list[Json]:
+    result: list[Json] = []
+    for message in prompt.messages:
+        if isinstance(message, AssistantMessage):
+            blocks = [_reply_block(block, prompt) for block in message.content]
+            result.append({"role": "assistant", "content": blocks})
+            continue
+        blocks = _blocks(message.content)
+        if isinstance(message, ToolResultMessage):
+            blocks = [
+                {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
+            ]
+            if message.is_error:
+                blocks[0]["is_error"] = True
+        if result and result[-1]["role"] == "user":
+            result[-1]["content"] += blocks
+        else:
+            result.append({"role": "user", "content": blocks})
+    return result
+
+
+def _blocks(content: str | list[Content]) -> list[Json]:
+    return [
+        {"type": "text", "text": block.text}
+        if isinstance(block, Text)
+        else {
+            "type": "image",
+            "source": {"type": "base64", "media_type": block.mime_type, "data": block.data},
+        }
+        for block in ([Text(content)] if isinstance(content, str) else content)
+    ]
+
+
+def _reply_block(block: ReplyContent, prompt: Prompt) -> Json:
+    if isinstance(block, Text):
+        return {"type": "text", "text": block.text}
+    if isinstance(block, ToolCall):
+        return {"type": "tool_use", "id": block.id, "name": block.name, "input": block.arguments}
+    signature = block.thinking_signature or ""
+    if block.redacted:
+        return {"type": "redacted_thinking", "data": signature}
+    if signature or prompt.compat.allow_empty_signature:
+        return {"type": "thinking", "thinking": block.thinking, "signature": signature}
+    return {"type": "text", "text": block.thinking}
+
+
+class _CacheWrites(Struct):
+    ephemeral_1h_input_tokens: int | None = None
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_creation: _CacheWrites | None = None
+
+
+class _Part(Struct):
+    """The fields of a message, a block's start and a delta."""
+
+    type: str = ""
+    id: str | None = None
+    model: str | None = None
+    usage: _Usage | None = None
+    name: str | None = None
+    input: Any = None
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct):
+    type: str = ""
+    index: int = 0
+    message: _Part | None = None
+    content_block: _Part | None = None
+    delta: _Part | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class AnthropicDecoder(Decoder[_Event]):
+    shape = _Event
+
+    def __init__(self, reply: Reply, prompt: Prompt) -> None:
+        super().__init__(reply, prompt)
+        self._calls: dict[int, int] = {}
+        self._whole_inputs: dict[int, Any] = {}
+        self._thinking: dict[int, Thinking] = {}
+        self._written_long = 0
+
+    def handle(self, event: _Event) -> None:
+        if event.error:
+            raise Refusal.in_stream(event.error)
+        match event.type:
+            case "content_block_delta" if event.delta:
+                self._grow(event.index, event.delta)
+            case "content_block_start" if event.content_block:
+                self._start(event.index, event.content_block)
+            case "content_block_stop" if event.index not in self._calls:
+                self.reply.end_block()
+            case "message_start" if event.message:
+                self.identify(event.message.id, event.message.model)
+                self._usage(event.message.usage)
+            case "message_delta":
+                self._usage(event.usage)
+                if event.delta and event.delta.stop_reason:
+                    self._stop(event.delta.stop_reason)
+            case "message_stop":
+                self.ended = self.complete = True
+
+    def close(self) -> None:
+        super().close()
+        for index, arguments in self._whole_inputs.items():
+            if not self.reply.arguments(index):
+                self.reply.add_arguments(index, wire.encode(arguments).decode())
+
+    def _start(self, index: int, block: _Part) -> None:
+        self.reply.end_block()
+        self._calls.pop(index, None)
+        if block.type == "tool_use":
+            self._calls[index] = self.reply.start_call(block.id, block.name or "")
+            if block.input:
+                self._whole_inputs[self._calls[index]] = block.input
+        elif block.type in ("thinking", "redacted_thinking"):
+            thought = self._thinking[index] = self.reply.add_thinking(block.thinking or "")
+            thought.thinking_signature = block.data or block.signature or None
+            thought.redacted = block.type == "redacted_thinking"
+        elif block.text:
+            self.reply.add_text(block.text)
+
+    def _grow(self, index: int, delta: _Part) -> None:
+        if delta.text:
+            self.reply.add_text(delta.text)
+        elif delta.thinking:
+            self._thinking[index] = self.reply.add_thinking(delta.thinking)
+        elif delta.partial_json and index in self._calls:
+            self.reply.add_arguments(self._calls[index], delta.partial_json)
+        elif delta.signature and (thought := self._thinking.get(index)):
+            thought.thinking_signature = (thought.thinking_signature or "") + delta.signature
+
+    def _stop(self, reason: str) -> None:
+        if reason in ("refusal", "sensitive"):
+            raise self.refuse(reason)
+        if reason in ("max_tokens", "model_context_window_exceeded"):
+            self.reply.message.stop_reason = "length"
+        self.complete = True
+
+    def _usage(self, usage: _Usage | None) -> None:
+        """Counts are totals so far, and a later event may leave out or zero the earlier ones."""
+        if not usage:
+            return
+        before = self.reply.message.usage
+        if usage.cache_creation:
+            self._written_long = usage.cache_creation.ephemeral_1h_input_tokens or 0
+        self.reply.set_usage(
+            usage.input_tokens or before.input,
+            usage.output_tokens or before.output,
+            usage.cache_read_input_tokens or before.cache_read,
+            usage.cache_creation_input_tokens or before.cache_write,
+            written_long=self._written_long,
+        )
+
+
+WIRE = Wire(lambda base: join_url(base, "/v1/messages"), headers, payload, AnthropicDecoder)

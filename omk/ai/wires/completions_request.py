@@ -1,0 +1,192 @@
+"""Writes a prompt as a chat-completions request, for servers and for litellm."""
+
+from omk.ai.messages import (
+    AssistantMessage,
+    Content,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+    text_of,
+)
+from omk.ai.prompt import Prompt
+from omk.ai.repair import STAND_INS
+from omk.ai.wires.base import Json, bearer, data_url
+from omk.system import wire
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+"""Servers want thinking back in the field it came in, so its name is kept as the signature."""
+
+
+def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
+    result = bearer(key)
+    if prompt.session_id and prompt.compat.send_session_affinity_headers:
+        result |= {"session_id": prompt.session_id, "x-session-affinity": prompt.session_id}
+    return result
+
+
+def conversation(prompt: Prompt, *, for_litellm: bool = False) -> Json:
+    """The messages and tools."""
+    body: Json = {"messages": _messages(prompt, for_litellm)}
+    strict = {"strict": False} if prompt.compat.supports_strict_mode and not for_litellm else {}
+    if prompt.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                    **strict,
+                },
+            }
+            for tool in prompt.tools
+        ]
+    if prompt.compat.cache_control_format and (marker := prompt.cache_marker):
+        for message in (body["messages"][0], body["messages"][-1]):
+            if isinstance(message["content"], str):
+                message["content"] = [{"type": "text", "text": message["content"]}]
+            message["content"][-1]["cache_control"] = marker
+    return body
+
+
+def payload(prompt: Prompt) -> Json:
+    compat = prompt.compat
+    body: Json = {"model": prompt.model.id, **conversation(prompt), "stream": True}
+    body[compat.max_tokens_field] = prompt.max_tokens
+    if compat.supports_usage_in_streaming:
+        body["stream_options"] = {"include_usage": True}
+    if compat.supports_store:
+        body["store"] = False
+    if prompt.session_id and (prompt.cache == "long" or prompt.model.provider == "openai"):
+        body["prompt_cache_key"] = prompt.session_id[:64]
+    if prompt.cache == "long" and not compat.cache_control_format:
+        body["prompt_cache_retention"] = "24h"
+    if compat.zai_tool_stream and prompt.tools:
+        body["tool_stream"] = True
+    if compat.open_router_routing:
+        body["provider"] = compat.open_router_routing
+    if compat.vercel_gateway_routing:
+        body["providerOptions"] = {"gateway": compat.vercel_gateway_routing}
+    return body | _thinking(prompt) if prompt.model.reasoning else body
+
+
+def _thinking(prompt: Prompt) -> Json:
+    on, effort = prompt.thinking != "off", prompt.effort
+    plain = (
+        {"reasoning_effort": effort} if effort and prompt.compat.supports_reasoning_effort else {}
+    )
+    match prompt.compat.thinking_format:
+        case "openai":
+            return plain
+        case "openrouter":
+            return {"reasoning": {"effort": effort or "none"}}
+        case "deepseek":
+            return {"thinking": {"type": "enabled" if on else "disabled"}, **(plain if on else {})}
+        case "together":
+            return {"reasoning": {"enabled": on}, **(plain if on else {})}
+        case "zai" | "qwen":
+            return {"enable_thinking": on}
+        case "qwen-chat-template":
+            return {"chat_template_kwargs": {"enable_thinking": on, "preserve_thinking": True}}
+        case "string-thinking":
+            return {"thinking": effort or "none"}
+        case "ant-ling":
+            mapped = on and prompt.thinking in (prompt.model.thinking_level_map or {})
+            return {"reasoning": {"effort": effort}} if mapped else {}
+
+
+def _messages(prompt: Prompt, for_litellm: bool) -> list[Json]:
+    compat = prompt.compat
+    result: list[Json] = []
+    if prompt.system:
+        developer = prompt.model.reasoning and compat.supports_developer_role and not for_litellm
+        result.append({"role": "developer" if developer else "system", "content": prompt.system})
+
+    def add_user(content: str | list[Content]) -> None:
+        if compat.requires_assistant_after_tool_result and result and result[-1]["role"] == "tool":
+            result.append({"role": "assistant", "content": STAND_INS["results_seen"]})
+        result.append({"role": "user", "content": _user_content(content)})
+
+    # A tool message holds only text, so its images follow the last result as the user's.
+    images: list[Content] = []
+    for message in (*prompt.messages, None):
+        if isinstance(message, ToolResultMessage):
+            images += [block for block in message.content if isinstance(block, Image)]
+            text = text_of(message.content) or STAND_INS["see_images"]
+            result.append({"role": "tool", "tool_call_id": message.tool_call_id, "content": text})
+            if compat.requires_tool_result_name:
+                result[-1]["name"] = message.tool_name
+            continue
+        if images:
+            add_user([Text(STAND_INS["result_images"]), *images])
+            images = []
+        if isinstance(message, AssistantMessage):
+            result.append(_reply(message, prompt, for_litellm))
+        elif message:
+            add_user(message.content)
+    return result
+
+
+def _user_content(content: str | list[Content]) -> str | list[Json]:
+    if isinstance(content, str) or all(isinstance(block, Text) for block in content):
+        return text_of(content)
+    return [
+        {"type": "text", "text": block.text}
+        if isinstance(block, Text)
+        else {"type": "image_url", "image_url": {"url": data_url(block)}}
+        for block in content
+    ]
+
+
+def _reply(message: AssistantMessage, prompt: Prompt, for_litellm: bool) -> Json:
+    compat = prompt.compat
+    result: Json = {"role": "assistant", "content": None}
+    texts, calls = [], []
+    for block in message.content:
+        if isinstance(block, Text):
+            texts.append(block.text)
+        elif isinstance(block, ToolCall):
+            calls.append(_call(block, for_litellm))
+        elif not compat.requires_thinking_as_text:
+            _add_thinking(result, block, for_litellm)
+        elif block.thinking.strip() and not block.redacted:
+            texts.append(block.thinking)
+    if texts:
+        result["content"] = "\n\n".join(texts)
+    if calls:
+        result["tool_calls"] = calls
+    if compat.requires_reasoning_content_on_assistant_messages and prompt.model.reasoning:
+        result.setdefault("reasoning_content", "")
+    return result
+
+
+def _add_thinking(message: Json, block: Thinking, for_litellm: bool) -> None:
+    signature = block.thinking_signature
+    if signature in REASONING_FIELDS:
+        if block.thinking.strip():
+            message[signature] = message.get(signature, "") + block.thinking
+    elif signature and signature.startswith("[{"):
+        try:
+            details = wire.decode(signature)
+        except ValueError:
+            return
+        message["reasoning_items" if for_litellm else "reasoning_details"] = details
+    elif signature and for_litellm:
+        message.setdefault("thinking_blocks", []).append(
+            {"type": "redacted_thinking", "data": signature}
+            if block.redacted
+            else {"type": "thinking", "thinking": block.thinking, "signature": signature}
+        )
+
+
+def _call(call: ToolCall, for_litellm: bool) -> Json:
+    function = {"name": call.name, "arguments": wire.encode(call.arguments).decode()}
+    result: Json = {"id": call.id, "type": "function", "function": function}
+    if signature := call.thought_signature:
+        if for_litellm:
+            result["provider_specific_fields"] = {"thought_signature": signature}
+        elif not signature.startswith("{"):  # other harnesses keep OpenRouter's details here
+            result["extra_content"] = {"google": {"thought_signature": signature}}
+    return result

@@ -1,6 +1,6 @@
 """Messages that wait for their place in a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from omk.ai.messages import CustomMessage, UserMessage, text_of
@@ -17,6 +17,9 @@ class Queue:
 
     def __len__(self) -> int:
         return len(self._messages)
+
+    def __iter__(self) -> Iterator[Queued]:
+        return iter(self._messages)
 
     @property
     def texts(self) -> list[str]:

@@ -193,6 +193,11 @@ class UserBash(Event, tag="user_bash"):
     result: BashExecutionMessage | None = None
 
 
+class BashExecutionStart(Event, tag="bash_execution_start"):
+    command: str
+    exclude_from_context: bool
+
+
 class BashExecutionUpdate(WireEvent, tag="bash_execution_update"):
     """More output of the user's own command."""
 

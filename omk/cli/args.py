@@ -1,0 +1,225 @@
+"""The command line: its flags, and the Options that they stand for."""
+
+import argparse
+import difflib
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from omk.errors import UsageError
+
+if TYPE_CHECKING:
+    from omk.runtime.flags import Flag
+    from omk.runtime.options import Options
+
+SUBCOMMANDS = {
+    "demo": ("demo", "see omk work, with a scripted model and no key"),
+    "doctor": ("doctor", "check the set-up and say how to mend it"),
+    "session": ("session", "list, search and add up saved sessions"),
+    "install": ("packages", "add a package of extensions, skills, prompts or themes"),
+    "remove": ("packages", "remove one (also: uninstall)"),
+    "uninstall": ("packages", ""),
+    "list": ("packages", "list the packages"),
+    "update": ("packages", "update them, or with --self omk itself"),
+    "config": ("packages", "switch single resources on and off"),
+}
+_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh")
+
+# Spellings, the value's name (None for a switch, "…" at the end if it may repeat), help.
+_FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
+    "modes": [
+        ("-p --print", None, "print the answer and exit (the default when stdin is piped)"),
+        ("--mode", "MODE", "text, json, rpc or acp"),
+        ("--inline", None, "run in the terminal's own scrollback, not full screen"),
+        ("--full-updates", None, "json and rpc: send the whole message with every update"),
+    ],
+    "models": [
+        ("--model", "PATTERN", "part of a name, or provider/id; may end in :level"),
+        ("--provider", "NAME", "look only at this provider's models"),
+        ("--thinking", "LEVEL", ", ".join(_LEVELS)),
+        ("--api-key", "KEY", "a key for this run only"),
+        ("--models", "A,B", "the patterns that Ctrl+P cycles through"),
+        ("--list-models", "SEARCH", "list the models and exit"),
+    ],
+    "sessions": [
+        ("-c --continue", None, "go on with this folder's latest session"),
+        ("-r --resume", None, "pick a session to go on with"),
+        ("--session", "FILE|ID", "go on with this session"),
+        ("--session-id", "ID", "go on with the session of exactly this id, or begin it"),
+        ("--fork", "FILE|ID", "go on with a copy of this session"),
+        ("--session-dir", "DIR", "keep sessions here"),
+        ("--no-session", None, "save nothing"),
+        ("-n --name", "NAME", "name the session"),
+        ("--export", "FILE|ID", "write a session as HTML and exit; an argument names the output"),
+    ],
+    "tools": [
+        ("-t --tools", "A,B", "only these tools"),
+        ("-xt --exclude-tools", "A,B", "not these tools"),
+        ("-nt --no-tools", None, "no tools"),
+        ("-nbt --no-builtin-tools", None, "only extensions' tools"),
+        ("--with", "A,B…", "switch these toolsets on"),
+    ],
+    "resources": [
+        ("--system-prompt", "TEXT|FILE", "replace omk's system prompt"),
+        ("--append-system-prompt", "TEXT|FILE…", "add to it"),
+        ("-e --extension", "SOURCE…", "load an extension"),
+        ("--skill", "PATH…", "load skills"),
+        ("--prompt-template", "PATH…", "load prompt templates"),
+        ("--theme", "PATH…", "load themes"),
+        ("--use-theme", "NAME", "use this theme for this run"),
+        ("-ne --no-extensions", None, "look for no extensions"),
+        ("-ns --no-skills", None, "look for no skills"),
+        ("-np --no-prompt-templates", None, "look for no prompt templates"),
+        ("--no-themes", None, "look for no themes"),
+        ("-nc --no-context-files", None, "read no AGENTS.md, CLAUDE.md or rules"),
+        ("-a --approve", None, "trust this project for this run"),
+        ("-na --no-approve", None, "do not trust it for this run"),
+    ],
+    "other": [
+        ("--offline", None, "use the network for nothing but the model"),
+        ("--verbose", None, "show all that was loaded, and in print mode the progress"),
+        ("-h --help", None, "show this help"),
+        ("-v --version", None, "show the version"),
+    ],
+}
+RESERVED = frozenset(word for rows in _FLAGS.values() for row in rows for word in row[0].split())
+_EXCLUSIVE = [
+    ("continue", "resume", "session", "session_id", "fork"),
+    ("no_session", "session_dir"),
+    ("approve", "no_approve"),
+    ("tools", "no_tools"),
+    ("with", "no_tools"),
+    ("inline", "print"),
+]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See omk --help.")
+
+
+def parse(argv: Sequence[str], added: Iterable["Flag"] = ()) -> argparse.Namespace:
+    """`messages` has the plain arguments, `files` the `@` ones, `unknown` the flags nobody has."""
+    argv = list(argv)
+    cut = argv.index("--") if "--" in argv else len(argv)
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    for spellings, value, _ in (row for rows in _FLAGS.values() for row in rows):
+        names = spellings.split()
+        parser.add_argument(*names, **_behaviour(names[-1], value))
+    known = set(RESERVED)
+    for flag in added:
+        action = "store_true" if isinstance(flag.default, bool) else "store"
+        parser.add_argument(f"--{flag.name}", action=action, dest=f"extension {flag.name}")
+        known.add(f"--{flag.name}")
+    # argparse would read "-nx" as "-n x", and a prompt such as "-p is broken" as a flag.
+    shielded = [
+        word if word[:1] != "-" or word.partition("=")[0] in known else f"\0{word}"
+        for word in argv[:cut]
+    ]
+    args, rest = parser.parse_known_args(shielded)
+    for key, value in vars(args).items():
+        setattr(args, key, _unshield(value))
+    words: list[str] = _unshield(rest)
+    args.unknown = [w for w in words if w[:1] == "-" and len(w.partition("=")[0].split()) == 1]
+    args.known = known
+    args.files = [word[1:] for word in words if _is_file(word)]
+    plain = [word for word in words if not _is_file(word) and word not in args.unknown]
+    args.messages = plain + argv[cut + 1 :]
+    _check(args)
+    return args
+
+
+def refuse_unknown(args: argparse.Namespace) -> None:
+    for word in args.unknown:
+        near = difflib.get_close_matches(word.partition("=")[0], sorted(args.known), 1, 0.7)
+        advice = f"Did you mean {near[0]}?" if near else "See omk --help."
+        raise UsageError(f"Unknown option {word.partition('=')[0]}. {advice}")
+
+
+def options_of(args: argparse.Namespace) -> "Options":
+    from omk.runtime.options import Options
+
+    return Options(
+        trust=True if args.approve else False if args.no_approve else None,
+        settings={"fullMessageUpdates": True} if args.full_updates else {},
+        model=args.model,
+        provider=args.provider,
+        thinking=args.thinking,
+        api_key=args.api_key,
+        models=_names(args.models),
+        active_tools=[] if args.no_tools else None if args.tools is None else _names(args.tools),
+        exclude_tools=_names(args.exclude_tools),
+        builtin_tools=not args.no_builtin_tools,
+        toolsets=_names(",".join(vars(args)["with"])),
+        extensions=args.extension,
+        skills=args.skill,
+        prompts=args.prompt_template,
+        themes=args.theme,
+        no_extensions=args.no_extensions,
+        no_skills=args.no_skills,
+        no_prompts=args.no_prompt_templates,
+        no_themes=args.no_themes,
+        no_context_files=args.no_context_files,
+        system_prompt=args.system_prompt,
+        append_system_prompt=args.append_system_prompt,
+        persist=not args.no_session,
+        session=args.session,
+        session_id=args.session_id,
+        continue_recent=vars(args)["continue"],
+        fork=args.fork,
+        session_dir=args.session_dir,
+        name=args.name,
+    )
+
+
+def help_text(flags: Iterable["Flag"], subcommands: dict[str, str]) -> str:
+    commands = {name: about for name, (_, about) in SUBCOMMANDS.items() if about} | subcommands
+    sections = {"commands": list(commands.items())}
+    for title, rows in _FLAGS.items():
+        sections[title] = [
+            (f"{names.replace(' ', ', ')} {value or ''}", about) for names, value, about in rows
+        ]
+    sections["from extensions"] = [
+        (f"--{f.name}{'' if isinstance(f.default, bool) else ' VALUE'}", f.description)
+        for f in flags
+    ]
+    lines = ["usage: omk [options] [@file ...] [message ...]", "       omk <command> [--help]"]
+    for title, pairs in sections.items():
+        if pairs:
+            lines += ["", f"{title}:", *(f"  {left:<35} {about}" for left, about in pairs)]
+    return "\n".join(lines)
+
+
+def _behaviour(name: str, value: str | None) -> dict[str, Any]:
+    if value is None:
+        return {"action": "store_true"}
+    if value.endswith("…"):
+        return {"action": "append", "default": []}
+    choices = {"--mode": ("text", "json", "rpc", "acp"), "--thinking": _LEVELS}
+    if name in choices:
+        return {"choices": choices[name], "type": str.lower}
+    return {"nargs": "?", "const": ""} if name == "--list-models" else {}
+
+
+def _check(args: argparse.Namespace) -> None:
+    given = vars(args)
+    for group in _EXCLUSIVE:
+        both = [
+            f"--{key.replace('_', '-')}" for key in group if given[key] not in (None, False, [])
+        ]
+        if len(both) > 1:
+            raise UsageError(f"{both[0]} and {both[1]} cannot be used together. Keep one of them.")
+
+
+def _unshield(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unshield(item) for item in value]
+    return value.removeprefix("\0") if isinstance(value, str) else value
+
+
+def _is_file(word: str) -> bool:
+    return word[:1] == "@" and len(word) > 1 and (" " not in word or os.path.lexists(word[1:]))
+
+
+def _names(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]

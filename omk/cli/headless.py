@@ -1,0 +1,110 @@
+"""Runs a mode that has no screen, and leaves no child behind however it ends."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from omk.api.context import Mode
+from omk.api.ui import UI
+from omk.errors import OmkError
+from omk.modes.stdio import Output, take_stdin, take_stdout
+from omk.runtime.session import Session
+from omk.system import process
+
+if TYPE_CHECKING:
+    from omk.cli.start import Start
+
+_LAST_WORDS_SECONDS = 1
+
+
+def run_headless(line: "Start", mode: Mode) -> int:
+    return asyncio.run(_Headless(line, mode).run())
+
+
+class _Headless:
+    def __init__(self, line: "Start", mode: Mode) -> None:
+        self._line, self._mode = line, mode
+        stdout = take_stdout()
+        self._terminal = os.isatty(stdout)
+        self._output = Output(stdout, self._output_closed)
+        self._session: Session | None = None
+        self._code: int | None = None
+        self._ended = asyncio.Event()
+
+    async def run(self) -> int:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, self._end, 128 + number)
+        work = asyncio.create_task(self._work())
+        work.add_done_callback(lambda _: self._ended.set())
+        await self._ended.wait()
+        work.cancel()
+        if self._session:
+            await self._session.close()
+        await asyncio.wait([work], timeout=_LAST_WORDS_SECONDS)
+        await process.stop_all()
+        await self._flush()
+        if self._code is None and work.done() and not work.cancelled():
+            work.result()
+        return self._code or 0
+
+    async def _flush(self) -> None:
+        """A slow reader gets all of a finished run, but cannot hold up a signal."""
+        flushed = asyncio.create_task(self._output.flush())
+        if self._code is None:
+            self._ended.clear()
+            flushed.add_done_callback(lambda _: self._ended.set())
+            await self._ended.wait()
+        await asyncio.wait([flushed], timeout=_LAST_WORDS_SECONDS)
+
+    def _end(self, code: int) -> None:
+        self._code = code if self._code is None else self._code
+        self._ended.set()
+
+    def _output_closed(self, error: OSError) -> None:
+        if isinstance(error, BrokenPipeError | ConnectionError):
+            self._end(0 if self._mode in ("rpc", "acp") else 128 + signal.SIGPIPE)
+        else:
+            with contextlib.suppress(OSError):
+                UI().notify(f"Cannot write the output: {error.strerror}.", "error")
+            self._end(OmkError.exit_code)
+
+    async def _open(self, ui: UI) -> Session:
+        self._session = session = await self._line.open(ui, self._mode)
+        self._quitter = asyncio.create_task(self._end_on_quit(session))
+        return session
+
+    async def _end_on_quit(self, session: Session) -> None:
+        await session.quit.wait()
+        self._end(0)
+
+    async def _work(self) -> None:
+        line, output = self._line, self._output
+        if self._mode == "rpc":
+            from omk.modes.rpc.server import serve
+
+            await serve(self._open, take_stdin(), output)
+        elif self._mode == "acp":
+            from omk.modes.acp.server import serve as serve_acp
+
+            await serve_acp(line.options, line.open, take_stdin(), output)
+        else:
+            from omk.modes.printing import run_json, run_print
+
+            session = await self._open(UI())
+            if self._mode == "json":
+                await run_json(session, line.prompts, line.images, output)
+            else:
+                progress = line.args.verbose or sys.stderr.isatty()
+                await run_print(
+                    session,
+                    line.prompts,
+                    line.images,
+                    output,
+                    progress=progress,
+                    terminal=self._terminal,
+                )

@@ -1,0 +1,70 @@
+"""The `omk` command: picks what to run, and turns failures into messages and exit codes."""
+
+import contextlib
+import gc
+import importlib
+import os
+import sys
+
+from omk import __version__
+from omk.errors import OmkError
+
+
+def main() -> None:
+    # Start-up makes many objects and almost no garbage.
+    gc.set_threshold(50_000, 20, 100)
+    code = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    gc.freeze()  # spares the exit a last collection
+    sys.exit(code)
+
+
+def run(argv: list[str]) -> int:
+    if argv in (["--version"], ["-v"]):
+        print(__version__)
+        return 0
+    try:
+        return _dispatch(argv)
+    except OmkError as error:
+        from omk.system.text import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    except Exception as error:
+        from omk.runtime.crash import write_crash_log
+
+        log = write_crash_log(error)
+        print(
+            f"Error: omk failed unexpectedly ({type(error).__name__}). Details: {log}",
+            file=sys.stderr,
+        )
+        return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    from omk.cli.args import SUBCOMMANDS
+
+    try:
+        os.getcwd()  # noqa: PTH109 (pathlib is not loaded yet)
+    except OSError:
+        raise OmkError("The working folder no longer exists. Change to one that does.") from None
+    if "--offline" in argv[: argv.index("--") if "--" in argv else None]:
+        from omk.config.paths import go_offline
+
+        go_offline()
+        argv.remove("--offline")
+    if argv and argv[0] in SUBCOMMANDS:
+        module = SUBCOMMANDS[argv[0]][0]
+        command = importlib.import_module(f"omk.cli.{module}")
+        code: int = command.main(argv if module == "packages" else argv[1:])
+        return code
+    from omk.cli.start import start
+
+    return start(argv)

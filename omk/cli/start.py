@@ -1,0 +1,166 @@
+"""Starts a conversation in the front end that the command line asks for."""
+
+import argparse
+import asyncio
+import contextlib
+import io
+import re
+import sys
+from collections.abc import Sequence
+
+from omk import __version__
+from omk.ai.messages import Image
+from omk.api.context import Mode
+from omk.api.ui import UI
+from omk.cli import args as arguments
+from omk.cli import inputs
+from omk.errors import OmkError, UsageError
+from omk.runtime.assembly import assemble, load_project
+from omk.runtime.flags import Flags
+from omk.runtime.loader import locate
+from omk.runtime.options import Options
+from omk.runtime.session import Session
+from omk.system.text import printable
+from omk.system.threads import call
+
+_ONLY_IN: dict[str, tuple[Mode, ...]] = {
+    "resume": ("tui", "inline"),
+    "inline": ("inline",),
+    "use_theme": ("tui", "inline"),
+    "full_updates": ("json", "rpc"),
+    "verbose": ("tui", "inline", "print"),
+    "print": ("print", "json"),
+    **dict.fromkeys(
+        ("continue", "session", "session_id", "fork", "name"),
+        ("tui", "inline", "print", "json", "rpc"),
+    ),
+}
+
+
+class Start:
+    """The command line's meaning, which is complete only once extensions have added their flags."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._argv = argv
+        self.args = arguments.parse(argv)
+        self.options = arguments.options_of(self.args)
+        self.piped = ""
+        self.prompts: list[str] = []
+        self.images: list[Image] = []
+
+    async def load(self, ui: UI, mode: Mode, options: Options | None = None) -> Session:
+        flags = Flags(self._argv, arguments.RESERVED)
+        return await load_project(options or self.options, ui, mode, flags)
+
+    async def open(self, ui: UI, mode: Mode, options: Options | None = None) -> Session:
+        session = await self.load(ui, mode, options)
+        try:
+            args = self.args
+            if args.unknown:
+                args = arguments.parse(self._argv, session.extensions.flags.declared.values())
+                arguments.refuse_unknown(args)
+            if mode in ("rpc", "acp") and (args.files or args.messages):
+                raise UsageError(f"--mode {mode} takes its prompts over stdin, not as arguments.")
+            resize = session.settings.current.images.auto_resize
+            prompts, images = inputs.gather(
+                self.piped, args.files, args.messages, session.cwd, resize
+            )
+            if mode in ("print", "json") and not prompts:
+                raise UsageError('There is no prompt. Give one, as in omk -p "explain main.py".')
+        except BaseException:
+            await session.close()
+            raise
+        self.prompts[:], self.images[:] = prompts, images
+        return await assemble(session, options or self.options)
+
+
+def start(argv: list[str]) -> int:
+    # Looking for a subcommand runs extensions, which a flag that restricts them must prevent.
+    restricted = {"-ne", "--no-extensions", "-na", "--no-approve"} & set(argv)
+    if argv and re.fullmatch(r"\w[\w:.-]*", argv[0]) and not restricted:
+        code = asyncio.run(_subcommand(argv))
+        if code is not None:
+            return code
+    line = Start(argv)
+    args = line.args
+    if args.version:
+        print(__version__)
+        return 0
+    if args.help or args.list_models is not None:
+        return asyncio.run(_describe(line))
+    if args.export is not None:
+        from omk.cli.session import export
+
+        arguments.refuse_unknown(args)
+        return export(args.export, next(iter(args.messages), None))
+    mode = _mode(args)
+    if mode in ("tui", "inline"):
+        from omk.cli.interactive import run_interactive
+
+        return run_interactive(line, mode)
+    if mode in ("print", "json"):
+        line.piped = inputs.read_stdin(needed=not (args.messages or args.files))
+    from omk.cli.headless import run_headless
+
+    return run_headless(line, mode)
+
+
+def _mode(args: argparse.Namespace) -> Mode:
+    terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    mode: Mode = "inline" if args.inline else "tui"
+    if args.mode in ("json", "rpc", "acp"):
+        mode = args.mode
+    elif args.print or not terminal:
+        mode = "print"
+    for key, modes in _ONLY_IN.items():
+        if getattr(args, key) and mode not in modes:
+            why = (
+                " (stdin or stdout is not a terminal)" if mode == "print" and not args.print else ""
+            )
+            name = "the full-screen app" if mode == "tui" else f"{mode} mode"
+            raise UsageError(
+                f"--{key.replace('_', '-')} has no effect in {name}{why}. Leave it out."
+            )
+    return mode
+
+
+async def _subcommand(argv: list[str]) -> int | None:
+    """The exit code of the extension's subcommand of this name, if there is one."""
+    # Notices wait for the session proper: most often the word is a prompt, not a subcommand.
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
+        session = await load_project(Options(), UI(), "print")
+    try:
+        for extension in session.extensions.loaded:
+            if handler := extension.offer.subcommands.get(argv[0]):
+                try:
+                    return int(await call(handler.function, argv[1:]) or 0)
+                except OmkError:
+                    raise
+                except Exception as error:
+                    raise OmkError(
+                        f"omk {argv[0]} failed: {locate(error, extension.path)}"
+                    ) from None
+        return None
+    finally:
+        await session.close()
+
+
+async def _describe(line: Start) -> int:
+    """`--help` and `--list-models`, to both of which extensions can add."""
+    if line.args.help:
+        flags, subcommands = [], {}
+        with contextlib.suppress(OmkError):  # help must work whatever is broken
+            session = await line.load(UI(), "print")
+            flags = list(session.extensions.flags.declared.values())
+            offered = session.extensions.merged(lambda offer: offer.subcommands)
+            subcommands = {name: handler.description for name, handler in offered.items()}
+            await session.close()
+        print(printable(arguments.help_text(flags, subcommands)))
+        return 0
+    from omk.cli.models import list_models
+
+    session = await line.load(UI(), "print")
+    try:
+        return list_models(session.models, line.args.list_models)
+    finally:
+        await session.close()

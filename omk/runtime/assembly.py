@@ -1,0 +1,147 @@
+"""Puts a Session together from Options."""
+
+import os
+from pathlib import Path
+
+from omk.agent.tool import Tool
+from omk.ai import patterns
+from omk.api.context import Mode
+from omk.api.tools import tool
+from omk.api.ui import UI
+from omk.config import paths
+from omk.errors import OmkError, UsageError
+from omk.runtime.flags import Flags
+from omk.runtime.options import Options
+from omk.runtime.session import Session
+from omk.sessions.entries import SessionInfo
+from omk.sessions.store import SessionStore
+from omk.sessions.tree import SessionTree
+from omk.system.text import one_line
+
+
+async def load_project(options: Options, ui: UI, mode: Mode, flags: Flags | None = None) -> Session:
+    """A session with its settings, extensions and resources, but no model or file yet."""
+    if not options.cwd.is_dir():
+        raise OmkError(f"The working folder {options.cwd} does not exist.")
+    session = Session(options, ui, mode, flags or Flags())
+    try:
+        await session.project.load()
+    except BaseException:
+        await session.close()
+        raise
+    return session
+
+
+async def assemble(session: Session, options: Options) -> Session:
+    """Choose the tools, the conversation and the model. The session is then ready to start."""
+    try:
+        # Unattended, omk must not spend money on a default that the user did not choose.
+        if session.settings.broken and session.mode not in ("tui", "inline"):
+            raise OmkError("\n".join(session.settings.broken))
+        _choose_tools(session, options)
+        asked = _asked_model(session, options)
+        session.store = _store(session, options)
+        session.use(_conversation(session, options))
+        if options.name is not None:
+            session.tree.append(SessionInfo(one_line(options.name)))
+        scope = list(options.models or session.settings.current.enabled_models)
+        for warning in session.route.set_scope(scope):
+            session.ui.notify(warning, "warning")
+        session.route.choose(asked, options.thinking)
+    except BaseException:
+        await session.close()
+        raise
+    wish = options.thinking or (asked.thinking if asked else None)
+    if (model := session.route.model) and wish and wish != session.route.thinking:
+        using = session.route.thinking
+        session.ui.notify(f"{model.ref} has no thinking level {wish}; using {using}.", "warning")
+    return session
+
+
+def _choose_tools(session: Session, options: Options) -> None:
+    toolbox = session.toolbox
+    for given in options.tools:
+        toolbox.add(given if isinstance(given, Tool) else tool(given))
+    if options.active_tools is not None:
+        toolbox.set_active(options.active_tools)
+    if not options.builtin_tools:
+        toolbox.drop_built_in()
+    for name in options.exclude_tools:
+        toolbox.set_tool(name, False)
+    for name in options.toolsets:
+        toolbox.set_toolset(name)
+    for name in set(session.settings.current.toolsets) - toolbox.toolsets().keys():
+        known = ", ".join(toolbox.toolsets())
+        session.ui.notify(
+            f'The setting "with" names no toolset "{name}". There are: {known}.', "warning"
+        )
+
+
+def _asked_model(session: Session, options: Options) -> patterns.Selection | None:
+    models = session.models
+    if options.model or options.provider:
+        asked = patterns.resolve(models, options.model or "", options.provider)
+    elif options.api_key:
+        raise UsageError("--api-key needs --model or --provider, to say whose key it is.")
+    else:
+        return None
+    if asked.warning:
+        session.ui.notify(asked.warning, "warning")
+    if options.api_key:
+        models.set_key(asked.model.provider, options.api_key)
+    return asked
+
+
+def _store(session: Session, options: Options) -> SessionStore:
+    folder = (
+        options.session_dir
+        or os.environ.get("OMK_CODING_AGENT_SESSION_DIR")
+        or session.settings.current.session_dir
+    )
+    return SessionStore(
+        session.cwd,
+        paths.sessions_dir(),
+        Path(folder) if folder else None,
+        options.persist,
+        lambda: session.models.secrets(),
+        lambda message: session.ui.notify(message, "warning"),
+    )
+
+
+def _conversation(session: Session, options: Options) -> SessionTree:
+    store = session.store
+    if options.fork is not None:
+        return store.fork_file(_find(store, options.fork))
+    if options.session_id is not None:
+        same = store.find(options.session_id)
+        if (
+            same
+            and same.name.endswith(f"_{options.session_id}.jsonl")
+            and not store.other_project(same)
+        ):
+            return store.open(same)
+        return store.create(id=options.session_id)
+    if options.session is not None:
+        path = _find(store, options.session)
+        by_id = str(path) != str(session.cwd / Path(options.session).expanduser())
+        if by_id and (elsewhere := store.other_project(path)):
+            session.ui.notify(
+                f"That session belongs to {paths.shorten(elsewhere)}, so this is a fork of it.",
+                "warning",
+            )
+            return store.fork_file(path)
+        return store.open(path)
+    if options.continue_recent:
+        if recent := store.most_recent():
+            return store.open(recent)
+        session.ui.notify(
+            "There is no earlier session in this folder, so this is a new one.", "warning"
+        )
+    return store.create()
+
+
+def _find(store: SessionStore, wanted: str | Path) -> Path:
+    path = wanted if isinstance(wanted, Path) else store.find(wanted)
+    if path is None:
+        raise OmkError(f'No session matches "{wanted}". `omk session list` shows their ids.')
+    return store.cwd / path

@@ -1,0 +1,1 @@
+"""Keeps the conversation inside the model's window. The session file keeps all of it."""

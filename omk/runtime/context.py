@@ -1,0 +1,157 @@
+"""Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omk.agent.events import MessageEnd, MessageStart
+from omk.agent.tool import Tool
+from omk.ai.messages import CustomMessage, Image, Text, UserMessage
+from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
+from omk.api.command import Command
+from omk.api.context import ContextUsage, Mode
+from omk.api.events import CompactionResult, Delivery, Signal
+from omk.api.ui import UI
+from omk.config.settings import Settings
+from omk.sessions.entries import CustomEntry, Label
+from omk.sessions.tree import SessionTree
+from omk.system.wire import decode, encode
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+
+class SessionContext:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self.cwd: Path = session.cwd
+        self.mode: Mode = session.mode
+
+    @property
+    def ui(self) -> UI:
+        return self._session.ui
+
+    @property
+    def trusted(self) -> bool:
+        return self._session.trusted
+
+    @property
+    def settings(self) -> Settings:
+        return self._session.settings.current
+
+    @property
+    def session(self) -> SessionTree:
+        return self._session.tree
+
+    @property
+    def model(self) -> Model | None:
+        return self._session.route.model
+
+    @property
+    def thinking(self) -> ThinkingLevel:
+        return self._session.route.thinking
+
+    @property
+    def running(self) -> bool:
+        return self._session.running
+
+    @property
+    def queued(self) -> int:
+        return len(self._session.queues)
+
+    def store(self, custom_type: str, data: Any = None) -> str:
+        # Through JSON, so that it reads the same now as after a restart.
+        return self.session.append(CustomEntry(custom_type, decode(encode(data)))).id
+
+    def stored(self, custom_type: str) -> list[Any]:
+        own = (entry for entry in self.session.branch() if isinstance(entry, CustomEntry))
+        return [decode(encode(entry.data)) for entry in own if entry.custom_type == custom_type]
+
+    def set_label(self, entry_id: str, label: str | None) -> None:
+        if self.session.get(entry_id) is None:
+            raise ValueError(f"this session has no entry {entry_id!r}")
+        self.session.append(Label(entry_id, label))
+
+    async def set_name(self, name: str) -> None:
+        await self._session.navigator.rename(name)
+
+    async def send(
+        self,
+        message: str | CustomMessage,
+        *,
+        images: Sequence[Image] = (),
+        deliver: Delivery = "steer",
+    ) -> None:
+        sent = UserMessage([Text(message), *images]) if isinstance(message, str) else message
+        await self._session.send(sent, deliver)
+
+    async def note(self, message: CustomMessage) -> None:
+        if self.running:
+            self._session.queues.notes.add(message)
+        else:
+            await self._session.events.emit(MessageStart(message))
+            await self._session.events.emit(MessageEnd(message))
+
+    async def publish(self, name: str, data: Any = None) -> None:
+        if ":" not in name:
+            raise ValueError(f'a signal is named "prefix:name", not "{name}"')
+        await self._session.events.emit(Signal(name, data))
+
+    def abort(self) -> None:
+        self._session.activity.interrupt()
+
+    def shutdown(self) -> None:
+        self._session.quit.set()
+
+    async def wait(self) -> None:
+        await self._session.wait()
+
+    def usage(self) -> ContextUsage | None:
+        return self._session.meter.usage()
+
+    def system_prompt(self) -> str:
+        return self._session.system_prompt().text
+
+    def commands(self) -> list[Command]:
+        return self._session.commands.all()
+
+    def models(self) -> list[Model]:
+        return list(self._session.models.available())
+
+    async def set_model(self, pattern: str) -> None:
+        await self._session.route.select_pattern(pattern)
+
+    async def set_thinking(self, level: ThinkingLevel) -> None:
+        if level not in THINKING_LEVELS:
+            raise ValueError(f"the thinking levels are {', '.join(THINKING_LEVELS)}")
+        await self._session.route.set_thinking(level)
+
+    def tools(self) -> list[Tool]:
+        return self._session.toolbox.all()
+
+    def active_tools(self) -> list[str]:
+        return list(self._session.toolbox.active())
+
+    def set_active_tools(self, names: Sequence[str]) -> None:
+        self._session.toolbox.set_active(names)
+
+    def set_toolset(self, name: str, on: bool = True) -> None:
+        self._session.toolbox.set_toolset(name, on)
+
+    async def compact(self, instructions: str | None = None) -> CompactionResult:
+        return await self._session.compactor.compact(instructions)
+
+    async def new_session(self) -> bool:
+        return bool(await self._session.navigator.new())
+
+    async def switch_session(self, path: Path) -> bool:
+        return bool(await self._session.navigator.resume(Path(path)))
+
+    async def fork(self, entry_id: str) -> bool:
+        return bool(await self._session.navigator.fork(entry_id))
+
+    async def navigate(self, entry_id: str | None, *, exact: bool = False) -> bool:
+        return bool(await self._session.navigator.move(entry_id, exact=exact, source="extension"))
+
+    async def reload(self) -> None:
+        await self._session.project.reload()

@@ -1,0 +1,24 @@
+"""Keeps the traceback of an error that omk did not expect, so that the user need not see it."""
+
+import os
+import time
+import traceback
+from collections.abc import Iterable
+
+import omk
+from omk.config import paths
+from omk.sessions.masking import MASK, SHORTEST_SECRET
+from omk.system.files import write_safely
+
+
+def write_crash_log(error: BaseException, secrets: Iterable[str] = ()) -> str:
+    """Returns where the log is, or why there is none."""
+    text = f"omk {omk.__version__}\n{''.join(traceback.format_exception(error))}"
+    for secret in secrets:
+        text = text.replace(secret, MASK) if len(secret) >= SHORTEST_SECRET else text
+    path = paths.log_dir() / f"crash-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+    try:
+        write_safely(path, text.encode(errors="replace"), mode=0o600)
+    except OSError as failure:
+        return f"no log could be written ({failure.strerror})"
+    return paths.shorten(path)

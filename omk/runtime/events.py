@@ -1,0 +1,103 @@
+"""Delivers events: first to extensions, which may change or decide them, then to subscribers."""
+
+import asyncio
+import copy
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from omk.agent.abort import Aborted
+from omk.agent.events import Block, Decision, Event, MessageEnd, ToolCallEvent
+from omk.runtime.crash import write_crash_log
+from omk.system.threads import call
+
+if TYPE_CHECKING:
+    from omk.runtime.extensions import Loaded
+    from omk.runtime.session import Session
+
+Listener = Callable[[Event], Awaitable[None] | None]
+
+
+class Events:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._listeners: tuple[Listener, ...] = ()
+        self._posted: deque[Event] = deque()
+        self._flushes: set[asyncio.Task[None]] = set()
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        def unsubscribe() -> None:
+            self._listeners = tuple(other for other in self._listeners if other is not listener)
+
+        self._listeners += (listener,)
+        return unsubscribe
+
+    def post(self, event: Event) -> None:
+        """For code that cannot wait. The event still comes before any that is emitted later."""
+        self._posted.append(event)
+        task = asyncio.create_task(self.flush())
+        self._flushes.add(task)
+        task.add_done_callback(self._flushes.discard)
+
+    async def flush(self) -> None:
+        while self._posted:
+            await self._deliver(self._posted.popleft())
+
+    async def emit(self, event: Event) -> Decision | None:
+        if self._posted:
+            await self.flush()
+        return await self._deliver(event)
+
+    def report_bug(self, where: str, error: Exception) -> None:
+        log = write_crash_log(error, self._session.models.secrets())
+        self._session.ui.notify(f"Unexpected error in {where}: {error!r}. Details: {log}", "error")
+
+    async def _deliver(self, event: Event) -> Decision | None:
+        decision = None
+        for extension, handler in self._session.extensions.handlers(event.type):
+            if decision := await self._ask(extension, handler, event):
+                break
+        for listener in self._listeners:
+            try:
+                if (waiting := listener(event)) is not None and hasattr(waiting, "__await__"):
+                    await waiting
+            except Exception as error:
+                self.report_bug(f"a subscriber to {event.type}", error)
+        return decision
+
+    async def _ask(
+        self, extension: "Loaded", handler: Callable[..., Any], event: Event
+    ) -> Decision | None:
+        before = {name: copy.copy(getattr(event, name)) for name in event.changeable}
+        try:
+            async with self._session.activity.abort.scope(closing=True):
+                result = await call(handler, event, self._session.ctx)
+            _check(event, before, result)
+            decision: Decision | None = result
+            return decision
+        except Aborted:
+            return Block("Operation aborted") if Block in event.accepts else None
+        except (Exception, SystemExit) as error:
+            for name, value in before.items():
+                setattr(event, name, value)
+            problem = extension.report(event.type, error)
+            # A guard that fails must not wave the call through.
+            guard = isinstance(event, ToolCallEvent) or event.type == "user_bash"
+            return Block(f"Blocked because a guard failed: {problem}") if guard else None
+
+
+def _check(event: Event, before: dict[str, Any], result: object) -> None:
+    """Catch a handler's mistake here, where it has a name, before it can reach the session."""
+    if result is not None and not isinstance(result, event.accepts):
+        allowed = " or ".join([*(kind.__name__ for kind in event.accepts), "None"])
+        raise TypeError(f"a {event.type} handler returns {allowed}, not {type(result).__name__}")
+    for field in msgspec.structs.fields(event) if before else ():
+        if field.name in before:
+            try:
+                setattr(event, field.name, msgspec.convert(getattr(event, field.name), field.type))
+            except msgspec.ValidationError as error:
+                raise TypeError(f"{event.type}.{field.name}: {error}") from None
+    if isinstance(event, MessageEnd) and type(event.message) is not type(before["message"]):
+        raise TypeError("a message can only be replaced by one of the same role")

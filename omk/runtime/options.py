@@ -1,0 +1,53 @@
+"""What a caller can ask of a new session: the command line's flags, or a program's arguments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from omk.agent.tool import Tool
+from omk.ai.model import ThinkingLevel
+
+
+class Options(Struct, kw_only=True):
+    cwd: Path = field(default_factory=Path.cwd)
+    trust: bool | None = None
+    """Settles the project's trust for this session only."""
+    settings: Mapping[str, Any] = {}
+    """Overrides, with keys as in settings.json."""
+
+    model: str | None = None
+    provider: str | None = None
+    thinking: ThinkingLevel | None = None
+    api_key: str | None = None
+    models: Sequence[str] = ()
+
+    tools: Sequence[Tool | Callable[..., Any]] = ()
+    """Added to omk's own."""
+    active_tools: Sequence[str] | None = None
+    exclude_tools: Sequence[str] = ()
+    builtin_tools: bool = True
+    toolsets: Sequence[str] = ()
+
+    extensions: Sequence[str | Path | Callable[..., Any]] = ()
+    """Paths, package sources, or `activate` functions."""
+    skills: Sequence[str | Path] = ()
+    prompts: Sequence[str | Path] = ()
+    themes: Sequence[str | Path] = ()
+    no_extensions: bool = False
+    no_skills: bool = False
+    no_prompts: bool = False
+    no_themes: bool = False
+    no_context_files: bool = False
+    system_prompt: str | None = None
+    append_system_prompt: Sequence[str] = ()
+
+    persist: bool = True
+    session: str | Path | None = None
+    """A file, an id or the start of one."""
+    session_id: str | None = None
+    continue_recent: bool = False
+    fork: str | Path | None = None
+    session_dir: str | Path | None = None
+    name: str | None = None

@@ -1,0 +1,67 @@
+"""Keeps the sidebar's panels up to date. It costs nothing until someone has asked for them."""
+
+from typing import TYPE_CHECKING
+
+from omk.agent import events as loop
+from omk.api import events
+from omk.api.ui import Panel
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+_TELLING = (
+    loop.AgentStart,
+    loop.MessageEnd,
+    loop.ToolExecutionStart,
+    loop.ToolExecutionEnd,
+    events.AgentSettled,
+    events.AutoRetryStart,
+    events.AutoRetryEnd,
+    events.BashExecutionStart,
+    events.BashExecutionEnd,
+    events.CompactionStart,
+    events.CompactionEnd,
+    events.ModelSelect,
+    events.QueueUpdate,
+    events.SessionStart,
+    events.SessionTreeEvent,
+    events.ThinkingLevelChanged,
+)
+
+
+class Panels:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._shown: dict[str, Panel] | None = None
+
+    def all(self) -> dict[str, Panel]:
+        """By id, from the top down. From the first call on, changes are sent as PanelUpdate."""
+        if self._shown is None:
+            from omk.runtime.status import Status
+
+            self._status = Status(self._session)
+            self._session.subscribe(self._watch)
+            self._shown = self._build()
+        else:
+            self.refresh()
+        return dict(self._shown)
+
+    def refresh(self) -> None:
+        if self._shown is None:
+            return
+        before, self._shown = self._shown, self._build()
+        for id in {**before, **self._shown}:
+            if (panel := self._shown.get(id)) != before.get(id):
+                self._session.events.post(events.PanelUpdate(id, panel))
+
+    def _watch(self, event: loop.Event) -> None:
+        if isinstance(event, _TELLING):
+            self._status.note(event)
+            self.refresh()
+
+    def _build(self) -> dict[str, Panel]:
+        status = self._status
+        added = self._session.extensions.merged(lambda offer: offer.panels)
+        top = {"route": status.route(), "context": status.context()}
+        bottom = {"skills": status.skills(), "runtime": status.runtime()}
+        return top | added | {id: panel for id, panel in bottom.items() if id not in added}

@@ -1,0 +1,142 @@
+"""Settles whether the project is trusted, then loads (and reloads) extensions and resources."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from omk.api.events import ProjectTrust, ResourcesDiscover, SessionShutdown, SessionStart, Trust
+from omk.api.ui import UI, Choice, Document, Picker
+from omk.config import paths, trust
+from omk.config.packages.missing import install_missing
+from omk.config.providers import reload_models
+from omk.config.resources import ResourceOptions, discover, find_extensions
+from omk.errors import OmkError
+from omk.runtime.loader import bundled_sources
+from omk.runtime.options import Options
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+
+class Project:
+    def __init__(self, session: "Session", options: Options) -> None:
+        self._session = session
+        self.decision = options.trust
+        """For this process. It outranks every saved one."""
+        self._inline = [given for given in options.extensions if callable(given)]
+        shared = {name: getattr(options, name) for name in ResourceOptions.__struct_fields__}
+        shared["extensions"] = [given for given in options.extensions if not callable(given)]
+        self._wanted = ResourceOptions(**shared)
+
+    @property
+    def _attended(self) -> bool:
+        """Whether someone is there at start-up. A protocol's client is not yet."""
+        return self._session.ui.interactive and self._session.mode not in ("rpc", "acp")
+
+    async def load(self) -> None:
+        session = self._session
+        items = trust.project_items(session.cwd)
+        if items and self.decision is None:
+            await self._load_extensions()  # the user's own, which may answer the question
+        if await self._is_trusted(items):
+            session.settings.trust()
+        elif items and self._attended:
+            session.ui.notify("This project's own configuration is off. /trust turns it on.")
+        elif items:
+            # Not through the UI: a protocol's client may never show it.
+            UI().notify(
+                "This project is not trusted, so these were skipped:\n"
+                + "".join(f"  {item}\n" for item in items)
+                + "Pass --approve to load them once, or run omk here and use /trust.",
+                "warning",
+            )
+        await install_missing(session.cwd, session.settings, self._wanted, session.ui.notify)
+        await self._load_extensions()
+        session.resources = discover(session.cwd, session.settings, self._wanted)
+
+    async def start(self, event: SessionStart) -> None:
+        session = self._session
+        session.extensions.started.set()
+        await session.events.emit(event)
+        more, wanted = ResourcesDiscover(session.cwd), self._wanted
+        await session.events.emit(more)
+        if more.skill_paths or more.prompt_paths or more.theme_paths:
+            wanted = msgspec.structs.replace(
+                wanted,
+                skills=[*wanted.skills, *more.skill_paths],
+                prompts=[*wanted.prompts, *more.prompt_paths],
+                themes=[*wanted.themes, *more.theme_paths],
+            )
+            session.resources = discover(session.cwd, session.settings, wanted)
+        problems = [
+            d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
+        ]
+        for problem in (*session.settings.warnings, *session.extensions.clashes(), *problems):
+            session.ui.notify(problem, "warning")
+        session.panels.refresh()
+
+    async def reload(self) -> None:
+        """Read settings, models, extensions and resources again. The conversation stays."""
+        session = self._session
+        reload_models(session.models)  # a broken file stops the reload before anything is lost
+        async with session.activity.hold():
+            await session.events.emit(SessionShutdown("reload"))
+            await session.extensions.unload()
+            session.settings.trusted = False
+            session.settings.reload()
+            try:
+                await self.load()
+                session.route.refresh()
+            finally:
+                await self.start(SessionStart("reload"))
+
+    async def ask(self, items: list[str]) -> bool | None:
+        """Put the question to the user and act on the answer. None if they give none."""
+        cwd = self._session.cwd
+        listing = "\n".join(items) or "This folder has no omk configuration yet."
+        answers: list[Choice[tuple[bool, Path | None]]] = [
+            Choice((False, None), "Not now", "go on without them"),
+            Choice((True, cwd), "Trust this folder", "remembered"),
+            Choice((True, None), "Trust it this time", "not remembered"),
+            Choice((True, cwd.parent), f"Trust all of {paths.shorten(cwd.parent)}", "remembered"),
+            Choice((False, cwd), "Never trust this folder", "remembered"),
+        ]
+        answer = await self._session.ui.pick(
+            Picker(
+                title=f"Trust {paths.shorten(cwd)}? It could then run code as you",
+                choices=lambda: answers,
+                preview=lambda _: Document(listing),
+                ranked=False,
+            )
+        )
+        if answer is None:
+            return None
+        self.decision, folder = answer
+        if folder is not None:
+            try:
+                trust.save_decision(cwd, None)
+                trust.save_decision(folder, self.decision)
+            except OmkError as error:
+                self._session.ui.notify(f"The decision was not saved. {error}", "warning")
+        return self.decision
+
+    async def _is_trusted(self, items: list[str]) -> bool:
+        session = self._session
+        if self.decision is not None:
+            return self.decision
+        answer = await session.events.emit(ProjectTrust(session.cwd, items)) if items else None
+        if isinstance(answer, Trust):
+            if answer.remember:
+                trust.save_decision(session.cwd, answer.trusted)
+            return answer.trusted
+        default = session.settings.current.default_project_trust
+        standing = trust.standing_decision(session.cwd, default)
+        if standing is None and items and self._attended:
+            return bool(await self.ask(items))
+        return bool(standing)
+
+    async def _load_extensions(self) -> None:
+        session = self._session
+        found = find_extensions(session.cwd, session.settings, self._wanted)
+        await session.extensions.load([*found, *bundled_sources()], self._inline)

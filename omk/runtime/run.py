@@ -1,0 +1,192 @@
+"""One run, from a prompt until nothing more happens by itself: the loop, retries, compaction."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from omk.agent.events import AgentEnd, AgentStart, Emit
+from omk.agent.loop import OnDelta, run_loop
+from omk.agent.queues import Queued
+from omk.agent.tool import Tool
+from omk.ai.messages import (
+    AssistantMessage,
+    CustomMessage,
+    Image,
+    Message,
+    Thinking,
+    text_of,
+)
+from omk.ai.reply import Reply
+from omk.ai.request import ProviderError, Request, ToolSpec
+from omk.api.events import (
+    AfterProviderResponse,
+    BeforeAgentStart,
+    BeforeProviderRequest,
+    BeforeStop,
+    ContextEvent,
+    Continue,
+)
+from omk.runtime.prompt import prompt_text
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+MOST_CONTINUATIONS = 100
+MOST_NUDGES = 2
+
+
+class Run:
+    """The loop's host."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self.emit: Emit = session.events.emit
+        self.abort = session.activity.abort
+        self.queues = session.queues
+        self.ctx = session.ctx
+        self.messages: list[Message] = []
+        self._system: str | None = None
+        self._continuations = self._nudges = 0
+        self._overflowed = False
+
+    async def run(self, prompts: Sequence[Queued]) -> None:
+        session = self._session
+        prompts = await self._announce(prompts)
+        await session.compactor.when_due(prompts)
+        while True:
+            await self.emit(AgentStart())
+            outcome = await run_loop(self, prompts)
+            prompts, error = [], outcome.error
+            self.messages += outcome.messages
+            delay = None if self.abort.requested else session.retry.delay(error)
+            await self.emit(AgentEnd(outcome.messages, will_retry=delay is not None))
+            if error and delay is not None:
+                if await session.retry.wait(delay, error):
+                    continue
+                return
+            await session.retry.finish(str(error) if error else "Retry cancelled")
+            if self.abort.requested or (error and not await self._recover(error)):
+                return
+            if not error:
+                if session.mode != "print":  # the next prompt will do it, if there ever is one
+                    await session.compactor.when_due()
+                if self.abort.requested or not self.queues:
+                    return
+                prompts = [] if self.queues.steering else self.queues.follow_up.take()
+
+    def tools(self) -> Mapping[str, Tool]:
+        return self._session.toolbox.active()
+
+    def new_reply(self) -> Reply:
+        model = self._session.route.model
+        assert model is not None
+        return Reply(model)
+
+    async def stream(self, reply: Reply, on_delta: OnDelta) -> None:
+        session = self._session
+        try:
+            await session.client.stream(await self._request(reply), reply, on_delta)
+        except ProviderError as error:
+            if refusal := session.retry.refusal(error):
+                raise ProviderError(error.kind, f"{error}{refusal}", error.retry_after) from None
+            raise
+        self._overflowed = False
+        await session.retry.succeeded(reply.message.provider)
+        if not _misplaced_call(reply.message):
+            self._nudges = 0
+        elif self._nudges == MOST_NUDGES:
+            raise ProviderError(
+                "invalid",
+                "The model keeps writing its tool calls inside its reasoning, where they cannot "
+                "run. Try --thinking off, another model, or the server's tool-call parser.",
+            )
+
+    async def between_turns(self) -> None:
+        await self._session.compactor.when_due()
+
+    async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
+        if _misplaced_call(reply):
+            self._nudges += 1
+            return [CustomMessage("omk.nudge", prompt_text("misplaced_call"))]
+        decision = await self.emit(BeforeStop(reply, self._continuations))
+        if not isinstance(decision, Continue):
+            return []
+        if self._continuations == MOST_CONTINUATIONS:
+            self._session.ui.notify(
+                f"Stopped: extensions have continued this run {MOST_CONTINUATIONS} times.",
+                "warning",
+            )
+            return []
+        self._continuations += 1
+        message = decision.message
+        return [CustomMessage("continue", message) if isinstance(message, str) else message]
+
+    async def _announce(self, prompts: Sequence[Queued]) -> list[Queued]:
+        content = prompts[0].content if prompts else ""
+        images = [block for block in content if isinstance(block, Image)]
+        system = self._session.system_prompt().text
+        event = BeforeAgentStart(text_of(content), images, system)
+        await self.emit(event)
+        self._system = None if event.system_prompt == system else event.system_prompt
+        return [*prompts, *event.messages]
+
+    async def _request(self, reply: Reply) -> Request:
+        session = self._session
+        settings, handlers = session.settings.current, session.extensions.handlers
+        messages = session.tree.context()
+        if handlers("context"):
+            event = ContextEvent(copy.deepcopy(messages))
+            await self.emit(event)
+            messages = event.messages
+        return Request(
+            model=reply.model,
+            system=session.system_prompt().text if self._system is None else self._system,
+            messages=messages,
+            tools=[ToolSpec(t.name, t.description, t.parameters) for t in self.tools().values()],
+            thinking=reply.model.clamp(session.route.thinking),
+            thinking_budgets=dict(settings.thinking_budgets.items()),
+            session_id=session.tree.header.id,
+            idle_timeout=settings.idle_timeout,
+            keep_images=0 if settings.images.block_images else session.image_allowance,
+            on_payload=self._on_payload if handlers("before_provider_request") else None,
+            on_response=self._on_response,
+        )
+
+    async def _on_payload(self, payload: dict[str, Any]) -> dict[str, Any]:
+        event = BeforeProviderRequest(copy.deepcopy(payload))
+        await self.emit(event)
+        return event.payload
+
+    async def _on_response(self, status: int, headers: dict[str, str]) -> None:
+        await self.emit(AfterProviderResponse(status, headers))
+
+    async def _recover(self, error: ProviderError) -> bool:
+        """Make a request that was too big smaller. Whether to send it again."""
+        if error.kind == "too_large" and self._send_fewer_images():
+            return True
+        if error.kind not in ("overflow", "too_large") or self._overflowed:
+            return False
+        self._overflowed = True
+        return await self._session.compactor.after_overflow()
+
+    def _send_fewer_images(self) -> bool:
+        session = self._session
+        contents = (getattr(message, "content", ()) for message in session.tree.context())
+        count = sum(isinstance(b, Image) for c in contents if not isinstance(c, str) for b in c)
+        allowance = session.image_allowance
+        sent = count if allowance is None else min(count, allowance)
+        if not sent or session.settings.current.images.block_images:
+            return False
+        session.image_allowance = sent // 2
+        session.ui.notify(
+            f"The request was too large for the server, so only the newest {sent // 2} of "
+            f"{count} images are sent from now on.",
+            "warning",
+        )
+        return True
+
+
+def _misplaced_call(reply: AssistantMessage) -> bool:
+    if reply.tool_calls or text_of(reply.content).strip():
+        return False
+    return any(isinstance(b, Thinking) and "<tool_call>" in b.thinking for b in reply.content)

@@ -1,0 +1,268 @@
+"""A Session prompts, queues, aborts and publishes events. All else is done by its parts."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Literal, Self
+
+from omk.agent.events import Event, MessageEnd
+from omk.agent.queues import Queued, Queues
+from omk.ai.client import Client
+from omk.ai.messages import AssistantMessage, Image, Text, UserMessage, text_of
+from omk.api.context import Context, Mode
+from omk.api.events import (
+    AgentSettled,
+    Delivery,
+    Input,
+    InputSource,
+    QueueUpdate,
+    SessionShutdown,
+    SessionStart,
+)
+from omk.api.ui import UI
+from omk.config.providers import load_models
+from omk.config.resources import Resources
+from omk.config.settings import SettingsStore
+from omk.errors import OmkError
+from omk.runtime.activity import Activity
+from omk.runtime.commands import Commands
+from omk.runtime.compaction.compactor import Compactor
+from omk.runtime.context import SessionContext
+from omk.runtime.events import Events, Listener
+from omk.runtime.extensions import Extensions
+from omk.runtime.flags import Flags
+from omk.runtime.meter import Meter
+from omk.runtime.navigator import Navigator
+from omk.runtime.options import Options
+from omk.runtime.panels import Panels
+from omk.runtime.project import Project
+from omk.runtime.prompt import SystemPrompt, build_prompt
+from omk.runtime.retry import Retry
+from omk.runtime.route import Route
+from omk.runtime.rules import Rules
+from omk.runtime.run import Run
+from omk.runtime.shell import UserShell
+from omk.runtime.toolbox import Toolbox
+from omk.sessions.store import SessionStore
+from omk.sessions.tree import SessionTree
+
+Disposition = Literal["started", "queued", "handled"]
+_CLOSING_SECONDS = 5
+
+
+class Session:
+    """Get one from `create_session`."""
+
+    def __init__(self, options: Options, ui: UI, mode: Mode, flags: Flags) -> None:
+        self.cwd, self.ui, self.mode = options.cwd, ui, mode
+        self.settings = SettingsStore(self.cwd, False, options.settings)
+        self.models = load_models()
+        self.client = Client(self.models)
+        # Until trust is settled, the settings that say where sessions live are not known.
+        self.store = SessionStore(self.cwd, self.cwd, persist=False)
+        self.tree: SessionTree = self.store.create()
+        self.quit = asyncio.Event()
+        self.image_allowance: int | None = None
+        self.ctx: Context = SessionContext(self)
+        self.events = Events(self)
+        self.activity = Activity(self._run_queued)
+        self.queues = Queues(
+            lambda: self.settings.current.steering_mode,
+            lambda: self.settings.current.follow_up_mode,
+            self._report_queues,
+        )
+        self.extensions = Extensions(self, flags)
+        self.project = Project(self, options)
+        self.resources = Resources(self.cwd)
+        self.commands = Commands(self)
+        self.toolbox = Toolbox(self)
+        self.route = Route(self)
+        self.retry = Retry(self)
+        self.meter = Meter(self)
+        self.compactor = Compactor(self)
+        self.navigator = Navigator(self)
+        self.shell = UserShell(self)
+        self.panels = Panels(self)
+        self.subscribe(self._store)
+        self.subscribe(Rules(self).watch)
+        self._task: asyncio.Task[Run] | None = None
+        self._started = self._closed = False
+
+    @property
+    def running(self) -> bool:
+        return self.activity.busy
+
+    @property
+    def trusted(self) -> bool:
+        return self.settings.trusted
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Get every event. The run waits for an async listener. Returns the way to stop."""
+        return self.events.subscribe(listener)
+
+    def system_prompt(self) -> SystemPrompt:
+        day = self.tree.header.timestamp[:10]
+        return build_prompt(self.resources, self.toolbox.active().values(), self.cwd, day)
+
+    def use(self, tree: SessionTree) -> None:
+        self.tree.close()
+        self.tree, self.image_allowance = tree, None
+        self.compactor.forget()
+
+    async def start(self) -> None:
+        if not self._started:
+            self._started = True
+            await self.project.start(SessionStart("startup"))
+
+    async def submit(
+        self,
+        text: str,
+        images: Sequence[Image] = (),
+        deliver: Delivery | None = None,
+        source: InputSource = "interactive",
+        *,
+        only_queue: bool = False,
+    ) -> Disposition:
+        """Take what a user typed, without waiting for the model. Raises OmkError to refuse it."""
+        if (found := self.commands.match(text)) and found[0].run:
+            if only_queue:
+                raise OmkError(f"/{found[0].name} is a command and cannot be queued. Use prompt.")
+            await found[0].run(found[1])
+            return "handled"
+        event = Input(text, list(images), source, deliver if self.running or only_queue else None)
+        if await self.events.emit(event):
+            return "handled"
+        if not (event.text.strip() or event.images):
+            raise OmkError("The message is empty.")
+        text = self.resources.expand(event.text, self.tree.header.id)
+        message = UserMessage([Text(text), *event.images])
+        return await self.send(message, deliver, only_queue=only_queue)
+
+    async def send(
+        self, message: Queued, deliver: Delivery | None = None, *, only_queue: bool = False
+    ) -> Disposition:
+        if self._closed:
+            raise OmkError("This session is closed.")
+        if not (self.running or only_queue):
+            self._begin([message])
+            return "started"
+        if deliver is None:
+            raise OmkError(
+                "Agent is already processing. Wait for it, or queue the message as "
+                '"steer" or "followUp".'
+            )
+        (self.queues.steering if deliver == "steer" else self.queues.follow_up).add(message)
+        await self.events.flush()
+        return "queued"
+
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> str:
+        """Send a message and return the final answer. Raises OmkError if the run fails."""
+        before = self._task
+        await self.submit(text, images)
+        try:
+            await self.wait()
+        except asyncio.CancelledError:
+            self.activity.interrupt()
+            raise
+        if self._task is None or self._task is before:
+            return ""
+        replies = [m for m in self._task.result().messages if isinstance(m, AssistantMessage)]
+        if replies and replies[-1].failed:
+            raise OmkError(replies[-1].error_message or "Request error")
+        return text_of(replies[-1].content) if replies else ""
+
+    async def stream(self, text: str, images: Sequence[Image] = ()) -> AsyncIterator[Event]:
+        """Send a message and yield its events. Closing the iterator early aborts the run."""
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+
+        async def work() -> None:
+            await self.submit(text, images)
+            await self.wait()
+
+        unsubscribe = self.subscribe(events.put_nowait)
+        task = asyncio.create_task(work())
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while (event := await events.get()) is not None:
+                yield event
+            task.result()
+        finally:
+            unsubscribe()
+            if not task.done():
+                await self.abort()
+
+    async def wait(self) -> None:
+        """Until nothing more will happen by itself."""
+        while self.running or (self._task and not self._task.done()):
+            await self.activity.wait()
+            if self._task is asyncio.current_task():
+                return
+            if self._task:
+                await asyncio.wait([self._task])
+
+    async def abort(self) -> None:
+        """Stop the run and wait for it to end. Queued messages stay queued."""
+        self.activity.interrupt()
+        await self.wait()
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await asyncio.gather(self.abort(), self.shell.stop())
+                if self._started:
+                    await self.events.emit(SessionShutdown("quit"))
+        except TimeoutError:
+            if self._task:
+                self._task.cancel()
+        await self.extensions.unload()
+        await self.client.aclose()
+        self.compactor.pruner.close()
+        self.tree.close()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _begin(self, prompts: list[Queued]) -> None:
+        self.route.require()
+        self.route.record()
+        self.activity.begin()
+        run = self._run(prompts, self._task)
+        self._task = asyncio.create_task(run, context=contextvars.Context())
+
+    async def _run(self, prompts: list[Queued], earlier: asyncio.Task[Run] | None) -> Run:
+        run = Run(self)
+        self.activity.enter()
+        try:
+            if earlier and not earlier.done():  # it is still saying that it has settled
+                await asyncio.wait([earlier])
+            del earlier
+            await run.run(prompts)
+        except Exception as error:
+            self.events.report_bug("the run", error)
+            raise OmkError(f"The run failed: {error!r}") from error
+        finally:
+            aborted = self.activity.abort.requested
+            self.shell.store_held()
+            self.activity.end()
+            await self.events.emit(AgentSettled(aborted))
+        return run
+
+    def _run_queued(self) -> None:
+        """Answer what was queued while a compaction or a move held the conversation."""
+        self.shell.store_held()
+        if self.queues and self.route.model and not self._closed:
+            self._begin(self.queues.steering.take() or self.queues.follow_up.take())
+
+    def _report_queues(self) -> None:
+        self.events.post(QueueUpdate(self.queues.steering.texts, self.queues.follow_up.texts))
+
+    def _store(self, event: Event) -> None:
+        if isinstance(event, MessageEnd):
+            self.tree.append_message(event.message)

@@ -1,0 +1,157 @@
+"""What omk's own panels say: Route, Context, Skills and Runtime."""
+
+from typing import TYPE_CHECKING
+
+from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionStart
+from omk.ai.messages import AssistantMessage, Message
+from omk.api.events import AgentSettled, AutoRetryEnd, AutoRetryStart, ModelSelect
+from omk.api.ui import Gauge, Panel, Row, Segment, Span, Tone
+from omk.runtime.compaction.carry import skills_used
+from omk.system.text import dollars, one_line, plural, short_count
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+SOURCES: dict[str, tuple[str, Tone]] = {
+    "system": ("system", "muted"),
+    "files": ("files", "special"),
+    "skills": ("skills", "text"),
+    "schemas": ("tools", "warning"),
+    "chat": ("chat", "accent"),
+    "output": ("output", "success"),
+}
+_ROWS = 5
+
+
+class Status:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._calls: dict[str, str] = {}
+        self._trouble = ""
+        self._searched: list[Message] = []
+        self._used: set[str] = set()
+
+    def note(self, event: Event) -> None:
+        if isinstance(event, ToolExecutionStart):
+            self._calls[event.tool_call_id] = event.tool_name
+        elif isinstance(event, ToolExecutionEnd):
+            self._calls.pop(event.tool_call_id, None)
+        elif isinstance(event, AgentSettled):
+            self._calls.clear()
+        elif isinstance(event, AutoRetryStart):
+            self._trouble = f"retry {event.attempt} of {event.max_attempts}"
+        elif isinstance(event, AutoRetryEnd):
+            self._trouble = "" if event.success else "last request failed"
+        elif isinstance(event, ModelSelect):
+            self._trouble = ""
+        elif isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
+            self._trouble = "last request failed" if event.message.stop_reason == "error" else ""
+
+    def route(self) -> Panel:
+        route = self._session.route
+        model = route.model
+        if model is None:
+            return Panel("Route", [Span("no model", "warning")], command="/setup")
+        keyed = self._session.models.has_credentials(model)
+        trouble = self._trouble if keyed else "no credentials"
+        dot = Span("● ", "error" if trouble else "success")
+        level = [Span(route.thinking, "muted")] if model.reasoning else []
+        rows = [Row([dot, Span(model.ref)], level)]
+        if trouble:
+            rows.append(Row([Span(f"  {trouble}", "warning")]))
+        others = [s.model.ref for s in route.scope if s.model.ref != model.ref]
+        rows += _limited([Row([Span(f"○ {ref}", "dim")]) for ref in others])
+        price = model.cost
+        priced = (
+            f"${price.input:g} / ${price.output:g} per M" if price.input or price.output else ""
+        )
+        return Panel("Route", [Span(priced, "dim")], rows=rows, command="/model")
+
+    def context(self) -> Panel:
+        session = self._session
+        usage, limits = session.meter.usage(), session.compactor.limits()
+        if usage is None or limits is None:
+            return Panel("Context", [Span("no model", "dim")])
+        sources = session.meter.shares(usage.tokens)
+        segments = [Segment(SOURCES[k][0], size, SOURCES[k][1]) for k, size in sources.items()]
+        automatic = session.settings.current.compaction.enabled
+        fill = usage.tokens / limits.threshold
+        tone: Tone = "error" if fill >= 1 else "warning" if fill >= 0.8 else "text"
+        about = "" if usage.measured else "~"
+        amounts = f"{about}{short_count(usage.tokens)} / {short_count(usage.context_window)}"
+        point = f"compacts at {short_count(limits.threshold)}" if automatic else "compaction off"
+        cache = []
+        if (last := session.meter.last_reply()) and (
+            sent := last[0].usage
+        ).cache_read + sent.cache_write:
+            share = sent.cache_read / (sent.input + sent.cache_read + sent.cache_write)
+            cache = [Span("cache ", "dim"), Span(f"{share:.0%}", "muted")]
+        return Panel(
+            "Context",
+            [Span(f"{amounts}  ", "muted"), Span(f"{usage.percent:.0f}%", tone)],
+            Gauge(segments, usage.context_window, limits.threshold if automatic else None),
+            [Row([Span(point, "dim")], cache)],
+            "/context",
+        )
+
+    def skills(self) -> Panel:
+        resources = self._session.resources
+        if not resources.skills:
+            return Panel("Skills", [Span("none", "dim")], command="/skills")
+        context, known = self._session.tree.context(), len(self._searched)
+        if context[:known] != self._searched:
+            known, self._used = 0, set()
+        self._used |= skills_used(context[known:], resources.skills, self._session.cwd).keys()
+        self._searched = context
+        clashing = {
+            d.name for d in resources.diagnostics if (d.type, d.kind) == ("collision", "skills")
+        }
+        rows = []
+        for skill in sorted(
+            resources.skills,
+            key=lambda s: (s.name not in self._used, s.name not in clashing, s.name),
+        ):
+            used = skill.name in self._used
+            left = (
+                [Span("● ", "success"), Span(skill.name)]
+                if used
+                else [Span(f"○ {skill.name}", "muted")]
+            )
+            clash = [Span("collision ", "warning")] if skill.name in clashing else []
+            rows.append(Row(left, [*clash, Span(skill.source.label, "dim")]))
+        count = len(resources.skills)
+        summary = f"{count} · {len(self._used)} in use" if self._used else str(count)
+        return Panel("Skills", [Span(summary, "muted")], rows=_limited(rows), command="/skills")
+
+    def runtime(self) -> Panel:
+        session = self._session
+        if session.compactor.compacting:
+            state = Span("compacting", "accent")
+        elif session.running or session.shell.running:
+            state = Span("working", "accent")
+        else:
+            state = Span("idle", "dim")
+        totals, extensions = session.tree.totals(), session.extensions
+        rows = _limited(
+            [Row([Span("▸ ", "accent"), Span(one_line(n))]) for n in self._calls.values()]
+        )
+        if session.queues:
+            rows.append(Row([Span(f"{len(session.queues)} queued", "muted")]))
+        loaded = f"{plural(len(session.toolbox.active()), 'tool')} · "
+        rows.append(Row([Span(loaded + plural(len(extensions.loaded), "extension"), "dim")]))
+        if extensions.failed:
+            rows.append(
+                Row([Span(f"{plural(len(extensions.failed), 'extension')} failed", "error")])
+            )
+        if totals.assistant_messages:
+            work = (
+                f"{plural(totals.assistant_messages, 'turn')} · {plural(totals.tool_calls, 'call')}"
+            )
+            rows.append(Row([Span(work, "dim")], [Span(dollars(totals.cost), "muted")]))
+        return Panel("Runtime", [state], rows=rows, command="/runtime")
+
+
+def _limited(rows: list[Row]) -> list[Row]:
+    if len(rows) <= _ROWS + 1:
+        return rows
+    return [*rows[:_ROWS], Row([Span(f"  and {len(rows) - _ROWS} more", "dim")])]

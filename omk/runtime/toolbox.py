@@ -1,0 +1,99 @@
+"""Which tools exist, and which of them the model is given."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from omk.agent.tool import Tool
+from omk.errors import UsageError
+from omk.tools import builtin
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+SEARCH = "search"
+"""The toolset of the built-in tools that are off by default."""
+
+_load = cache(builtin.load)
+
+
+class Toolbox:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._own: dict[str, Tool] = {}
+        self._only: set[str] | None = None
+        self._switched: dict[str, bool] = {}
+        self._toolsets: dict[str, bool] = {}
+
+    def add(self, tool: Tool) -> None:
+        """A tool of the embedding program's. It replaces any other of that name."""
+        self._own[tool.name] = tool
+
+    def names(self) -> list[str]:
+        """In an order that does not depend on when each arrived, for the prompt cache's sake."""
+        return [*builtin.NAMES, *sorted(self._added().keys() - set(builtin.NAMES))]
+
+    def all(self) -> list[Tool]:
+        added = self._added()
+        return [added.get(name) or _load(name) for name in self.names()]
+
+    def active(self) -> dict[str, Tool]:
+        added = self._added()
+        names = [name for name in self.names() if self._is_on(name, added.get(name))]
+        return {name: added.get(name) or _load(name) for name in names}
+
+    def toolset_of(self, name: str) -> str | None:
+        return _toolset(name, self._added().get(name))
+
+    def toolsets(self) -> dict[str, str]:
+        """Descriptions by name."""
+        named = {tool.toolset: "" for tool in self._added().values() if tool.toolset}
+        described = self._session.extensions.merged(lambda offer: offer.toolsets)
+        return {SEARCH: "grep, find and ls", **named, **described}
+
+    def toolset_on(self, name: str) -> bool:
+        return self._toolsets.get(name, name in self._session.settings.current.toolsets)
+
+    def set_toolset(self, name: str, on: bool = True) -> None:
+        _require("toolset", [name], self.toolsets())
+        self._toolsets[name] = on
+        self._session.panels.refresh()
+
+    def set_tool(self, name: str, on: bool) -> None:
+        _require("tool", [name], self.names())
+        self._switched[name] = on
+        self._session.panels.refresh()
+
+    def set_active(self, names: Sequence[str]) -> None:
+        """Exactly these, also when more tools are registered later."""
+        _require("tool", names, self.names())
+        self._only, self._switched = set(names), {}
+        self._session.panels.refresh()
+
+    def drop_built_in(self) -> None:
+        added = self._added()
+        self._switched |= {name: False for name in builtin.DEFAULT if name not in added}
+
+    def _added(self) -> dict[str, Tool]:
+        return self._session.extensions.merged(lambda offer: offer.tools) | self._own
+
+    def _is_on(self, name: str, added: Tool | None) -> bool:
+        if name in self._switched:
+            return self._switched[name]
+        toolset = _toolset(name, added)
+        if self._only is not None:
+            return name in self._only or bool(toolset and self._toolsets.get(toolset))
+        return toolset is None or self.toolset_on(toolset)
+
+
+def _toolset(name: str, added: Tool | None) -> str | None:
+    if added:
+        return added.toolset
+    return None if name in builtin.DEFAULT else SEARCH
+
+
+def _require(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            raise UsageError(f'There is no {kind} "{name}". Choose from: {", ".join(known)}.')

@@ -1,0 +1,23 @@
+"""What an interactive front end is started with."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from omk.ai.messages import Image
+from omk.api.ui import UI
+from omk.runtime.session import Session
+
+
+@dataclass
+class Launch:
+    open: Callable[[UI], Awaitable[Session]]
+    """The session, with its commands, not yet started. May ask about trust. Raises OmkError."""
+    prompts: list[str] = field(default_factory=list)
+    """To send one after another. Read this and `images` after `open`."""
+    images: list[Image] = field(default_factory=list)
+    """They go with the first prompt."""
+    verbose: bool = False
+    resume: bool = False
+    """Begin with the session picker."""
+    theme: str | None = None
+    """In place of the setting."""

@@ -17,13 +17,19 @@ from omk.ai.declarations import ModelConfig, PriceConfig
 from omk.ai.model import THINKING_LEVELS, LongPrice, Price
 
 _FILE = "model_prices_and_context_window_backup.json"
-_FORMAT = 1
+_FORMAT = 2
 """Raise it when `_entry` changes, so that old caches are rebuilt."""
 _NOT_FOR_CODING = r"\bft:|audio|realtime|-search|-tts|-live|-image|computer-use|robotics"
 
 
-class _Entry(ModelConfig, kw_only=True):
-    retired: str = ""
+class Entry(ModelConfig, kw_only=True):
+    retires: str = ""
+    alias: bool = False
+    """The id means something only to litellm."""
+
+    @property
+    def retired(self) -> bool:
+        return bool(self.retires) and self.retires <= time.strftime("%Y-%m-%d")
 
 
 class _Cache(msgspec.Struct):
@@ -38,15 +44,13 @@ class Catalogue:
         self._cache_dir = cache_dir
         self._source = source
 
-    def group(self, name: str) -> list[ModelConfig]:
+    def group(self, name: str) -> list[Entry]:
         """The models that litellm files under a provider and that can call tools."""
         try:
-            entries = msgspec.json.decode(self._groups.get(name, b"[]"), type=list[_Entry])
-        except msgspec.DecodeError:
+            return msgspec.json.decode(self._groups.get(name, b"[]"), type=list[Entry])
+        except ValueError:
             self._groups = self._load(trust_cache=False)
-            entries = msgspec.json.decode(self._groups.get(name, b"[]"), type=list[_Entry])
-        today = time.strftime("%Y-%m-%d")
-        return [entry for entry in entries if not entry.retired or entry.retired > today]
+            return msgspec.json.decode(self._groups.get(name, b"[]"), type=list[Entry])
 
     def find(self, name: str) -> ModelConfig | None:
         """A model by litellm's name for it, such as `gemini/gemini-2.5-pro`."""
@@ -90,20 +94,21 @@ def _installed() -> Path | None:
 
 
 def _condense(rows: dict[str, Any]) -> dict[str, msgspec.Raw]:
-    groups: dict[str, list[_Entry]] = {}
+    groups: dict[str, list[Entry]] = {}
     unwanted = re.compile(_NOT_FOR_CODING).search
     for name, row in rows.items():
         # The file also holds notes and samples, and its rows change shape between releases.
         with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
-            row = rows[row["alias_of"]] if "alias_of" in row else row
+            row = rows[row["alias_of"]] if (alias := "alias_of" in row) else row
             usable = row["mode"] in ("chat", "responses") and row["supports_function_calling"]
             if usable and not unwanted(name):
                 entry = _entry(name, row)
+                entry.alias = alias
                 groups.setdefault(row["litellm_provider"], []).append(entry)
     return {name: msgspec.Raw(msgspec.json.encode(entries)) for name, entries in groups.items()}
 
 
-def _entry(name: str, row: dict[str, Any]) -> _Entry:
+def _entry(name: str, row: dict[str, Any]) -> Entry:
     window = max(int(row.get("max_input_tokens") or 0), 0)
     output = max(int(row.get("max_output_tokens") or 0), 0)
     if window and output > window // 2:  # the row only says that output shares the window
@@ -112,7 +117,7 @@ def _entry(name: str, row: dict[str, Any]) -> _Entry:
     tier = next((size for size in (128, 200, 272) if _price(row, f"_above_{size}k_tokens")), 0)
     long = _price(row, f"_above_{tier}k_tokens")
     reasoning = bool(row.get("supports_reasoning"))
-    return _Entry(
+    return Entry(
         id=name,
         reasoning=reasoning or None,
         thinking_level_map=(_levels(row) or None) if reasoning else None,
@@ -122,7 +127,7 @@ def _entry(name: str, row: dict[str, Any]) -> _Entry:
         context_window=window or None,
         max_tokens=output or None,
         compat={"forceAdaptiveThinking": True} if row.get("supports_adaptive_thinking") else None,
-        retired=str(row.get("deprecation_date") or ""),
+        retires=str(row.get("deprecation_date") or ""),
     )
 
 

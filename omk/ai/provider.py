@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from omk.ai.catalogue import Catalogue
+from omk.ai.catalogue import Catalogue, Entry
 from omk.ai.compat import Compat
 from omk.ai.declarations import (
     DIRECT_APIS,
@@ -55,7 +55,10 @@ class Provider:
         self._built: dict[str, Model] = {}
 
     def models(self) -> list[Model]:
-        return [model for id in {**self.declared, **self._listed} if (model := self.find(id))]
+        """Without those past their retirement date, which can still be found by id."""
+        current = (id for id, x in self._listed.items() if not (isinstance(x, Entry) and x.retired))
+        ids = dict.fromkeys((*self.declared, *current))
+        return [model for id in ids if (model := self.find(id))]
 
     def find(self, id: str) -> Model | None:
         if id not in self._built:
@@ -67,7 +70,7 @@ class Provider:
 
     def default(self) -> Model | None:
         named = self.find(self.row.default_model) if self.row else None
-        return named or next(filter(None, map(self.find, self.declared or self._listed)), None)
+        return named or next(iter(self.models()), None)
 
     def unlisted(self, id: str) -> Model | None:
         """A model that nobody has described, taken to be like the default but for its price."""
@@ -131,7 +134,9 @@ class Provider:
             prefix = row.catalogue.partition("-")[0] + "/"
             for entry in self._catalogue.group(row.catalogue):
                 id = entry.id.removeprefix(prefix)
-                if re.search(row.only, id) and (entry.context_window or id not in listed):
+                if entry.alias or not re.search(row.only, id):
+                    continue
+                if entry.context_window or id not in listed:
                     listed[id] = replace(entry, cost=None, long_cost=None) if row.plan else entry
         return listed
 

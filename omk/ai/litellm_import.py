@@ -1,0 +1,63 @@
+"""Imports litellm so that it stays off the network, the terminal and the user's `.env` files."""
+
+import logging
+import os
+import sys
+import threading
+from functools import cache
+from typing import Any
+
+from omk.ai.http import load_httpx
+
+_SWITCHES = {
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",  # its default loads a .env file
+}
+_importing = threading.Lock()
+
+
+def load_litellm() -> Any:
+    """The module. The first call takes seconds, so make it in a thread."""
+    with _importing:
+        return _load()
+
+
+def loaded_litellm() -> Any:
+    """The module, or None if getting it would mean waiting."""
+    return _load() if _load.cache_info().currsize else None
+
+
+@cache
+def _load() -> Any:
+    load_httpx()
+    _offer_switches()
+    import litellm
+
+    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # a hundred equal deltas are valid text
+    # Bedrock refuses a history of tool calls without tools, unless litellm may add a stand-in.
+    litellm.modify_params = True
+    return litellm
+
+
+def _offer_switches() -> None:
+    """litellm reads its switches from the environment, also long after the import. Setting them
+    would hand them to every command that omk runs, so they only answer a look-up by name: they
+    are in no copy of the environment, and no child process has them. A user's own values win."""
+
+    class Environment(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            try:
+                return super().__getitem__(name)
+            except KeyError:
+                if name in _SWITCHES:
+                    return _SWITCHES[name]
+                raise
+
+    os.environ.__class__ = Environment

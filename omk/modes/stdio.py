@@ -6,8 +6,11 @@ import select
 import stat
 import sys
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
+from omk.system.text import short_size
 from omk.system.threads import in_thread
+from omk.system.wire import decode
 
 MAX_LINE = 64 * 1024**2
 _HIGH_WATER = 256 * 1024
@@ -112,3 +115,13 @@ async def read_lines(descriptor: int) -> AsyncIterator[bytes | None]:
                     yield None
     if line:
         yield bytes(line)
+
+
+def parse_record(line: bytes | None) -> dict[str, Any]:
+    """What `read_lines` gave, as a JSON object. Raises ValueError."""
+    if line is None:
+        raise ValueError(f"the line is over the limit of {short_size(MAX_LINE)}")
+    record = decode(line.decode("utf-8-sig"))
+    if not isinstance(record, dict):
+        raise ValueError("a command is a JSON object")
+    return record

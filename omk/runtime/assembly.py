@@ -9,6 +9,7 @@ from omk.api.context import Mode
 from omk.api.tools import tool
 from omk.api.ui import UI
 from omk.config import paths
+from omk.config.settings import Settings
 from omk.errors import OmkError, UsageError
 from omk.runtime.flags import Flags
 from omk.runtime.options import Options
@@ -40,7 +41,9 @@ async def assemble(session: Session, options: Options) -> Session:
             raise OmkError("\n".join(session.settings.broken))
         _choose_tools(session, options)
         asked = _asked_model(session, options)
-        session.store = _store(session, options)
+        session.store = store = open_store(options, session.settings.current)
+        store.secrets = session.models.secrets
+        store.warn = lambda message: session.ui.notify(message, "warning")
         session.use(_conversation(session, options))
         if options.name is not None:
             session.tree.append(SessionInfo(one_line(options.name)))
@@ -92,19 +95,14 @@ def _asked_model(session: Session, options: Options) -> patterns.Selection | Non
     return asked
 
 
-def _store(session: Session, options: Options) -> SessionStore:
+def open_store(options: Options, settings: Settings) -> SessionStore:
     folder = (
         options.session_dir
         or os.environ.get("OMK_CODING_AGENT_SESSION_DIR")
-        or session.settings.current.session_dir
+        or settings.session_dir
     )
     return SessionStore(
-        session.cwd,
-        paths.sessions_dir(),
-        Path(folder) if folder else None,
-        options.persist,
-        lambda: session.models.secrets(),
-        lambda message: session.ui.notify(message, "warning"),
+        options.cwd, paths.sessions_dir(), Path(folder) if folder else None, options.persist
     )
 
 

@@ -12,11 +12,10 @@ from omk.modes.records import EventWriter
 from omk.modes.rpc.commands import HANDLERS, shape_of
 from omk.modes.rpc.protocol import Response, UiResponse
 from omk.modes.rpc.ui import RpcUI
-from omk.modes.stdio import MAX_LINE, Output, read_lines
+from omk.modes.stdio import Output, parse_record, read_lines
 from omk.runtime.crash import write_crash_log
 from omk.runtime.session import Session
-from omk.system.text import short_size
-from omk.system.wire import decode, encode
+from omk.system.wire import encode
 
 MOST_PENDING = 1000
 _PARTING_SECONDS = 0.5
@@ -50,7 +49,7 @@ class _Server:
 
     def receive(self, line: bytes | None) -> None:
         try:
-            record = _parse(line)
+            record = parse_record(line)
         except ValueError as error:
             self._refuse(None, "parse", f"Failed to parse command: {error}")
             return
@@ -103,12 +102,3 @@ class _Server:
 
     def _write(self, response: Response) -> None:
         self._output.write(encode(response) + b"\n")
-
-
-def _parse(line: bytes | None) -> dict[str, Any]:
-    if line is None:
-        raise ValueError(f"the line is over the limit of {short_size(MAX_LINE)}")
-    record = decode(line.decode("utf-8-sig"))
-    if not isinstance(record, dict):
-        raise ValueError("a command is a JSON object")
-    return record

@@ -1,0 +1,159 @@
+"""Answers an editor's requests. Each of its sessions is a Session of its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+import msgspec
+from acp import schema
+
+import omk
+from omk.api.context import Mode
+from omk.api.ui import UI
+from omk.config.settings import SettingsStore
+from omk.errors import OmkError
+from omk.modes.acp.conversation import Conversation
+from omk.modes.stdio import Output, parse_record, read_lines
+from omk.runtime.assembly import open_store
+from omk.runtime.options import Options
+from omk.runtime.session import Session
+from omk.system.wire import encode
+
+Open = Callable[[UI, Mode, Options], Awaitable[Session]]
+_PARSE_ERROR, _INVALID_PARAMS, _FAILED = -32700, -32602, -32603
+
+
+async def serve(options: Options, open_session: Open, stdin: int, output: Output) -> None:
+    """Returns when stdin closes."""
+    agent = _Agent(options, open_session)
+    try:
+        # The package finds the methods by name, and answers "not found" for those left out.
+        await acp.run_agent(cast(acp.Agent, agent), _Lines(stdin, output))
+    finally:
+        await asyncio.gather(*(held.session.close() for held in agent.conversations.values()))
+
+
+class _Lines:
+    """The package's transport, on the same private descriptors and limits as RPC mode."""
+
+    def __init__(self, stdin: int, output: Output) -> None:
+        self._lines, self._output = read_lines(stdin), output
+
+    async def send(self, message: dict[str, Any]) -> None:
+        self._output.write(encode(message) + b"\n")
+        await self._output.drain()
+
+    async def receive(self) -> dict[str, Any] | None:
+        async for line in self._lines:
+            try:
+                if line is None or line.strip():
+                    return parse_record(line)
+            except ValueError as problem:
+                error = {"code": _PARSE_ERROR, "message": f"Parse error: {problem}"}
+                await self.send({"jsonrpc": "2.0", "id": None, "error": error})
+        return None
+
+    async def close(self) -> None:
+        """The descriptors are not this object's to close."""
+
+
+@contextmanager
+def _as_request_error() -> Iterator[None]:
+    try:
+        yield
+    except OmkError as error:
+        raise acp.RequestError(_FAILED, str(error)) from None
+
+
+class _Agent:
+    def __init__(self, options: Options, open_session: Open) -> None:
+        self._options, self._open = options, open_session
+        self.conversations: dict[str, Conversation] = {}
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="omk", version=omk.__version__),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                session_capabilities=schema.SessionCapabilities.model_validate({"list": {}}),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        held = await self._begin(cwd, None, mcp_servers)
+        held.open_soon()
+        return schema.NewSessionResponse(session_id=held.id, config_options=held.config())
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        if earlier := self.conversations.pop(session_id, None):
+            await earlier.session.close()
+        held = await self._begin(cwd, session_id, mcp_servers)
+        await held.replay()
+        held.open_soon()
+        return schema.LoadSessionResponse(config_options=held.config())
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        options = msgspec.structs.replace(self._options, cwd=Path(cwd or self._options.cwd))
+        store = open_store(options, SettingsStore(options.cwd, False).current)
+        return schema.ListSessionsResponse(
+            sessions=[
+                schema.SessionInfo(
+                    session_id=found.id,
+                    cwd=found.cwd,
+                    title=found.title,
+                    updated_at=datetime.fromtimestamp(found.active / 1000, UTC).isoformat(),
+                )
+                for found in store.list(everywhere=cwd is None)
+            ]
+        )
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with _as_request_error():
+            return schema.PromptResponse(stop_reason=await self._held(session_id).prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        self._held(session_id).cancel()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        held = self._held(session_id)
+        with _as_request_error():
+            await held.configure(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=held.config())
+
+    def _held(self, session_id: str) -> Conversation:
+        if session_id not in self.conversations:
+            raise acp.RequestError(
+                _INVALID_PARAMS, f"No session {session_id} is open. Load it first."
+            )
+        return self.conversations[session_id]
+
+    async def _begin(self, cwd: str, id: str | None, servers: list[Any] | None) -> Conversation:
+        if not Path(cwd).is_absolute():
+            raise acp.RequestError(_INVALID_PARAMS, "cwd must be an absolute path.")
+        if id is not None and (Path(id).name != id or id.lower().endswith(".jsonl")):
+            raise acp.RequestError(_INVALID_PARAMS, "sessionId is an id, not a path.")
+        held = Conversation(self._client)
+        with _as_request_error():
+            options = msgspec.structs.replace(self._options, cwd=Path(cwd), session=id)
+            held.attach(await self._open(held.ui, "acp", options), id)
+        if servers:
+            held.ui.notify(
+                "omk does not connect to the MCP servers that the editor named.", "warning"
+            )
+        self.conversations[held.id] = held
+        return held

@@ -1,0 +1,44 @@
+"""The file that takes what must not reach the screen: stray output and crash reports."""
+
+import contextlib
+import os
+import time
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+from omk import __version__
+from omk.config import paths
+
+_LIMIT = 1 << 20
+
+
+def log_path() -> Path:
+    return paths.log_dir() / "app.log"
+
+
+def open_log() -> TextIO:
+    """For appending. A log that has grown large is set aside, in place of the one before."""
+    path = log_path()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and path.stat().st_size > _LIMIT:
+            path.replace(path.with_suffix(".log.old"))
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError:
+        descriptor = os.open(os.devnull, os.O_WRONLY)
+    return os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
+
+
+def write_log(text: str, secrets: Iterable[str]) -> None:
+    for secret in secrets:
+        text = text.replace(secret, "[key]")
+    with contextlib.suppress(OSError), open_log() as log:
+        log.write(text)
+
+
+def describe_failure(error: BaseException) -> str:
+    """A traceback without local variables, which could hold a key."""
+    heading = f"--- omk {__version__} {time.strftime('%Y-%m-%d %H:%M:%S')}\n"
+    return heading + "".join(traceback.format_exception(error))

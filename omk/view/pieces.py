@@ -1,0 +1,184 @@
+"""The unit of layout: an immutable value that turns into a modest number of rows.
+
+Everything long is a list of pieces, so only the pieces in sight are ever laid out, and equal
+pieces share one entry of the cache.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct
+
+from omk.system.text import printable
+from omk.view.highlight import highlight
+from omk.view.rows import (
+    Row,
+    Run,
+    Runs,
+    add_gutter,
+    clip,
+    split_lines,
+    text_of_runs,
+    width_of,
+    wrap,
+)
+
+CACHED_PIECES = 512
+LINES_PER_PIECE = 40
+_MOST_LINES_PER_PIECE = 160
+_NARROWEST = 4
+
+
+class Piece(Struct, frozen=True):
+    """By itself, an empty row."""
+
+    def lay_out(self, width: int) -> list[Row]:
+        return [Row([])]
+
+    @property
+    def text(self) -> str:
+        """What a search looks at before it lays the piece out."""
+        return ""
+
+    @property
+    def revision(self) -> int:
+        """Changes when something outside the piece changes its layout."""
+        return 0
+
+
+GAP = Piece()
+
+
+def rows_of(piece: Piece, width: int) -> list[Row]:
+    """At least one row. The list is shared: do not change it."""
+    return _cached_rows(piece, max(width, _NARROWEST), piece.revision)
+
+
+@lru_cache(CACHED_PIECES)
+def _cached_rows(piece: Piece, width: int, revision: int) -> list[Row]:
+    return piece.lay_out(width)
+
+
+class Inset(Piece, frozen=True):
+    """A piece behind a margin: `first` on its first row, `rest` on the others."""
+
+    inner: Piece
+    first: Runs
+    rest: Runs
+    fill: str = ""
+
+    def lay_out(self, width: int) -> list[Row]:
+        rows = self.inner.lay_out(max(width - width_of(self.first), _NARROWEST))
+        for row in rows:
+            row.fill = f"{self.fill} {row.fill}"
+        return add_gutter(rows, self.first, self.rest)
+
+    @property
+    def text(self) -> str:
+        return self.inner.text
+
+    @property
+    def revision(self) -> int:
+        return self.inner.revision
+
+
+def indented(pieces: Iterable[Piece], by: int, fill: str = "") -> list[Piece]:
+    margin = ((" " * by, ""),)
+    return [Inset(piece, margin, margin, fill) for piece in pieces]
+
+
+class Styled(Piece, frozen=True):
+    """Runs that are printable already. They may hold line breaks."""
+
+    runs: Runs
+    clipped: bool = False
+
+    def lay_out(self, width: int) -> list[Row]:
+        lines = split_lines(self.runs)
+        if self.clipped:
+            return [clip(line, width) for line in lines]
+        return [row for line in lines for row in wrap(line, width)]
+
+    @property
+    def text(self) -> str:
+        return text_of_runs(self.runs)
+
+
+class Border(Piece, frozen=True):
+    """The top or bottom of a frame."""
+
+    runs: Runs
+    source: str
+
+    def lay_out(self, width: int) -> list[Row]:
+        return [Row(clip(self.runs, width).runs, source=self.source, frame=True)]
+
+
+class Listing(Piece, frozen=True):
+    """Lines of outside text, shown as they are."""
+
+    lines: tuple[str, ...]
+    style: str = ""
+    language: str | None = None
+    """None for prose. Code is marked where it wraps, and coloured if the language is known."""
+    number: int | None = None
+    """The number of the first line, if lines are numbered."""
+    digits: int = 0
+    clipped: bool = False
+    joins: bool = False
+
+    def lay_out(self, width: int) -> list[Row]:
+        sources = [printable(line) for line in self.lines]
+        lines = highlight([s.expandtabs(4) for s in sources], self.language or "", self.style)
+        blank: list[Run] = [] if self.number is None else [(" " * (self.digits + 2), "")]
+        room = max(width - width_of(blank), _NARROWEST)
+        rows = []
+        for index, (runs, source) in enumerate(zip(lines, sources, strict=True)):
+            if self.clipped:
+                made = [clip(runs, room, source)]
+            else:
+                made = wrap(runs, room, source, code=self.language is not None)
+            if self.number is not None:
+                add_gutter(made, [(f"{self.number + index:>{self.digits}}  ", "dim")], blank)
+            rows += made
+        rows[0].joins = self.joins
+        return rows
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+
+def is_full(lines: list[str]) -> bool:
+    """Whether a piece of code should end here.
+
+    Each piece is coloured on its own, so it runs on while a long string or comment is open.
+    """
+    if not LINES_PER_PIECE <= len(lines) < _MOST_LINES_PER_PIECE:
+        return len(lines) >= _MOST_LINES_PER_PIECE
+    text = "\n".join(lines)
+    quoted = any(text.count(quote) % 2 for quote in ('"""', "'''", "`"))
+    return not quoted and text.rfind("/*") <= text.rfind("*/")
+
+
+def listing(
+    lines: Iterable[str],
+    style: str = "",
+    language: str | None = None,
+    *,
+    number: int | None = None,
+    clipped: bool = False,
+) -> list[Piece]:
+    """Any number of lines, as pieces."""
+    groups: list[list[str]] = []
+    for line in lines:
+        if not groups or (is_full(groups[-1]) if language else len(groups[-1]) >= LINES_PER_PIECE):
+            groups.append([])
+        groups[-1].append(line)
+    digits = max(3, len(str((number or 0) + sum(map(len, groups)) - 1)))
+    pieces: list[Piece] = []
+    for group in groups:
+        pieces.append(Listing(tuple(group), style, language, number, digits, clipped))
+        if number is not None:
+            number += len(group)
+    return pieces

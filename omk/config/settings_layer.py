@@ -1,5 +1,6 @@
 """One settings file, checked key by key so that a slip costs only the key that has it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -53,7 +54,7 @@ class Layer(Generic[S]):
         fields = dict(zip(defaults.__struct_encode_fields__, defaults.__struct_fields__))  # noqa: B905
         valid = {}
         for written, value in data.items():
-            key = written if written in fields else _respell(written, fields)
+            key = written if written in fields else respell(written, fields)
             if value is None or written == "$schema":
                 continue
             if key is None:
@@ -98,10 +99,14 @@ class Layer(Generic[S]):
             self.unknown.append(key)
 
 
-def _respell(key: str, known: dict[str, str]) -> str | None:
-    """The known key that differs only in letter case, `_` or `-`."""
-    bare = key.strip().replace("_", "").replace("-", "").lower()
-    return next((x for x in known if x.lower() == bare), None)
+def respell(key: str, known: Iterable[str]) -> str | None:
+    """The known key that differs from `key` at most in letter case, `_` or `-`."""
+    bare = _bare(key)
+    return next((x for x in known if _bare(x) == bare), None)
+
+
+def _bare(key: str) -> str:
+    return key.strip().replace("_", "").replace("-", "").lower()
 
 
 def _modernise(data: dict[str, Any]) -> dict[str, Any]:
@@ -131,6 +136,7 @@ def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 def put(data: dict[str, Any], key: str, value: object) -> None:
     """Set a dotted key, or remove it if `value` is None."""
     head, _, tail = key.partition(".")
+    head = head if head in data else respell(head, data) or head
     if not tail:
         if value is None:
             data.pop(head, None)

@@ -7,7 +7,9 @@ from typing import Any
 from omk.config import paths
 from omk.config.instructions import InstructionReader
 from omk.config.jsonfile import read_json, update_json
+from omk.config.settings_layer import respell
 from omk.errors import OmkError
+from omk.system import wire
 from omk.system.text import one_line
 
 _NAMES_SHOWN = 8
@@ -110,14 +112,17 @@ def _contents(path: Path) -> list[str] | None:
     """The names in a folder or JSON file. None if it is empty, and so does nothing."""
     try:
         if path.is_dir():
-            return sorted(x.name for x in path.iterdir() if x.name[0] not in "._") or None
+            names = (x.name for x in path.iterdir())
+            return sorted(x for x in names if x[0] != "." and x != "__pycache__") or None
         if path.suffix != ".json":
             return []
         data = read_json(path)
     except (OSError, OmkError):
         return []
     running = ("packages", "extensions", "shellPath", "shellCommandPrefix", "npmCommand")
-    names = [f"{key} = {str(data[key])[:200]}" for key in running if key in data]
+    shown = [key for key in data if respell(key, running)]
+    values = {key: one_line(wire.encode(data[key]).decode()) for key in shown}
+    cut = [f"{k} = {text[:300]}{'... (cut)' * (len(text) > 300)}" for k, text in values.items()]
     servers = data.get("mcpServers")
     rest = servers if isinstance(servers, dict) and "mcp" in path.name else data
-    return [*names, *(key for key in rest if key not in running and key != "$schema")] or None
+    return [*cut, *(key for key in rest if key not in shown and key != "$schema")] or None

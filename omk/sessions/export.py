@@ -39,7 +39,7 @@ def export_jsonl(tree: SessionTree, path: Path) -> Path:
 
 def write_export(tree: SessionTree, path: Path, data: bytes) -> Path:
     """Replaces an earlier export, but never a session, whose other branches would be lost."""
-    header = header_of(path) if path.is_file() else None
+    header = header_of(path)
     if header and (header.id != tree.header.id or header.timestamp <= tree.header.timestamp):
         raise OmkError(f"{path} is a session, and an export would replace it. Choose another name.")
     try:

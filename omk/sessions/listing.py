@@ -8,16 +8,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from omk.ai.messages import UserMessage, text_of
+from omk.ai.messages import AssistantMessage, UserMessage, text_of
 from omk.errors import OmkError
 from omk.sessions.entries import Header, MessageEntry, iso_to_ms
 from omk.sessions.file import read_lines
 from omk.sessions.lines import read_entry, read_header, to_fields
-from omk.system.files import write_safely
+from omk.system.files import open_regular, write_safely
 from omk.system.text import one_line
 
 _MAX_HEADER = 1 << 16
 _OPENING_LENGTH = 300
+_TAIL = 1 << 19
 
 
 class Summary(Struct, rename="camel"):
@@ -72,11 +73,30 @@ def session_files(folder: Path) -> list[tuple[str, os.stat_result]]:
 
 def header_of(path: Path) -> Header | None:
     try:
-        with path.open("rb") as stream:
+        with open_regular(path) as stream:
             lines = (stream.readline(_MAX_HEADER) for _ in range(10))
             return read_header(next((line for line in lines if line.strip()), b""))
     except OSError:
         return None
+
+
+def last_words(path: Path, count: int) -> list[tuple[str, str]]:
+    """The role and text of the last things said, from the end of the file alone."""
+    try:
+        with open_regular(path) as stream:
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - _TAIL))
+            lines = stream.read(_TAIL).split(b"\n")[1:]
+    except OSError:
+        return []
+    found: list[tuple[str, str]] = []
+    while lines and len(found) < count:
+        entry = read_entry(lines.pop())
+        message = entry.message if isinstance(entry, MessageEntry) else None
+        if isinstance(message, UserMessage | AssistantMessage) and (
+            text := text_of(message.content).strip()
+        ):
+            found.append(("user" if isinstance(message, UserMessage) else "assistant", text))
+    return found[::-1]
 
 
 def summarize(folders: Iterable[Path], cache: Path | None = None) -> list[Summary]:

@@ -139,7 +139,7 @@ class SessionStore:
 
     def other_project(self, path: Path) -> str | None:
         """The folder that a saved session belongs to, if that is not the current one."""
-        header = header_of(path) if path.is_file() else None
+        header = header_of(path)
         return header.cwd if header and header.cwd not in ("", str(self.cwd)) else None
 
     def list(self, everywhere: bool = False, cache: Path | None = None) -> builtins.list[Summary]:
@@ -179,7 +179,9 @@ class SessionStore:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def delete(self, path: Path) -> None:
-        """Remove a session that nobody has open, with the originals kept by migrations."""
+        """Remove a session that nobody has open, with its backups and its pruned tool output."""
+        import shutil
+
         try:
             descriptor = lock(path) if os.access(path, os.W_OK) else None
             try:
@@ -190,6 +192,7 @@ class SessionStore:
             for other in path.parent.iterdir():
                 if other.name.startswith(f"{path.name}.v") and other.suffix == ".bak":
                     other.unlink()
+            shutil.rmtree(f"{path}.outputs", ignore_errors=True)
         except OSError as error:
             raise OmkError(f"Cannot delete {path}: {error.strerror}.") from None
 

@@ -10,6 +10,7 @@ from omk.config.filters import switched
 from omk.config.jsonfile import update_json
 from omk.config.packages.package import Package
 from omk.config.packages.spec import Spec, parse_spec
+from omk.config.settings_layer import respell
 from omk.config.source import Kind, Scope, Source
 from omk.errors import OmkError
 
@@ -80,6 +81,7 @@ def switch(kind: Kind, source: Source, on: bool, base: Path, package: Package | 
 
 
 def _list(data: dict[str, Any], key: str, base: Path) -> list[Any]:
+    key = key if key in data else respell(key, data) or key
     if data.get(key) is None:
         data[key] = []
     if not isinstance(items := data[key], list):

@@ -1,0 +1,56 @@
+"""/resume: go on with an earlier session."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omk.api.command import Command
+from omk.config.paths import shorten
+from omk.errors import OmkError
+from omk.system.threads import in_thread
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+
+def install(session: "Session") -> None:
+    about = "Find, rename, delete or go on with an earlier session"
+    session.commands.add(Command("resume", about, partial(choose, session), "[id, file or search]"))
+
+
+async def choose(session: "Session", text: str = "") -> None:
+    """Resume the session that `text` names, or else ask with `text` as the search."""
+    from omk.view.session_picker import SessionPicker
+
+    # A few characters are more likely the start of a search than of an id.
+    path = await in_thread(session.store.find, text) if len(text) >= 6 else None
+    if path is not None and not path.is_file():
+        if path.suffix.lower() == ".jsonl":
+            raise OmkError(f"There is no session at {path}.")
+        path = None
+    if path is not None:
+        if await _may_open(session, path):
+            await _open(session, path)
+        return
+    sessions = SessionPicker(session, text)
+    await sessions.load()
+    while (file := await session.ui.pick(sessions.picker)) is not None:
+        sessions.picker.current = file
+        if await _may_open(session, Path(file)):
+            await _open(session, Path(file))
+            return
+
+
+async def _may_open(session: "Session", path: Path) -> bool:
+    project = session.store.other_project(path)
+    if project is None or path == session.tree.path:
+        return True
+    about = f"It belongs to {shorten(project)}. A copy will go on in {shorten(session.cwd)}."
+    return await session.ui.confirm("Fork that session into this project?", about)
+
+
+async def _open(session: "Session", path: Path) -> None:
+    if path == session.tree.path:
+        session.ui.notify("That session is already open.")
+    else:
+        await session.navigator.resume(path)

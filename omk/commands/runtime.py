@@ -1,0 +1,100 @@
+"""/runtime, /reload, /trust and /quit: what is loaded into this omk, and ending it."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from omk.api.command import Command
+from omk.api.ui import Action, Choice, Document, Picker, Span
+from omk.config import paths, trust
+from omk.errors import OmkError
+from omk.system.text import plural
+
+if TYPE_CHECKING:
+    from omk.runtime.extensions import Loaded
+    from omk.runtime.session import Session
+
+
+def install(session: "Session") -> None:
+    async def quit(_: str) -> None:
+        session.quit.set()
+
+    add = session.commands.add
+    add(Command("runtime", "List the loaded extensions", partial(_list, session)))
+    add(
+        Command(
+            "reload", "Read settings, extensions and resources again", partial(_reload, session)
+        )
+    )
+    add(
+        Command(
+            "trust", "Decide whether this project's configuration runs", partial(_trust, session)
+        )
+    )
+    add(Command("quit", "Leave omk", quit))
+
+
+async def _reload(session: "Session", _: object = None) -> None:
+    if session.running:
+        raise OmkError("omk is working. Wait, or stop it with Escape, then reload.")
+    await session.project.reload()
+    counts = {
+        "extension": session.extensions.loaded,
+        "skill": session.resources.skills,
+        "template": session.resources.templates,
+        "context file": session.resources.context_files,
+    }
+    found = ", ".join(plural(len(items), noun) for noun, items in counts.items())
+    session.ui.notify(f"Reloaded: {found}.")
+
+
+async def _trust(session: "Session", _: str) -> None:
+    if session.running:
+        raise OmkError("omk is working. Wait, or stop it with Escape, then decide.")
+    decision = await session.project.ask(trust.project_items(session.cwd))
+    if decision is not None and decision != session.trusted:
+        await _reload(session)
+    session.ui.notify(f"This project is {'' if session.trusted else 'not '}trusted.")
+
+
+async def _list(session: "Session", _: str) -> None:
+    def choices() -> list[Choice[str]]:
+        extensions = session.extensions
+        failed = [
+            Choice(problem, [Span("✗ ", "error"), Span(paths.shorten(path))], "not loaded")
+            for path, problem in extensions.failed.items()
+        ]
+        return failed + [
+            Choice(_describe(x), [Span("● ", "success"), Span(x.name)], _origin(x))
+            for x in extensions.loaded
+        ]
+
+    picker: Picker[str] = Picker(
+        title=lambda: f"Extensions · the project is {'' if session.trusted else 'not '}trusted",
+        choices=choices,
+        preview=Document,
+        actions=[Action("ctrl+r", "reload", partial(_reload, session))],
+        empty="No extensions are loaded.",
+    )
+    if text := await session.ui.pick(picker):
+        await session.ui.show("Extension", Document(text))
+
+
+def _origin(extension: "Loaded") -> str:
+    return "bundled" if extension.source.source == "bundled" else extension.source.label
+
+
+def _describe(extension: "Loaded") -> str:
+    offer = extension.offer
+    parts = {
+        "tools": list(offer.tools),
+        "commands": [f"/{name}" for name in offer.commands],
+        "shortcuts": list(offer.shortcuts),
+        "providers": list(offer.providers),
+        "services": list(offer.services),
+        "handles": list(dict.fromkeys(event for event, _ in offer.handlers)),
+    }
+    lines = [f"{kind}: {', '.join(names)}" for kind, names in parts.items() if names]
+    place = (
+        extension.name if extension.source.source == "bundled" else paths.shorten(extension.path)
+    )
+    return "\n".join([place, "", *lines])

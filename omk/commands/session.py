@@ -1,0 +1,51 @@
+"""/name and /session: what this session is called, where it is and what it has cost."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from omk.api.command import Command
+from omk.api.ui import Document
+from omk.config.paths import shorten
+from omk.system.text import dollars, one_line, plural
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+
+def install(session: "Session") -> None:
+    add = session.commands.add
+    add(Command("name", "Name this session", partial(_name, session), "[name]"))
+    add(Command("session", "Show this session's file, size and cost", partial(_show, session)))
+
+
+async def _name(session: "Session", text: str) -> None:
+    name = text or await session.ui.input("Name this session", value=session.tree.name or "")
+    if name is not None:
+        await session.navigator.rename(name)
+        name = session.tree.name
+        session.ui.notify(f"This session is now “{name}”." if name else "This session has no name.")
+
+
+async def _show(session: "Session", _: str) -> None:
+    tree = session.tree
+    totals, parent = tree.totals(), tree.header.parent_session
+    if tree.path is None:
+        file = "none: this session is not saved"
+    else:
+        file = shorten(tree.path) + ("" if tree.saved else " (not written yet)")
+    tips = len({entry.id for entry in tree.entries} - {entry.parent_id for entry in tree.entries})
+    facts = {
+        "Name": tree.name,
+        "Id": tree.header.id,
+        "File": file,
+        "Forked from": parent and shorten(parent),
+        "Messages": f"{totals.messages:,} ({totals.user_messages:,} yours, "
+        f"{totals.assistant_messages:,} from the model, {totals.tool_results:,} from tools)",
+        "In context": plural(len(tree.context()), "message"),
+        "Branches": f"{tips:,}" if tips > 1 else None,
+        "Tokens": f"{totals.tokens:,} ({totals.input:,} in, {totals.output:,} out, "
+        f"{totals.cache_read:,} cache read, {totals.cache_write:,} cache write)",
+        "Cost": dollars(totals.cost),
+    }
+    lines = [f"{name:12} {one_line(value)}" for name, value in facts.items() if value]
+    await session.ui.show("Session", Document("\n".join(lines)))

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from omk.agent.tool import ToolRun
+from omk.ai.messages import text_of
+from omk.config.settings import Settings
+from omk.system.process import stop_all
+from omk.tools.builtin import load
+
+
+class Tools:
+    """Calls built-in tools as the loop does."""
+
+    def __init__(self, cwd):
+        self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None)
+        self.updates = []
+
+    async def result(self, name, **arguments):
+        async def progress(partial):
+            self.updates.append(partial)
+
+        tool = load(name)
+        return await tool.execute(tool.prepare(arguments), ToolRun("id", progress, self.ctx))
+
+    async def text(self, name, **arguments):
+        return text_of((await self.result(name, **arguments)).content)
+
+    async def edit(self, path, *pairs):
+        edits = [{"oldText": old, "newText": new} for old, new in pairs]
+        return await self.result("edit", path=path, edits=edits)
+
+
+@pytest.fixture
+async def tools(project):
+    yield Tools(project)
+    await stop_all()
+
+
+@pytest.fixture
+def without_ripgrep(monkeypatch):
+    """Call it to take ripgrep off the PATH."""
+
+    def hide():
+        folders = [x for x in os.get_exec_path() if not Path(x, "rg").exists()]
+        monkeypatch.setenv("PATH", os.pathsep.join(folders))
+
+    return hide

@@ -1,0 +1,158 @@
+"""What typed lines and keys do to a session, in the full-screen app and the inline mode alike."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from omk.ai.messages import Image, text_of
+from omk.api.events import Delivery
+from omk.errors import OmkError
+from omk.runtime.session import Session
+from omk.system import process
+from omk.view.front import FrontEnd
+from omk.view.launch import Launch
+
+_TWICE_SECONDS = {"escape": 0.5, "clear": 2.0}
+_COMMANDS = {
+    "app.model.select": "model",
+    "app.palette": "palette",
+    "app.session.new": "new",
+    "app.session.tree": "tree",
+    "app.session.fork": "fork",
+    "app.session.resume": "resume",
+}
+
+
+class Controls:
+    def __init__(self, session: Session) -> None:
+        assert isinstance(session.ui, FrontEnd)
+        self._session, self._ui = session, session.ui
+        self.restore: Callable[[str, Sequence[Image]], None] = self._restore_text
+        """Gives an unsent message back to the editor. Replace it to keep the images too."""
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_press = "", 0.0
+
+    async def begin(self, launch: Launch) -> None:
+        """Start the session, and do what the command line asked for. Subscribe first."""
+        session = self._session
+        await session.start()
+        if launch.resume:
+            await self._guarded(self._command("resume"))
+        if session.route.model is None:
+            await self._guarded(self._command("setup"))
+        for index, prompt in enumerate(launch.prompts):
+            await self._guarded(self._send(prompt, () if index else launch.images, "followUp"))
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await self._session.close()
+        await process.stop_all()
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run `work` in the background. If it fails the user is told."""
+        task = asyncio.create_task(self._guarded(work))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def submit(self, text: str, images: Sequence[Image] = (), deliver: Delivery = "steer") -> None:
+        """A message, a `/command`, or a `!` or `!!` shell line."""
+        self._last_press = "", 0.0
+        if text.startswith("!") and (line := text[1:].removeprefix("!").strip()):
+            self.spawn(self._session.shell.run(line, exclude=text.startswith("!!")))
+        elif text.strip() or images:
+            self.spawn(self._send(text, images, deliver))
+
+    def perform(self, action: str) -> bool:
+        """Do what an action of keybindings.json means. False if it means nothing here and now."""
+        if action in _COMMANDS:
+            self.spawn(self._command(_COMMANDS[action]))
+        elif action == "app.interrupt":
+            self._escape()
+        elif action == "app.clear":
+            self._clear()
+        elif action == "app.exit" and not self._ui.editor_text():
+            self._session.quit.set()
+        elif action == "app.message.dequeue":
+            if not self._take_back():
+                self._ui.flash("Nothing is queued.")
+        elif action == "app.thinking.cycle":
+            self.spawn(self._cycle_thinking())
+        elif action in ("app.model.cycleForward", "app.model.cycleBackward"):
+            self.spawn(self._cycle_model(1 if action.endswith("Forward") else -1))
+        else:
+            return False
+        return True
+
+    async def _guarded(self, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            await work
+        except OmkError as error:
+            self._ui.notify(str(error), "error")
+        except Exception as error:
+            self._session.events.report_bug("a command", error)
+
+    async def _send(self, text: str, images: Sequence[Image], deliver: Delivery) -> None:
+        found = self._session.commands.match(text)
+        try:
+            await self._session.submit(text, images, deliver)
+        except OmkError:
+            if not (found and found[0].run):
+                self.restore(text, images)
+            raise
+
+    async def _command(self, name: str) -> None:
+        command = self._session.commands.get(name)
+        if not (command and command.run):
+            raise OmkError(f"There is no /{name} here.")
+        await command.run("")
+
+    def _escape(self) -> None:
+        session = self._session
+        if session.running or session.shell.running:
+            self._take_back()
+            session.activity.interrupt()
+            session.shell.interrupt()
+        elif not self._ui.editor_text().strip() and self._twice("escape"):
+            action = session.settings.current.double_escape_action
+            if action != "none":
+                self.spawn(self._command(action))
+
+    def _clear(self) -> None:
+        if self._ui.editor_text():
+            self._ui.set_editor_text("")
+            self._last_press = "clear", time.monotonic()
+        elif self._twice("clear"):
+            self._session.quit.set()
+        else:
+            self._ui.flash(f"Press {self._ui.keymap.label('app.clear')} again to quit.")
+
+    def _twice(self, key: str) -> bool:
+        (last, then), now = self._last_press, time.monotonic()
+        again = last == key and now - then < _TWICE_SECONDS[key]
+        self._last_press = "" if again else key, now
+        return again
+
+    def _take_back(self) -> bool:
+        messages = self._session.queues.take_back()
+        if messages:
+            blocks = [block for message in messages for block in message.content]
+            text = "\n\n".join(text_of(message.content) for message in messages)
+            self.restore(text, [block for block in blocks if isinstance(block, Image)])
+        return bool(messages)
+
+    def _restore_text(self, text: str, images: Sequence[Image]) -> None:
+        draft = self._ui.editor_text()
+        self._ui.set_editor_text(f"{text}\n\n{draft}" if draft.strip() else text)
+        if images:
+            self._ui.notify("The message is back without its images. Attach them again.", "warning")
+
+    async def _cycle_thinking(self) -> None:
+        model = self._session.route.require()
+        if await self._session.route.cycle_thinking() is None:
+            self._ui.flash(f"{model.ref} has no thinking levels.")
+
+    async def _cycle_model(self, step: int) -> None:
+        model = await self._session.route.cycle(step)
+        self._ui.flash(f"Model: {model.ref}" if model else "There is no other model to cycle to.")

@@ -6,16 +6,18 @@ import contextlib
 import os
 import sys
 import termios
-from typing import Any
+from typing import Any, ClassVar
 
 from textual import constants
-from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 
+from omk.tui.editor.keys import KeyParser
 from omk.tui.log import open_log
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+# tmux tells Shift+Enter from Enter only to a program that asks in this way.
+_EXTENDED_KEYS, _PLAIN_KEYS = "\x1b[>4;1m", "\x1b[>4m"
 _ALL_MODES_OFF = (
     "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1016l\x1b[?2004l\x1b[?2048l\x1b[?2026l"
     "\x1b[?7h\x1b[<u\x1b[0m\x1b[?1049l\x1b[?25h\x1b[?1004l"
@@ -50,25 +52,30 @@ class Terminal(LinuxDriver):
     exit, and dies of a byte that is not UTF-8.
     """
 
+    _current: ClassVar["Terminal | None"] = None
+
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
+        Terminal._current = self
         self._output = _Output()
         self._file = self._output  # type: ignore[assignment]
         self._streams: list[int] = []
-        self._parser = XTermParser()
+        self._parser = KeyParser()
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._escape_timer: asyncio.TimerHandle | None = None
 
     def start_application_mode(self) -> None:
+        if self._streams:  # a SIGCONT that followed no suspension
+            return
         super().start_application_mode()  # type: ignore[no-untyped-call]
         if self._writer_thread is None or not self._writer_thread.is_alive():
             return  # continued in the background; `fg` brings us here again
-        self.write(_SAVE_TITLE)
+        self.write(_SAVE_TITLE + _EXTENDED_KEYS)
         self._divert_streams()
         self._loop.add_reader(self.fileno, self._read)
 
     def stop_application_mode(self) -> None:
-        self.write(_RESTORE_TITLE)
+        self.write(_RESTORE_TITLE + _PLAIN_KEYS)
         super().stop_application_mode()
         self._restore_streams()
 
@@ -80,20 +87,38 @@ class Terminal(LinuxDriver):
         pass
 
     def capture_mouse(self, capture: bool) -> None:
-        if capture != self._mouse:
+        if not self._streams:
+            self._mouse = capture
+        elif capture != self._mouse:
             self._disable_mouse_support()
             self._mouse = capture
             self._enable_mouse_support()
 
-    def rescue(self) -> None:
+    def send(self, sequence: str) -> bool:
+        """False if the terminal is not ours just now."""
+        if self._streams:
+            self.write(sequence)
+            self.flush()
+        return bool(self._streams)
+
+    @classmethod
+    def lent(cls) -> bool:
+        """Whether another program, such as the user's editor, has the terminal."""
+        return cls._current is not None and not cls._current._auto_restart
+
+    @classmethod
+    def rescue(cls) -> None:
         """Hand the terminal back without the event loop. Safe to call from any thread."""
-        if not self._streams:
-            return
+        if cls._current and cls._current._streams:
+            cls._current._reset()
+
+    def _reset(self) -> None:
         self._restore_streams()
         with contextlib.suppress(OSError, termios.error):
             if self.attrs_before:
                 termios.tcsetattr(self.fileno, termios.TCSANOW, self.attrs_before)
-            os.write(self._output.fileno(), (_ALL_MODES_OFF + _RESTORE_TITLE).encode())
+            undo = _ALL_MODES_OFF + _PLAIN_KEYS + _RESTORE_TITLE
+            os.write(self._output.fileno(), undo.encode())
 
     def _get_terminal_size(self) -> tuple[int, int]:
         # Textual asks stdout, which is the log by now, and believes a stale $COLUMNS.

@@ -1,14 +1,11 @@
-"""The file that takes what must not reach the screen: stray output and crash reports."""
+"""The file that takes what must not reach the screen: stray output."""
 
 import contextlib
 import os
-import time
-import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from omk import __version__
 from omk.config import paths
 
 _LIMIT = 1 << 20
@@ -36,9 +33,3 @@ def write_log(text: str, secrets: Iterable[str]) -> None:
         text = text.replace(secret, "[key]")
     with contextlib.suppress(OSError), open_log() as log:
         log.write(text)
-
-
-def describe_failure(error: BaseException) -> str:
-    """A traceback without local variables, which could hold a key."""
-    heading = f"--- omk {__version__} {time.strftime('%Y-%m-%d %H:%M:%S')}\n"
-    return heading + "".join(traceback.format_exception(error))

@@ -1,0 +1,149 @@
+"""`omk demo`: the real app and tools on a throw-away project, with a scripted model."""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import re
+import sys
+import tempfile
+import tomllib
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from omk.ai.messages import (
+    AssistantMessage,
+    ReplyContent,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+    Usage,
+    text_of,
+)
+from omk.ai.request import Endpoint, Request
+from omk.api.context import Mode
+from omk.api.ui import UI, Span
+from omk.commands.builtin import install_all
+from omk.errors import UsageError
+from omk.runtime.assembly import assemble, load_project
+from omk.runtime.meter import estimate, text_tokens
+from omk.runtime.options import Options
+from omk.runtime.session import Session
+from omk.system import process, wire
+from omk.view.launch import Launch
+
+WORD_SECONDS = 0.03
+_GIT_SECONDS = 10
+
+
+class _Call(msgspec.Struct):
+    name: str
+    arguments: dict[str, Any]
+
+
+class _Step(msgspec.Struct):
+    after: str = ""
+    thinking: str = ""
+    text: str = ""
+    calls: list[_Call] = []
+
+
+class _Script(msgspec.Struct):
+    prompt: str
+    label: str
+    off_script: str
+    over: str
+    steps: list[_Step]
+    files: dict[str, str]
+
+
+class Demo:
+    """`folder` is empty, and becomes the project."""
+
+    def __init__(self, folder: Path, word_seconds: float = WORD_SECONDS) -> None:
+        text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
+        self._script = msgspec.convert(tomllib.loads(text), _Script)
+        self._folder, self._word_seconds = folder, word_seconds
+
+    def launch(self, mode: Mode = "tui", theme: str | None = None) -> Launch:
+        return Launch(lambda ui: self._open(ui, mode), [self._script.prompt], theme=theme)
+
+    async def _open(self, ui: UI, mode: Mode) -> Session:
+        await self._make_project()
+        options = Options(cwd=self._folder, trust=True, persist=False, model="demo/scripted")
+        session = await load_project(options, ui, mode)
+        model = {"id": "scripted", "reasoning": True, "contextWindow": 16_000, "maxTokens": 1000}
+        session.models.register("demo", {"models": [model]}, self._reply)
+        await assemble(session, options)
+        install_all(session)
+        ui.set_widget("demo", [[Span(self._script.label, "warning")]], "belowEditor")
+        return session
+
+    async def _make_project(self) -> None:
+        for name, text in self._script.files.items():
+            path = self._folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        with contextlib.suppress(OSError):  # without git there is only no branch to show
+            await process.run(
+                ["git", "init", "-qb", "main", str(self._folder)], timeout=_GIT_SECONDS
+            )
+
+    async def _reply(
+        self, request: Request, _: Endpoint
+    ) -> AsyncIterator[str | ReplyContent | Usage]:
+        step = self._step(request)
+        for kind, text in ((Thinking, step.thinking), (str, step.text)):
+            for word in re.findall(r"\S+\s*", text):
+                await asyncio.sleep(self._word_seconds)
+                yield kind(word)
+        for number, call in enumerate(step.calls):
+            await asyncio.sleep(self._word_seconds * 15)
+            yield ToolCall(f"call_{len(request.messages)}_{number}", call.name, call.arguments)
+        sent = text_tokens(request.system + wire.encode(request.tools).decode())
+        sent += sum(map(estimate, request.messages))
+        yield Usage(sent, text_tokens(wire.encode(step).decode()))
+
+    def _step(self, request: Request) -> _Step:
+        """The conversation says which, so the script follows an Escape or a move in /tree."""
+        script, messages = self._script, request.messages
+        replies = [m for m in messages if isinstance(m, AssistantMessage)]
+        played = sum(bool(reply.tool_calls) for reply in replies)
+        if replies and replies[-1].stop_reason == "stop" and not replies[-1].tool_calls:
+            return _Step(text=script.over)
+        step = script.steps[min(played, len(script.steps) - 1)]
+        last = next((m for m in reversed(messages) if isinstance(m, ToolResultMessage)), None)
+        if last and (last.is_error or step.after not in text_of(last.content)):
+            return _Step(text=script.off_script)
+        return step
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="omk demo",
+        description="See omk fix a bug in a sample project, which is deleted afterwards. The "
+        "model is scripted, so no key is needed. Your settings are neither read nor changed.",
+    )
+    parser.add_argument("--inline", action="store_true", help="in the terminal's own scrollback")
+    parser.add_argument("--use-theme", metavar="NAME", help="a built-in theme")
+    args = parser.parse_args(argv)
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("omk demo needs a terminal. Run it without a pipe or a redirection.")
+    if args.inline:
+        from omk.modes.inline.run import run
+    else:
+        from omk.tui.run import run
+
+    with tempfile.TemporaryDirectory(prefix="omk-demo-", ignore_cleanup_errors=True) as scratch:
+        root = Path(scratch).resolve()
+        os.environ["OMK_CODING_AGENT_DIR"] = str(root / "agent")
+        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH')}"
+        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):  # they name the user's own
+            os.environ.pop(name, None)
+        project = root / "shop"
+        project.mkdir()
+        with contextlib.chdir(project):
+            return run(Demo(project).launch("inline" if args.inline else "tui", args.use_theme))

@@ -1,0 +1,262 @@
+"""The App composes the screen, opens the session, and routes keys."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import ParamSpec, TypeVar
+
+from textual import events
+from textual.app import App
+from textual.driver import Driver
+from textual.theme import Theme as WidgetTheme
+
+from omk.ai.messages import Image
+from omk.config.keys import ACTIONS, section
+from omk.config.settings import SettingsStore
+from omk.runtime.session import Session
+from omk.tui.attention import Attention
+from omk.tui.driver import Terminal
+from omk.tui.editor.keys import key_of
+from omk.tui.editor.widget import Editor
+from omk.tui.log import write_log
+from omk.tui.presenter import Presenter
+from omk.tui.screen import MainScreen
+from omk.tui.ui import ScreenUI
+from omk.view.controls import Controls
+from omk.view.launch import Launch
+from omk.view.theme import Theme
+from omk.view.transcript import Transcript
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_ACTIONS = [action for action in ACTIONS if section(action) in ("App", "Transcript")]
+_OPENING_SECONDS = 0.5
+"""How long the session may take to open before the screen is shown without it."""
+
+
+class OmkApp(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+
+    def __init__(self, launch: Launch) -> None:
+        # With `ansi_color`, Textual leaves colours as they are, and NO_COLOR removes them all.
+        super().__init__(driver_class=Terminal, ansi_color=True)
+        self._launch = launch
+        self.transcript = Transcript(Path.cwd())
+        self.ui = ScreenUI(self)
+        self.attention = Attention(self)
+        self.session: Session | None = None
+        self.controls: Controls | None = None
+        self.failure: BaseException | None = None
+        self._presenter: Presenter | None = None
+        self._mouse_wanted = True
+
+    def get_default_screen(self) -> MainScreen:
+        return self.main
+
+    async def on_load(self) -> None:
+        """Most often the session opens, or fails to, before the terminal is touched."""
+        ui = self.ui
+        self._showable = asyncio.Event()
+        self._shown = asyncio.Event()
+        self.main = MainScreen(
+            self.transcript,
+            ui.keymap,
+            ui.theme,
+            copy=ui.copy_soon,
+            run=lambda command: self._submit(command, [], False),
+            changed=self.changed,
+        )
+        self.main.editor.on_submit = self._submit
+        self._work = asyncio.create_task(self._run_session())
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._showable.wait(), _OPENING_SECONDS)
+        if self.session is None:  # it is asking about trust, or installing a package
+            saved = SettingsStore(Path.cwd(), False).current
+            self._mouse_wanted = saved.mouse
+            ui.set_theme(self._launch.theme or saved.theme or ui.theme.name)
+
+    def on_ready(self) -> None:
+        self._shown.set()
+        self.app_resume_signal.subscribe(self, self._resumed, immediate=True)
+
+    async def on_unmount(self) -> None:
+        await self.close_session()
+
+    async def close_session(self) -> None:
+        if self._presenter:
+            self._presenter.stop()
+        self._work.cancel()
+        await asyncio.wait([self._work], timeout=1)
+        if self.controls:
+            await self.controls.close()
+
+    async def _run_session(self) -> None:
+        try:
+            self.session = session = await self._launch.open(self.ui)
+            self.controls = controls = Controls(session)
+            controls.restore = lambda *message: self.main.editor.restore(*message)
+            self.main.editor.attach(session)
+            self._presenter = Presenter(self, session, self._launch)
+            self._showable.set()
+            controls.spawn(controls.begin(self._launch))
+            await self._shown.wait()
+            self.changed()
+            if session.route.model:
+                session.client.preload(session.route.model)
+            await session.quit.wait()
+            self.exit()
+        except Exception as error:
+            self._handle_exception(error)
+        finally:
+            self._showable.set()
+
+    async def on_event(self, event: events.Event) -> None:
+        """Input is handled here and now, so that keys typed ahead keep their order."""
+        dialog = self.main.dialogs.current if self._shown.is_set() else None
+        # Any other widget that has the focus gets its input in Textual's way.
+        direct = dialog.widget is None if dialog else not self.main.view.searching
+        if isinstance(event, events.AppFocus | events.AppBlur):
+            self.attention.focus(isinstance(event, events.AppFocus))
+        elif isinstance(event, events.Key) and direct and not event.is_forwarded:
+            await self._press(key_of(event), event.character if event.is_printable else None)
+        elif isinstance(event, events.Paste) and direct and not event.is_forwarded:
+            self.main.dialogs.give(lambda dialog: dialog.paste(event.text))
+            _ = self.main.dialogs.update() if dialog else self.main.editor.paste(event.text)
+        else:
+            await super().on_event(event)
+
+    def on_key(self, event: events.Key) -> None:
+        """A key that a focused widget has let through."""
+        self.main.dialogs.give(lambda dialog: dialog.press(key_of(event), None))
+
+    def on_editor_notice(self, notice: Editor.Notice) -> None:
+        self.ui.notify(notice.message, notice.level)
+
+    async def _press(self, key: str, character: str | None) -> None:
+        main, keymap = self.main, self.ui.keymap
+        self.attention.pressed()
+        main.dialogs.typed_at = 0
+        if main.dialogs.current and not keymap.matches(key, "app.suspend"):
+            main.dialogs.give(lambda dialog: dialog.press(key, character))
+            main.dialogs.update()
+        elif main.sidebar.press(key):
+            pass
+        elif not main.dialogs.current and main.editor.press(key, character):
+            if main.editor.text:
+                main.dialogs.typed_at = monotonic()
+            if character:
+                return
+        elif action := keymap.find(key, _ACTIONS):
+            self.perform(action)
+        elif self.session and self.controls and not keymap.shortcut_problem(key):
+            shortcuts = {shortcut.key: shortcut for shortcut in self.session.extensions.shortcuts}
+            if name := keymap.find(key, shortcuts):
+                self.controls.spawn(shortcuts[name].run())
+        for _ in range(4):  # lets a dialog that the key asked for open before the next key
+            await asyncio.sleep(0)
+
+    def perform(self, action: str) -> bool:
+        view, sidebar = self.main.view, self.main.sidebar
+        own: dict[str, Callable[[], object]] = {
+            "app.suspend": self.action_suspend_process,
+            "app.tools.expand": self.transcript.toggle_tools,
+            "app.thinking.toggle": self.transcript.toggle_thinking,
+            "app.sidebar.toggle": sidebar.toggle,
+            "app.sidebar.focus": sidebar.enter,
+            "app.transcript.pageUp": view.page_up,
+            "app.transcript.pageDown": view.page_down,
+            "app.transcript.top": view.top,
+            "app.transcript.bottom": view.bottom,
+            "app.transcript.previousPrompt": view.previous_prompt,
+            "app.transcript.nextPrompt": view.next_prompt,
+            "app.transcript.previousCall": view.previous_call,
+            "app.transcript.nextCall": view.next_call,
+            "app.transcript.fold": view.fold,
+            "app.transcript.search": view.search,
+        }
+        self.changed()
+        if action in own:
+            own[action]()
+        elif action == "app.interrupt" and view.dismiss():
+            pass
+        elif self.controls:
+            return self.controls.perform(action)
+        elif action in ("app.clear", "app.exit"):
+            self.exit(return_code=130)
+        return True
+
+    def _submit(self, text: str, images: Sequence[Image], follow_up: bool) -> None:
+        if self.controls:
+            self.main.view.bottom()
+            self.controls.submit(text, images, "followUp" if follow_up else "steer")
+        else:
+            self.main.editor.restore(text, images)
+
+    def use_editor(self, editor: Editor) -> None:
+        editor.on_submit = self._submit
+        if self.session:
+            editor.attach(self.session)
+        self.main.replace_editor(editor)
+
+    def changed(self) -> None:
+        if self._presenter:
+            self._presenter.changed()
+        else:
+            if self.main.dialogs.current:
+                self._showable.set()
+            self.main.dialogs.update()
+
+    def inside(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call into Textual from a task that is not the app's, as the session's tasks are."""
+        with self._context():
+            return function(*args, **kwargs)
+
+    def write(self, sequence: str) -> bool:
+        """Straight to the terminal. False if the app is not on the screen."""
+        return isinstance(self._driver, Terminal) and self._driver.send(sequence)
+
+    def capture_mouse_input(self, capture: bool) -> None:
+        self._mouse_wanted = capture
+        if isinstance(self._driver, Terminal):
+            self._driver.capture_mouse(capture)
+
+    def theme_widgets(self, theme: Theme) -> None:
+        """Textual's own widgets appear only in extensions' overlays, so they are themed late."""
+        tones = {tone: theme.hex(tone) for tone in ("warning", "error", "success")}
+        name = f"{theme.name} {id(theme)}"
+        self.register_theme(
+            WidgetTheme(
+                name,
+                theme.hex("accent"),
+                accent=theme.hex("special"),
+                foreground=theme.foreground,
+                background=theme.background,
+                surface=theme.card_bg,
+                dark=theme.dark,
+                **tones,
+            )
+        )
+        self.theme = name
+
+    def _build_driver(
+        self, headless: bool, inline: bool, mouse: bool, size: tuple[int, int] | None
+    ) -> Driver:
+        return super()._build_driver(headless, inline, self._mouse_wanted, size)
+
+    def _resumed(self, _: object) -> None:
+        self.attention.resumed()
+        self.main.refresh(layout=True)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print local variables, and so perhaps a key."""
+        self.failure = self.failure or error
+        if self.is_headless:
+            self._exception = self._exception or error
+        self.exit(return_code=1)
+
+    def _print(self, text: str, stderr: bool = False) -> None:
+        write_log(text, self.session.models.secrets() if self.session else ())

@@ -1,0 +1,72 @@
+"""A widget that shows rows which something else lays out. No markup parser ever sees them."""
+
+from collections.abc import Callable
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from omk.api.ui import Line
+from omk.view.lines import line_runs
+from omk.view.rows import Row
+from omk.view.spans import cut
+from omk.view.theme import Theme
+
+
+def row_of(line: Line, width: int, fill: str = "") -> Row:
+    return Row(list(line_runs(cut(line, width))), fill=fill)
+
+
+class Canvas(Widget):
+    """As high as its rows. `draw` gets the width, and is asked again by `update`."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Canvas { height: auto; }"
+
+    def __init__(self, theme: Theme, draw: Callable[[int], list[Row]], id: str) -> None:
+        super().__init__(id=id)
+        self.draw = draw
+        self._rows: list[Row] = []
+        self._width = 0
+        self.set_theme(theme)
+
+    def set_theme(self, theme: Theme) -> None:
+        self._theme = theme
+        self._page = Style(color=theme.foreground, bgcolor=theme.background)
+        self.refresh()
+
+    @property
+    def row_count(self) -> int:
+        return len(self._rows)
+
+    def update(self) -> None:
+        """Repaints only the rows that have changed."""
+        if not self._width:
+            return
+        before, self._rows = self._rows, self.draw(self._width)
+        if len(before) != len(self._rows):
+            self.refresh(layout=True)
+            return
+        for y, (old, new) in enumerate(zip(before, self._rows, strict=True)):
+            if old != new:
+                self.refresh(Region(0, y, self._width, 1))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rows_for(width))
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        rows = self._rows_for(width)
+        if y >= len(rows):
+            return Strip.blank(width, self._page)
+        style = self._theme.style
+        fill = self._page + style(rows[y].fill)
+        segments = [Segment(text, fill + style(spec)) for text, spec in rows[y].runs]
+        return Strip(segments).adjust_cell_length(width, fill)
+
+    def _rows_for(self, width: int) -> list[Row]:
+        if width != self._width:
+            self._width, self._rows = width, self.draw(width)
+        return self._rows

@@ -1,0 +1,1 @@
+"""Questions and documents. They take the editor's place, so the conversation stays in sight."""

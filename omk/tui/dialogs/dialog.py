@@ -1,0 +1,125 @@
+"""What all dialogs have: an answer to wait for, a frame with a title, and hints below it."""
+
+import asyncio
+import math
+from time import monotonic
+from typing import Generic, TypeVar
+
+from textual.widget import Widget
+
+from omk.api.ui import Line
+from omk.config.keys import Keymap
+from omk.system.text import one_line, printable
+from omk.tui.canvas import row_of
+from omk.view.editing.field import Field
+from omk.view.pieces import Styled, rows_of
+from omk.view.rows import Row, Run, cells, clip, fit, width_of
+from omk.view.spans import flowed, hint
+
+T = TypeVar("T")
+
+RULE = Row([], frame=True)
+"""Among a dialog's rows, a line across the frame."""
+_EDGE = "border"
+
+
+class Dialog(Generic[T]):
+    widget: Widget | None = None
+    """Shown below the rows, and given the keys first."""
+    busy = False
+    """It is waiting for work of its own, so a new dialog is part of it and goes on top."""
+    asks = True
+    """omk is waiting for the user's answer."""
+
+    def __init__(self, title: str, keymap: Keymap) -> None:
+        self.title, self.keymap = title, keymap
+        self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+        self.deadline: float | None = None
+        self.cursor: tuple[int, int] | None = None
+        """Where typing goes, in the cells of `body`."""
+        self.body_top = 1
+
+    def body(self, width: int, height: int) -> list[Row]:
+        """At most `height` rows."""
+        return []
+
+    def hints(self) -> list[Line]:
+        return [self.hint("tui.select.cancel", "cancel")]
+
+    def corner(self) -> str:
+        """A few words for the right end of the top border. Asked after `body`."""
+        return ""
+
+    def press(self, key: str, character: str | None) -> None:
+        if self.keymap.matches(key, "tui.select.cancel"):
+            self.finish(None)
+
+    def paste(self, text: str) -> None:
+        pass
+
+    def click(self, x: int, y: int) -> None:
+        """In the cells of `body`."""
+
+    def wheel(self, rows: int, y: int) -> None:
+        pass
+
+    def finish(self, value: T | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(value)
+
+    def hint(self, name: str, meaning: str) -> Line:
+        return hint(self.keymap.label(name), meaning)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        inner = width - 4
+        hints = [row_of([*line], inner) for line in flowed(self.hints(), inner, " · ")]
+        title, _, message = printable(self.title).expandtabs(4).partition("\n")
+        said: list[Run] = [(message, "muted")] if message else []
+        if cells(title) > inner - 14:  # a question must never be cut short
+            said, title = [(title + "\n" * bool(said), "bold text"), *said], ""
+        room = max(height - len(hints) - 2, 1)
+        opening = [*rows_of(Styled(tuple(said)), inner), Row([])] if said else []
+        if len(opening) > room * 2 // 3:
+            opening = [*opening[: max(room * 2 // 3 - 1, 1)], Row([("…", "dim")])]
+        self.body_top = 1 + len(opening)
+        body = [*opening, *self.body(inner, max(room - len(opening), 1))]
+        return [
+            self._top(one_line(title), width),
+            *(_framed(row, inner) for row in body),
+            Row([(f"╰{'─' * (width - 2)}╯", _EDGE)]),
+            *(Row([("  ", ""), *row.runs]) for row in hints),
+        ]
+
+    def _top(self, title: str, width: int) -> Row:
+        notes = [self.corner()]
+        if self.deadline is not None:
+            notes.append(f"closes in {max(0, math.ceil(self.deadline - monotonic()))}s")
+        left = f" {title} " if title else ""
+        right = f" {words} " if (words := " · ".join(filter(None, notes))) else ""
+        right = right if cells(left + right) <= width - 4 else ""
+        line = "─" * (width - 4 - cells(left + right))
+        runs = [("╭─", _EDGE), (left, "bold accent"), (line, _EDGE), (right, "dim"), ("─╮", _EDGE)]
+        return Row(runs)
+
+
+def field_row(field: Field, placeholder: str, width: int) -> tuple[Row, int]:
+    """A one-line field with its cursor drawn, and the cursor's cell."""
+    text, cell = field.view(width - 3)
+    if not text:
+        words = one_line(placeholder) or " "
+        runs = [("› ", "accent"), (words[0], "reverse text"), (words[1:], "dim")]
+        return Row(clip(runs, width).runs), 2
+    at = fit(text, 0, cell) if cell else 0
+    runs = [
+        (text[:at], "text"),
+        (text[at : at + 1] or " ", "reverse text"),
+        (text[at + 1 :], "text"),
+    ]
+    return Row([("› ", "accent"), *runs]), cell + 2
+
+
+def _framed(row: Row, inner: int) -> Row:
+    if row is RULE:
+        return Row([("├", _EDGE), ("─" * (inner + 2), "borderMuted"), ("┤", _EDGE)])
+    runs = [(" ", ""), *row.runs, (" " * (inner + 1 - width_of(row.runs)), "")]
+    return Row([("│", _EDGE), *((text, f"{row.fill} {s}") for text, s in runs), ("│", _EDGE)])

@@ -1,0 +1,49 @@
+"""Dialogs that hold a real widget: a text to edit, and an extension's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from textual.containers import Container
+from textual.widget import Widget
+
+from omk.api.ui import Span
+from omk.config.keys import Keymap
+from omk.tui.canvas import row_of
+from omk.tui.dialogs.dialog import Dialog
+from omk.tui.editor.widget import Editor
+from omk.view.rows import Row
+from omk.view.spans import hint, joined, spread
+from omk.view.theme import Theme
+
+
+class TextDialog(Dialog[str]):
+    def __init__(self, title: str, keymap: Keymap, theme: Theme, text: str) -> None:
+        super().__init__(title, keymap)
+        self.widget = self._editor = editor = Editor(keymap, theme, placeholder="")
+        editor.text = text
+        editor.on_submit = lambda text, *_: self.finish(text)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        hints = [
+            self.hint("tui.input.submit", "accept"),
+            hint(self._editor.newline_key, "new line"),
+        ]
+        keys = joined([*hints, *self.hints()], " · ")
+        title = [Span(f" {self.title}", "accent")]
+        return [row_of(spread(title, keys, width - 1), width)]
+
+
+class Overlay(Dialog[Any]):
+    """Escape closes it unless the widget stops that key, so the user is never shut in."""
+
+    busy = True
+
+    def __init__(self, keymap: Keymap, factory: Callable[[Callable[[Any], None]], Any]) -> None:
+        super().__init__("", keymap)
+        content = factory(self.finish)
+        if not isinstance(content, Widget):
+            raise TypeError(f"an overlay is a Textual widget, not {type(content).__name__}")
+        self.widget = Container(content, classes="overlay")
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        return []

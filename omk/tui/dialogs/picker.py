@@ -1,0 +1,172 @@
+"""A list that is searched by typing. Only the rows in sight are drawn."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from omk.api.ui import Action, Choice, Document, Line, Picker
+from omk.config.keys import Keymap
+from omk.errors import OmkError
+from omk.tui.canvas import row_of
+from omk.tui.dialogs.dialog import RULE, Dialog, field_row
+from omk.tui.dialogs.pager import Pager
+from omk.view import fuzzy
+from omk.view.choosing import Choosing
+from omk.view.editing.field import Field
+from omk.view.lines import line_pieces, line_runs
+from omk.view.pieces import rows_of
+from omk.view.rows import Row, restyle, text_of_runs
+from omk.view.spans import cells, hint, spans, spread
+
+T = TypeVar("T")
+
+_MOST_ROWS = 18
+_MOST_PREVIEW_ROWS = 10
+_SHORT_LIST = 6
+"""A list this short shows its search field only once something is typed."""
+
+
+class PickerDialog(Dialog[T]):
+    def __init__(self, picker: Picker[T], keymap: Keymap, changed: Callable[[], None]) -> None:
+        self._state = Choosing(picker)
+        super().__init__(self._state.title, keymap)
+        self._picker, self._changed = picker, changed
+        self._field = Field(keymap, picker.query)
+        self._problem = ""
+        self._top: int | None = None
+        self._list_at = self._list_rows = self._preview_rows = 0
+        self._preview: tuple[Choice[T], Pager] | None = None
+
+    def body(self, width: int, height: int) -> list[Row]:
+        state, rows = self._state, []
+        self.cursor = None
+        if state.query or len(state.all) > _SHORT_LIST:
+            row, cell = field_row(self._field, "Type to search", width)
+            rows, self.cursor = [row, RULE], (cell, 0)
+        problem = line_pieces([spans(self._problem, "error")] if self._problem else [])
+        closing = [row for piece in problem for row in rows_of(piece, width)][:3]
+        room = height - len(rows) - len(closing)
+        wanted = max(1, min(len(state.all), _MOST_ROWS))
+        preview = self._preview_part(width, max(room - wanted, room * 2 // 5))
+        self._list_at, self._list_rows = len(rows), max(1, min(wanted, room - len(preview)))
+        return [*rows, *self._list(width), *closing, *preview]
+
+    def corner(self) -> str:
+        state = self._state
+        many = state.shown and len(state.all) > _SHORT_LIST
+        return f"{state.index + 1:,} of {len(state.shown):,}" if many else ""
+
+    def hints(self) -> list[Line]:
+        actions = [self.hint(a.key, a.label) for a in self._picker.actions if a.label]
+        choose = self.hint("tui.select.confirm", "choose")
+        return [choose, *actions, self.hint("tui.select.cancel", "close")]
+
+    def press(self, key: str, character: str | None) -> None:
+        state, page = self._state, max(self._list_rows - 1, 2)
+        moves = {
+            "tui.select.up": -1,
+            "tui.select.down": 1,
+            "tui.select.pageUp": -page,
+            "tui.select.pageDown": page,
+            "ctrl+home": -len(state.all) - 2,
+            "ctrl+end": len(state.all) + 2,
+        }
+        self._problem = ""
+        if self.keymap.matches(key, "tui.select.cancel"):
+            self.finish(None)
+        elif action := state.action_for(key, self.keymap):
+            self._start(action)
+        elif self.keymap.matches(key, "tui.select.confirm"):
+            self._choose()
+        elif move := self.keymap.find(key, moves):
+            state.move(moves[move])
+        elif key in ("shift+up", "shift+down") and self._preview:
+            self._preview[1].scroll(self._preview[1].height * (1 if key == "shift+down" else -1))
+        elif self._field.press(key, character):
+            state.search(self._field.text)
+
+    def paste(self, text: str) -> None:
+        self._field.paste(text)
+        self._state.search(self._field.text)
+
+    def click(self, x: int, y: int) -> None:
+        """The first click on a row highlights it, and the second chooses it."""
+        index = (self._top or 0) + y - self._list_at
+        if 0 <= y - self._list_at < self._list_rows and index < len(self._state.shown):
+            if index == self._state.index:
+                self._choose()
+            else:
+                self._state.highlight(index)
+
+    def wheel(self, rows: int, y: int) -> None:
+        if self._preview and y >= self._list_at + self._list_rows:
+            self._preview[1].scroll(rows)
+        else:
+            self._state.highlight(self._state.index + (1 if rows > 0 else -1))
+
+    def _choose(self) -> None:
+        if (choice := self._state.choice) and not self.busy:
+            self.finish(choice.value)
+
+    def _start(self, action: Action[T]) -> None:
+        async def run() -> None:
+            try:
+                await self._state.run(action)
+                self.title = self._state.title
+            except OmkError as error:
+                self._problem = str(error)
+            except Exception as error:
+                if not self.answer.done():
+                    self.answer.set_exception(error)
+            finally:
+                self.busy, self._preview = False, None
+                self._changed()
+
+        if not self.busy:
+            self.busy = True
+            self._task = asyncio.create_task(run())
+
+    def _list(self, width: int) -> list[Row]:
+        state, count = self._state, self._list_rows
+        top = state.index - count // 2 if self._top is None else self._top
+        margin = min(2, (count - 1) // 2)
+        top = min(max(top, state.index + 1 + margin - count), state.index - margin)
+        self._top = top = max(0, min(top, len(state.shown) - count))
+        rows = [
+            self._row(choice, index == state.index, width)
+            for index, choice in enumerate(state.shown[top : top + count], top)
+        ]
+        if not rows:
+            words = "Nothing matches" if state.all else self._picker.empty
+            rows = [row_of(spans(f"  {words}", "dim"), width)]
+        return rows + [Row([])] * (count - len(rows))
+
+    def _row(self, choice: Choice[T], highlighted: bool, width: int) -> Row:
+        label, detail = spans(choice.label), spans(choice.detail, "dim")
+        runs = list(line_runs(spread(label, detail, width - 2)))
+        if query := self._state.query.strip():
+            for at in fuzzy.positions(query, text_of_runs(runs)[: cells(label)]):
+                runs = restyle(runs, at, at + 1, "bold accent")
+        if highlighted:
+            return Row([("❯ ", "bold accent"), *runs], fill="on:selectedBg")
+        return Row([("  ", ""), *runs])
+
+    def _preview_part(self, width: int, room: int) -> list[Row]:
+        """It grows to fit but never shrinks, so that the list stays still."""
+        choice, room = self._state.choice, min(room - 1, _MOST_PREVIEW_ROWS)
+        if not self._picker.preview or room < 2:
+            return []
+        if choice is None:
+            self._preview = None
+        elif not self._preview or self._preview[0] is not choice:
+            try:
+                document = self._picker.preview(choice.value)
+            except OmkError as error:
+                document = Document(str(error))
+            self._preview = choice, Pager(document)
+        rows = self._preview[1].rows(width, room) if self._preview else []
+        if self._preview and (pager := self._preview[1]).scrolls:
+            rows = pager.rows(width, room - 1)
+            rows.append(row_of(hint("shift+↑↓", "for more" if pager.more else "to scroll"), width))
+        self._preview_rows = min(max(self._preview_rows, len(rows)), room)
+        return [RULE, *rows, *[Row([])] * (self._preview_rows - len(rows))]

@@ -1,0 +1,131 @@
+"""The simple dialogs: a document to read, yes or no, and a line of text."""
+
+from collections.abc import Callable
+
+from omk.api.ui import Document, Line
+from omk.config.keys import Keymap
+from omk.tui.dialogs.dialog import Dialog, field_row
+from omk.tui.dialogs.pager import FAR, Pager
+from omk.view.editing.field import Field
+from omk.view.rows import Row
+from omk.view.spans import hint
+
+
+def _scroll(pager: Pager, key: str, keymap: Keymap) -> bool:
+    page = max(pager.height - 1, 1)
+    steps = {
+        "tui.select.up": -1,
+        "tui.select.down": 1,
+        "tui.select.pageUp": -page,
+        "tui.select.pageDown": page,
+        "home": -FAR,
+        "end": FAR,
+    }
+    if name := keymap.find(key, steps):
+        pager.scroll(steps[name])
+    return name is not None
+
+
+class Reader(Dialog[None]):
+    asks = False
+
+    def __init__(
+        self, title: str, keymap: Keymap, document: Document, copy: Callable[[], None]
+    ) -> None:
+        super().__init__(title, keymap)
+        self._pager, self._copy = Pager(document), copy
+
+    def body(self, width: int, height: int) -> list[Row]:
+        return self._pager.rows(width, height)
+
+    def corner(self) -> str:
+        return self._pager.place
+
+    def hints(self) -> list[Line]:
+        return [hint("↑↓", "scroll"), hint("c", "copy"), self.hint("tui.select.cancel", "close")]
+
+    def press(self, key: str, character: str | None) -> None:
+        if key == "c":
+            self._copy()
+        elif key == "space":
+            self._pager.scroll(self._pager.height - 1)
+        elif self.keymap.find(key, ("q", "tui.select.confirm", "tui.select.cancel")):
+            self.finish(None)
+        else:
+            _scroll(self._pager, key, self.keymap)
+
+    def wheel(self, rows: int, y: int) -> None:
+        self._pager.scroll(rows)
+
+
+class Confirm(Dialog[bool]):
+    _BUTTON = 9
+
+    def __init__(self, title: str, keymap: Keymap, message: Document) -> None:
+        super().__init__(title, keymap)
+        self._pager = Pager(message)
+        self._yes = True
+        self._buttons_at = 0
+
+    def body(self, width: int, height: int) -> list[Row]:
+        rows = self._pager.rows(width, max(height - 2, 1))
+        rows = [*rows, Row([])] if rows else []
+        self._buttons_at = len(rows)
+        buttons = [
+            (f" › {word}".ljust(self._BUTTON), "bold accent on:selectedBg")
+            if chosen
+            else (f"   {word}".ljust(self._BUTTON), "muted")
+            for word, chosen in (("Yes", self._yes), ("No", not self._yes))
+        ]
+        return [*rows, Row(buttons)]
+
+    def corner(self) -> str:
+        return self._pager.place
+
+    def hints(self) -> list[Line]:
+        choose = self.hint("tui.select.confirm", "choose")
+        return [hint("y", "yes"), hint("n", "no"), hint("←→", "move"), choose]
+
+    def press(self, key: str, character: str | None) -> None:
+        if key in ("y", "shift+y", "n", "shift+n"):
+            self.finish(key.endswith("y"))
+        elif self.keymap.matches(key, "tui.select.confirm"):
+            self.finish(self._yes)
+        elif self._pager.scrolls and _scroll(self._pager, key, self.keymap):
+            pass
+        elif self.keymap.find(key, ("left", "right", "tab", "tui.select.up", "tui.select.down")):
+            self._yes = not self._yes
+        else:
+            super().press(key, character)
+
+    def click(self, x: int, y: int) -> None:
+        if y == self._buttons_at and 0 <= x < 2 * self._BUTTON:
+            self.finish(x < self._BUTTON)
+
+    def wheel(self, rows: int, y: int) -> None:
+        self._pager.scroll(rows)
+
+
+class Input(Dialog[str]):
+    def __init__(self, title: str, keymap: Keymap, field: Field, placeholder: str) -> None:
+        super().__init__(title, keymap)
+        self._field, self._placeholder = field, placeholder
+
+    def body(self, width: int, height: int) -> list[Row]:
+        row, cell = field_row(self._field, self._placeholder, width)
+        self.cursor = cell, 0
+        return [row]
+
+    def hints(self) -> list[Line]:
+        return [self.hint("tui.select.confirm", "accept"), *super().hints()]
+
+    def press(self, key: str, character: str | None) -> None:
+        if self.keymap.matches(key, "tui.select.confirm"):
+            self.finish(self._field.text)
+        elif self.keymap.matches(key, "tui.select.cancel"):
+            self.finish(None)
+        else:
+            self._field.press(key, character)
+
+    def paste(self, text: str) -> None:
+        self._field.paste(text)

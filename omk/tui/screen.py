@@ -1,0 +1,118 @@
+"""The app's one screen: which widgets there are, and where."""
+
+from collections.abc import Callable, Iterator
+
+from textual import events
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widget import Widget
+
+from omk.config.keys import Keymap
+from omk.tui.canvas import Canvas
+from omk.tui.dialogs.box import DialogBox
+from omk.tui.editor.widget import Editor
+from omk.tui.sidebar import Sidebar
+from omk.tui.transcript.view import TranscriptView
+from omk.view.theme import Theme
+from omk.view.transcript import Transcript
+
+
+class MainScreen(Screen[None], inherit_bindings=False):
+    ALLOW_SELECT = False
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = """
+    MainScreen { overflow: hidden hidden; layers: base over; }
+    #body { layers: base over; }
+    #transcript { height: 1fr; }
+    #above, #below, #footer { margin: 0 2; }
+    MainScreen Editor { margin: 0 1; }
+    .overlay { layer: over; dock: top; height: 100%; align: center middle; }
+    """
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        keymap: Keymap,
+        theme: Theme,
+        *,
+        copy: Callable[[str], None],
+        run: Callable[[str], None],
+        changed: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._changed = changed
+        self._hosted: list[Widget] = []
+        self.view = TranscriptView(transcript, theme, copy=copy, id="transcript")
+        self.above = Canvas(theme, lambda _: [], "above")
+        self.dialogs = DialogBox(theme, self._dialog_room, self._show_dialog)
+        self.editor = Editor(keymap, theme)
+        self.below = Canvas(theme, lambda _: [], "below")
+        self.footer = Canvas(theme, lambda _: [], "footer")
+        self.sidebar = Sidebar(theme, keymap, run)
+        self.sidebar.display = False
+        self._body = Container(
+            self.sidebar, self.view, self.above, self.dialogs, self.editor, self.below, id="body"
+        )
+
+    def compose(self) -> Iterator[Widget]:
+        yield self._body
+        yield self.footer
+
+    def on_mount(self) -> None:
+        self.sidebar.fit(self.app.size.width)
+        self._show_dialog()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.sidebar.fit(event.size.width)
+        self.dialogs.update()
+
+    def set_theme(self, theme: Theme) -> None:
+        self.styles.background, self.styles.color = theme.background, theme.foreground
+        canvases = (self.above, self.dialogs, self.below, self.footer, self.sidebar)
+        for widget in (self.view, self.editor, *canvases):
+            widget.set_theme(theme)
+
+    def replace_editor(self, editor: Editor) -> None:
+        old, self.editor = self.editor, editor
+        editor.take_over(old)
+        self._body.mount(editor, after=old)
+        old.remove()
+        self._show_dialog()
+
+    def _dialog_room(self) -> int:
+        """All but the footer and the lines around the editor, and a glimpse of the transcript."""
+        height = self.app.size.height
+        taken = sum(canvas.row_count for canvas in (self.above, self.below, self.footer))
+        dialog = self.dialogs.current
+        glimpse = 5 if height >= 28 and dialog and dialog.asks else 1
+        return max(height - taken - glimpse, 6)
+
+    def _show_dialog(self) -> None:
+        self._changed()
+        if not self._body.is_attached:
+            return
+        dialog = self.dialogs.current
+        widget = dialog.widget if dialog else None
+        waiting = self.dialogs.widgets
+        for hosted in self._hosted:
+            hosted.display = hosted is widget
+            if hosted not in waiting:
+                hosted.remove()
+        self._hosted = [hosted for hosted in self._hosted if hosted in waiting]
+        floating = widget is not None and widget.has_class("overlay")
+        if widget is not None and widget not in self._hosted:
+            self._hosted.append(widget)
+            _ = self.mount(widget) if floating else self._body.mount(widget, after=self.dialogs)
+        if dialog:
+            self.sidebar.leave()
+        self.editor.display = dialog is None or floating
+        self.dialogs.update()
+        self.call_later(self._focus_input)
+
+    def _focus_input(self) -> None:
+        dialog = self.dialogs.current
+        if dialog is None:
+            self.set_focus(self.editor, scroll_visible=False)
+        else:
+            inside = dialog.widget.walk_children(Widget, with_self=True) if dialog.widget else []
+            self.set_focus(next((w for w in inside if w.can_focus), None), scroll_visible=False)

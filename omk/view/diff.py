@@ -124,6 +124,18 @@ def hunks(changes: Sequence[Change], path: str) -> list[Piece]:
     return [Hunk(tuple(paired[at : at + LINES_PER_PIECE]), path, digits) for at in starts]
 
 
+def near_changes(changes: Sequence[Change]) -> list[Change]:
+    """With one line of context around each change."""
+    kept: list[Change] = []
+    for index, change in enumerate(changes):
+        around = changes[max(index - 1, 0) : index + 2]
+        if change.sign and any(other.sign in _SIDES for other in around):
+            kept.append(change)
+        elif kept and kept[-1].sign:
+            kept.append(Change(""))
+    return kept[:-1] if kept and not kept[-1].sign else kept
+
+
 def diff_pieces(text: str) -> list[Piece]:
     """A unified diff of any number of files."""
     pieces: list[Piece] = []

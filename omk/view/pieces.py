@@ -87,6 +87,12 @@ def indented(pieces: Iterable[Piece], by: int, fill: str = "") -> list[Piece]:
     return [Inset(piece, margin, margin, fill) for piece in pieces]
 
 
+def marked(pieces: Iterable[Piece], mark: Run, fill: str = "") -> list[Piece]:
+    """With `mark` before the first row, and as much space before the others."""
+    blank = ((" " * width_of([mark]), ""),)
+    return [Inset(piece, blank if i else (mark,), blank, fill) for i, piece in enumerate(pieces)]
+
+
 class Styled(Piece, frozen=True):
     """Runs that are printable already. They may hold line breaks."""
 

@@ -47,6 +47,7 @@ _TINTS = {
     "removedBg": ("toolDiffRemoved", 0.11),
     "removedWordBg": ("toolDiffRemoved", 0.30),
     "selectionBg": ("accent", 0.28),
+    "matchBg": ("warning", 0.28),
 }
 """Backgrounds that the format lacks: so much of a token mixed into the page."""
 _ATTRIBUTES = frozenset({"bold", "italic", "underline", "strike", "reverse"})

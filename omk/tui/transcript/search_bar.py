@@ -1,0 +1,77 @@
+"""The field in which a search of the transcript is typed."""
+
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from omk.view.finder import Finder
+from omk.view.theme import Theme
+
+_KEYS = "↑ older  ↓ newer  esc close"
+
+
+class SearchBar(Horizontal):
+    DEFAULT_CSS = """
+    SearchBar { dock: bottom; height: 1; padding: 0 2 0 1; }
+    SearchBar > Static { width: auto; }
+    SearchBar > Input.-textual-compact, SearchBar > Input.-textual-compact:focus {
+        width: 1fr; padding: 0 1; background: transparent; background-tint: transparent;
+    }
+    """
+    BINDINGS = [
+        Binding("up", "step(-1)", show=False),
+        Binding("down,shift+enter", "step(1)", show=False),
+        Binding("escape", "close", show=False),
+    ]
+
+    def __init__(
+        self, finder: Finder, theme: Theme, moved: Callable[[], None], close: Callable[[], object]
+    ) -> None:
+        super().__init__()
+        self.finder, self._moved, self._close = finder, moved, close
+        self._label, self._status = Static(), Static()
+        self._field = Input(compact=True, select_on_focus=False)
+        self._field.cursor_blink = False
+        self.set_theme(theme)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._label, self._field, self._status)
+
+    def on_mount(self) -> None:
+        self.screen.set_focus(self._field)
+
+    def set_theme(self, theme: Theme) -> None:
+        self._theme = theme
+        self.styles.background = theme.hex("selectedBg")
+        self._field.styles.color = theme.foreground
+        self._label.update(Content.styled("search", f"bold {theme.hex('accent')}"))
+        self._report()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        if event.value == self._field.value:  # else more has been typed already
+            self.finder.ask(event.value)
+            self._report()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.action_step(-1)
+
+    def action_step(self, direction: int) -> None:
+        self.finder.step(direction)
+        self._report()
+
+    def action_close(self) -> None:
+        self._close()
+
+    def _report(self) -> None:
+        note = "wrapped around  " if self.finder.wrapped else ""
+        if self._field.value.strip() and self.finder.match is None:
+            note = "no match  "
+        colour = self._theme.hex
+        self._status.update(Content.assemble((note, colour("warning")), (_KEYS, colour("muted"))))
+        self._moved()

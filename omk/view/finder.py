@@ -1,0 +1,106 @@
+"""Finds text anywhere in a transcript, folded parts included.
+
+Items are sifted by their raw text, so only those that hold the words are laid out.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from omk.view.items import Item
+from omk.view.pieces import rows_of
+from omk.view.rows import Row
+from omk.view.viewport import END, Place, Viewport
+
+
+class Match(NamedTuple):
+    place: Place
+    """The row in which it starts."""
+    start: int
+    """Where, in that row's line."""
+
+
+class Finder:
+    """Ignores letter case, unless the query has a capital."""
+
+    def __init__(self, viewport: Viewport) -> None:
+        self._viewport = viewport
+        rows = viewport.rows()
+        self._origin = Match(rows[-1][0] if rows else END, 1 << 60)
+        self._query = ""
+        self._pattern: re.Pattern[str] | None = None
+        self._opened: Item | None = None
+        self.match: Match | None = None
+        self.wrapped = False
+        """The last step went past one end of the transcript."""
+
+    def ask(self, query: str) -> None:
+        """Go to the nearest match above where the search began."""
+        flags = re.IGNORECASE if query == query.lower() else re.NOFLAG
+        self._query, self.match = query, None
+        self._pattern = re.compile(re.escape(query), flags) if query.strip() else None
+        self.step(-1)
+
+    def step(self, direction: int) -> None:
+        """-1 is towards the start."""
+        self._refold()
+        start = self.match or self._origin
+        found = self._matches(start, direction) if self._pattern else iter(())
+        self.match, self.wrapped = next(found, (None, False))
+        if self.match:
+            self._viewport.reveal(self.match.place)
+
+    def spans(self, row: Row) -> list[tuple[int, int]]:
+        """The matches in the row's line that touch the row."""
+        if self._pattern is None:
+            return []
+        reach = len(self._query) - 1
+        found = self._pattern.finditer(row.line, max(row.start - reach, 0), row.end + reach)
+        return [match.span() for match in found]
+
+    def _matches(self, start: Match, direction: int) -> Iterator[tuple[Match, bool]]:
+        count = len(self._viewport.transcript.items)
+        here = min(start.place.item, count - 1)
+        onward = range(here, count) if direction > 0 else range(here, -1, -1)
+        around = range(here + 1) if direction > 0 else range(count - 1, here - 1, -1)
+        for index, wrapped in chain(((i, False) for i in onward), ((i, True) for i in around)):
+            skip_to = None if wrapped or index != here else start
+            for match in self._within(index, direction, skip_to):
+                yield match, wrapped
+            self._refold()
+
+    def _within(self, index: int, direction: int, beyond: Match | None) -> Iterator[Match]:
+        transcript = self._viewport.transcript
+        item, look, wanted = transcript.items[index], transcript.look, self._bare(self._query)
+        if wanted in self._bare(item.text(look)):
+            if item.foldable and not item.open:
+                item.set_open(True)
+                self._opened = item
+        elif wanted not in self._bare(item.title(look)):
+            return
+        pieces = transcript.pieces(index)
+        for piece in range(len(pieces))[::direction]:
+            if wanted not in self._bare(pieces[piece].text):
+                continue
+            rows = rows_of(pieces[piece], self._viewport.width)
+            found = [
+                Match(Place(index, piece, number), start)
+                for number, row in enumerate(rows)
+                for start, _ in self.spans(row)
+                if row.start <= start < row.end
+            ]
+            for match in found[::direction]:
+                if beyond is None or (match > beyond if direction > 0 else match < beyond):
+                    yield match
+
+    def _refold(self) -> None:
+        """What was opened for a match closes when the search moves on."""
+        if self._opened:
+            self._opened.set_open(False)
+            self._opened = None
+
+    def _bare(self, text: str) -> str:
+        """Without the marks that Markdown hides."""
+        text = text.lower() if self._query == self._query.lower() else text
+        return text.replace("*", "").replace("`", "")

@@ -1,0 +1,115 @@
+"""The part of a transcript that is in sight.
+
+A position names an item, not a row counted from the top, so nothing out of sight is ever laid
+out, and the view stays put whatever grows above or below it.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from omk.view.items import Item
+from omk.view.pieces import GAP, rows_of
+from omk.view.rows import Row
+from omk.view.transcript import Transcript
+
+_FAR = 1 << 60
+
+
+class Place(NamedTuple):
+    item: int
+    piece: int = 0
+    """-1 is the empty row before the item."""
+    row: int = 0
+
+
+Placed = tuple[Place, Row]
+START = Place(0, -1)
+END = Place(_FAR, _FAR, _FAR)
+
+
+class Viewport:
+    def __init__(self, transcript: Transcript, width: int = 80, height: int = 24) -> None:
+        self.transcript, self.width, self.height = transcript, width, height
+        self.top: Place | None = None
+        """The first row in sight. None follows the end."""
+
+    def forward(self, start: Place) -> Iterator[Placed]:
+        """The rows from `start` on."""
+        transcript = self.transcript
+        for item in range(start.item, len(transcript.items)):
+            pieces, first = transcript.pieces(item), -transcript.spaced(item)
+            for piece in range(max(first, start.piece if item == start.item else -1), len(pieces)):
+                rows = rows_of(pieces[piece] if piece >= 0 else GAP, self.width)
+                skipped = start.row if (item, piece) == start[:2] else 0
+                for row in range(skipped, len(rows)):
+                    yield Place(item, piece, row), rows[row]
+
+    def backward(self, start: Place) -> Iterator[Placed]:
+        """The rows from `start` up, nearest first."""
+        transcript = self.transcript
+        for item in range(min(start.item, len(transcript.items) - 1), -1, -1):
+            pieces, first = transcript.pieces(item), -transcript.spaced(item)
+            last = min(len(pieces) - 1, start.piece if item == start.item else _FAR)
+            for piece in range(last, first - 1, -1):
+                rows = rows_of(pieces[piece] if piece >= 0 else GAP, self.width)
+                limit = start.row if (item, piece) == start[:2] else _FAR
+                for row in range(min(len(rows) - 1, limit), -1, -1):
+                    yield Place(item, piece, row), rows[row]
+
+    def rows(self) -> list[Placed]:
+        if self.top is not None:
+            # A fold or a resize may have taken the row away. The nearest one above stands in.
+            top = next(self.backward(self.top), (START,))[0]
+            rows = list(islice(self.forward(top), self.height + 1))
+            if len(rows) > self.height:
+                return rows[: self.height]
+            self.top = None
+        return list(islice(self.backward(END), self.height))[::-1]
+
+    def scroll(self, by: int) -> None:
+        if not (rows := self.rows()) or (by >= 0 and self.top is None):
+            return
+        walk = self.forward if by > 0 else self.backward
+        *_, (self.top, _) = islice(walk(rows[0][0]), abs(by) + 1)
+        self.rows()
+
+    def hold(self) -> None:
+        """Keep the first row where it is through the next change."""
+        if rows := self.rows():
+            self.top = rows[0][0]
+
+    def reveal(self, place: Place) -> None:
+        """Bring a row into sight, a third of the way down if it was out of it."""
+        rows = self.rows()
+        if not rows or not rows[0][0] <= place <= rows[-1][0]:
+            above = list(islice(self.backward(place), self.height // 3 + 1))
+            self.top = above[-1][0] if above else START
+
+    def nearest(self, start: int, step: int, wanted: Callable[[Item], bool]) -> int | None:
+        """The first wanted item from `start` on, upwards if `step` is -1."""
+        items = self.transcript.items
+        indexes = range(start, len(items) if step > 0 else -1, step)
+        return next((i for i in indexes if wanted(items[i]) and not items[i].removed), None)
+
+    def share(self, place: Place) -> float:
+        """Roughly how much of the whole lies above a row, from 0 to 1."""
+        items, pieces = self.transcript.items, self.transcript.pieces(place.item)
+        within = 0.0
+        if place.piece >= 0:
+            rows = rows_of(pieces[place.piece], self.width)
+            within = (place.piece + place.row / len(rows)) / len(pieces)
+        first = int(items[0].removed)
+        return (place.item - first + within) / (len(items) - first)
+
+    def jump(self, share: float) -> None:
+        """The reverse of `share`."""
+        items = self.transcript.items
+        first = int(items[0].removed)
+        item, within = divmod(first + max(share, 0) * (len(items) - first), 1)
+        if item >= len(items):
+            self.top = None
+        elif pieces := self.transcript.pieces(int(item)):
+            piece, within = divmod(within * len(pieces), 1)
+            row = within * len(rows_of(pieces[int(piece)], self.width))
+            self.top = Place(int(item), int(piece), int(row))

@@ -40,7 +40,15 @@ _SYNONYMS = {
     "minus": "-",
     "plus": "+",
 }
-_SAME = {"ctrl+_": "ctrl+-", "ctrl+shift+-": "ctrl+-", "ctrl+@": "ctrl+space"}
+_SAME = {
+    "ctrl+_": "ctrl+-",
+    "ctrl+shift+-": "ctrl+-",
+    "ctrl+@": "ctrl+space",
+    "ctrl+m": "enter",
+    "ctrl+i": "tab",
+    "ctrl+[": "escape",
+    "ctrl+h": "backspace",
+}
 """Terminals send the same byte for each pair."""
 _NEEDS_PROTOCOL = re.compile(r"(?:ctrl|shift)\+enter|ctrl\+shift\+.|.*super\+.*")
 _PROTOCOL_TERMINALS = re.compile("kitty|ghostty|foot|alacritty|iterm|rio")

@@ -1,0 +1,74 @@
+"""Earlier prompts, kept across runs in one private file for each project."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+from omk.config import paths
+from omk.system.files import open_regular, write_safely
+
+MAX_ENTRY = 128 * 1024
+"""Bytes. A larger prompt is remembered only until omk ends."""
+MAX_FILE = 2 * 1024**2
+"""Past this, the older half is dropped."""
+
+Entry = tuple[str, ...]
+"""What was typed and what was folded, by turns."""
+
+
+def history_file(cwd: Path) -> Path:
+    import hashlib
+
+    digest = hashlib.sha256(os.fsencode(cwd)).hexdigest()[:12]
+    return paths.agent_dir() / "history" / f"{cwd.name[:40]}-{digest}.jsonl"
+
+
+class History:
+    """The file is read when an older prompt is first wanted. Without one, nothing is kept."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        self._stored: list[Entry] | None = None
+        self._new: list[Entry] = []
+        self._written: set[Entry] = set()
+
+    def entries(self) -> list[Entry]:
+        """The newest first, each once."""
+        if self._stored is None:
+            self._stored = [entry for entry in self._read() if entry not in self._written]
+        return list(dict.fromkeys(reversed(self._stored + self._new)))
+
+    def add(self, entry: Entry, stored: Entry | None = None) -> None:
+        """`stored` is what later runs get, if that differs. Raises OSError."""
+        self._new.append(entry)
+        stored = stored or entry
+        line = json.dumps(stored).encode()
+        if self._path is None or len(line) > MAX_ENTRY or not "".join(stored).strip():
+            return
+        self._written.add(stored)
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        with os.fdopen(os.open(self._path, flags, 0o600), "ab", buffering=0) as file:
+            # The line feed goes first, so that a torn line cannot spoil the next one.
+            file.write(b"\n" + line)
+            full = file.tell() > MAX_FILE
+        if full:
+            write_safely(self._path, self._tail(MAX_FILE // 2).partition(b"\n")[2], mode=0o600)
+
+    def _read(self) -> list[Entry]:
+        entries = []
+        for line in self._tail(MAX_FILE).split(b"\n"):
+            with contextlib.suppress(ValueError, RecursionError):
+                parts = json.loads(line)
+                if isinstance(parts, list) and parts and all(type(x) is str for x in parts):
+                    entries.append(tuple(parts))
+        return entries
+
+    def _tail(self, size: int) -> bytes:
+        with contextlib.suppress(OSError):
+            if self._path:
+                with open_regular(self._path) as file:
+                    file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+                    return file.read()
+        return b""

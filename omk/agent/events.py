@@ -26,6 +26,8 @@ class Event(Record):
     """The decisions that a handler may return."""
     changeable: ClassVar[tuple[str, ...]] = ()
     """The fields that a handler may change."""
+    in_subagents: ClassVar[bool] = False
+    """Whether handlers also get it from sub-agents, with the sub-agent's `ctx`."""
 
     @property
     def type(self) -> str:
@@ -99,6 +101,7 @@ class ToolCallEvent(Event, tag="tool_call"):
 
     accepts = (Block,)
     changeable = ("input",)
+    in_subagents = True
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]
@@ -108,6 +111,7 @@ class ToolResultEvent(Event, tag="tool_result"):
     """A call has run. A handler may change `content`, `details` and `is_error`."""
 
     changeable = ("content", "details", "is_error")
+    in_subagents = True
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]

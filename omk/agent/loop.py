@@ -13,7 +13,7 @@ from omk.agent.events import Emit, MessageEnd, MessageStart, MessageUpdate, Turn
 from omk.agent.queues import Queued, Queues
 from omk.agent.tool import Tool
 from omk.ai.deltas import Delta
-from omk.ai.messages import AssistantMessage, Message
+from omk.ai.messages import AssistantMessage, Message, ToolResultMessage
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError
 
@@ -28,12 +28,14 @@ class Host(Protocol):
 
     def tools(self) -> Mapping[str, Tool]: ...
 
-    def new_reply(self) -> Reply: ...
+    async def new_reply(self) -> Reply: ...
 
     async def stream(self, reply: Reply, on_delta: OnDelta) -> None:
         """Ask the model about the stored conversation. Raises ProviderError."""
 
-    async def between_turns(self) -> None: ...
+    async def between_turns(
+        self, reply: AssistantMessage, results: list[ToolResultMessage]
+    ) -> None: ...
 
     async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
         """Messages that keep the run going."""
@@ -67,7 +69,7 @@ async def run_loop(host: Host, prompts: Sequence[Queued]) -> Outcome:
         pending = [] if working or queues else await host.before_stop(reply)
         if not (working or queues or pending):
             return outcome
-        await host.between_turns()
+        await host.between_turns(reply, batch.results)
         if host.abort.requested:
             return outcome
         # The queues are read last, so that the user can take a message back until it is sent.
@@ -80,7 +82,7 @@ async def run_loop(host: Host, prompts: Sequence[Queued]) -> Outcome:
 
 
 async def _stream_reply(host: Host, outcome: Outcome) -> AssistantMessage:
-    reply = host.new_reply()
+    reply = await host.new_reply()
 
     async def on_delta(delta: Delta) -> None:
         await host.emit(MessageUpdate(reply.message.usage, delta))

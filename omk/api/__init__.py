@@ -34,8 +34,9 @@ from omk.ai.messages import (
 )
 from omk.ai.model import Model
 from omk.ai.request import ProviderError
+from omk.api.agents import Agent
 from omk.api.command import Command
-from omk.api.context import Context, ContextUsage
+from omk.api.context import Context, ContextUsage, Spent
 from omk.api.events import (
     AfterProviderResponse,
     AgentSettled,
@@ -54,6 +55,7 @@ from omk.api.events import (
     ProjectTrust,
     QueueUpdate,
     ResourcesDiscover,
+    RouteSwitch,
     SessionBeforeCompact,
     SessionBeforeFork,
     SessionBeforeSwitch,
@@ -64,6 +66,8 @@ from omk.api.events import (
     SessionStart,
     SessionTreeEvent,
     Signal,
+    SubagentStart,
+    SubagentStop,
     ThinkingLevelChanged,
     Trust,
     UserBash,
@@ -82,6 +86,7 @@ __all__ = [
     "UI",
     "Action",
     "AfterProviderResponse",
+    "Agent",
     "AgentEnd",
     "AgentSettled",
     "AgentStart",
@@ -125,6 +130,7 @@ __all__ = [
     "ProviderError",
     "QueueUpdate",
     "ResourcesDiscover",
+    "RouteSwitch",
     "Row",
     "Segment",
     "SessionBeforeCompact",
@@ -138,6 +144,9 @@ __all__ = [
     "SessionTreeEvent",
     "Signal",
     "Span",
+    "Spent",
+    "SubagentStart",
+    "SubagentStop",
     "Text",
     "TextDelta",
     "Thinking",

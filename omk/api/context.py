@@ -1,12 +1,13 @@
 """The running session, as handlers, commands and tools see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from omk.agent.tool import Tool
 from omk.ai.messages import CustomMessage, Image
 from omk.ai.model import Model, ThinkingLevel
+from omk.api.agents import Agent
 from omk.api.command import Command
 from omk.api.events import CompactionResult, Delivery
 from omk.api.ui import UI
@@ -24,6 +25,17 @@ class ContextUsage(Record):
     context_window: int
     percent: float
     measured: bool
+
+
+class Spent(Record):
+    """What the user's last prompt has used, sub-agents, summaries and retries included."""
+
+    cost: float
+    tokens: int
+    turns: int
+    seconds: float
+    exceeded: str | None
+    """Which limit has been reached, in words."""
 
 
 class Context(Protocol):
@@ -55,6 +67,33 @@ class Context(Protocol):
     @property
     def queued(self) -> int:
         """How many messages wait in the queues."""
+
+    @property
+    def route(self) -> str | None:
+        """The route in use, if a route was chosen rather than one model."""
+
+    @property
+    def agent(self) -> Agent | None:
+        """The sub-agent whose context this is. None in the top session."""
+
+    async def spawn(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        instructions: str = "",
+        active_tools: Sequence[str] | None = None,
+        tools: Sequence[Tool | Callable[..., Any]] = (),
+        cwd: Path | None = None,
+        resume: str | None = None,
+    ) -> Agent:
+        """A sub-agent, on this session's route unless `model` names a route or a model.
+
+        It gets those of `active_tools` that this session has (default: all), and `tools`.
+        `resume` is the id of an earlier one. Raises OmkError past a limit. Close it after use.
+        """
+
+    def spent(self) -> Spent: ...
 
     def store(self, custom_type: str, data: Any = None) -> str:
         """Append JSON to the active branch, unseen by the model. Returns the entry's id."""

@@ -160,10 +160,12 @@ class BeforeProviderRequest(Event, tag="before_provider_request"):
     """A handler may change or replace the wire `payload`."""
 
     changeable = ("payload",)
+    in_subagents = True
     payload: dict[str, Any]
 
 
 class AfterProviderResponse(Event, tag="after_provider_response"):
+    in_subagents = True
     status: int
     headers: dict[str, str]
 
@@ -175,6 +177,21 @@ class BeforeStop(Event, tag="before_stop"):
     message: AssistantMessage
     continuations: int
     """How often this run has been continued already."""
+
+
+class SubagentStart(Event, tag="subagent_start"):
+    """`ctx.agent` has been spawned. A handler may change what its system prompt ends with."""
+
+    accepts = (Block,)
+    changeable = ("instructions",)
+    in_subagents = True
+    instructions: str
+
+
+class SubagentStop(BeforeStop, tag="subagent_stop"):
+    """`before_stop` for the sub-agent `ctx.agent`."""
+
+    in_subagents = True
 
 
 class AgentSettled(WireEvent, tag="agent_settled"):
@@ -212,7 +229,16 @@ class BashExecutionEnd(Event, tag="bash_execution_end"):
 class ModelSelect(Event, tag="model_select"):
     model: Model
     previous_model: Model | None
-    source: Literal["set", "cycle", "restore"]
+    source: Literal["set", "cycle", "restore", "route"]
+
+
+class RouteSwitch(WireEvent, tag="route_switch"):
+    """The next request goes to another model of the route."""
+
+    route: str
+    from_model: str
+    to_model: str
+    reason: str
 
 
 class ThinkingLevelChanged(WireEvent, tag="thinking_level_changed"):
@@ -269,6 +295,7 @@ class PanelUpdate(Event, tag="panel_update"):
 class Signal(Event):
     """What one extension publishes to others."""
 
+    in_subagents = True
     name: str
     data: Any = None
 

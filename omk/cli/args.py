@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -35,11 +36,18 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
     ],
     "models": [
         ("--model", "PATTERN", "part of a name, or provider/id; may end in :level"),
+        ("--route", "NAME", "a chain of models from the routes setting, or fast, standard or deep"),
         ("--provider", "NAME", "look only at this provider's models"),
         ("--thinking", "LEVEL", ", ".join(_LEVELS)),
         ("--api-key", "KEY", "a key for this run only"),
         ("--models", "A,B", "the patterns that Ctrl+P cycles through"),
         ("--list-models", "SEARCH", "list the models and exit"),
+    ],
+    "budget": [
+        ("--max-cost", "USD", "stop before the next request once this is spent"),
+        ("--max-tokens", "N", "the same for tokens, such as 500k"),
+        ("--max-turns", "N", "the same for requests"),
+        ("--max-time", "TIME", "the same for time, such as 90s, 15m or 2h"),
     ],
     "sessions": [
         ("-c --continue", None, "go on with this folder's latest session"),
@@ -85,12 +93,20 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
 RESERVED = frozenset(word for rows in _FLAGS.values() for row in rows for word in row[0].split())
 _EXCLUSIVE = [
     ("continue", "resume", "session", "session_id", "fork"),
+    ("route", "model"),
+    ("route", "provider"),
     ("no_session", "session_dir"),
     ("approve", "no_approve"),
     ("tools", "no_tools"),
     ("with", "no_tools"),
     ("inline", "print"),
 ]
+_UNITS: dict[str, tuple[dict[str, int], str]] = {
+    "cost": ({"": 1, "$": 1}, "2.50"),
+    "tokens": ({"": 1, "k": 1000, "m": 1_000_000}, "500k"),
+    "turns": ({"": 1}, "20"),
+    "time": ({"": 1, "s": 1, "m": 60, "h": 3600}, "90s, 15m or 2h"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -141,7 +157,8 @@ def options_of(args: argparse.Namespace) -> "Options":
 
     return Options(
         trust=True if args.approve else False if args.no_approve else None,
-        settings={"fullMessageUpdates": True} if args.full_updates else {},
+        settings=_limits(args) | ({"fullMessageUpdates": True} if args.full_updates else {}),
+        route=args.route,
         model=args.model,
         provider=args.provider,
         thinking=args.thinking,
@@ -188,6 +205,23 @@ def help_text(flags: Iterable["Flag"], subcommands: dict[str, str]) -> str:
         if pairs:
             lines += ["", f"{title}:", *(f"  {left:<35} {about}" for left, about in pairs)]
     return "\n".join(lines)
+
+
+def _limits(args: argparse.Namespace) -> dict[str, Any]:
+    limits: dict[str, Any] = {}
+    for name, (units, example) in _UNITS.items():
+        if (text := getattr(args, f"max_{name}")) is None:
+            continue
+        found = re.fullmatch(r"(\$?)(\d{1,12}(?:\.\d*)?|\.\d+)\s*([a-z]?)", text.strip().lower())
+        unit = found[1] + found[3] if found else None
+        amount = float(found[2]) * units[unit] if found and unit in units else 0
+        whole = name in ("tokens", "turns")
+        if amount <= 0 or (whole and amount != round(amount)):
+            raise UsageError(
+                f'--max-{name} takes an amount above 0, such as {example}, not "{text}".'
+            )
+        limits[f"budget.max{name.title()}"] = round(amount) if whole else amount
+    return limits
 
 
 def _behaviour(name: str, value: str | None) -> dict[str, Any]:

@@ -38,7 +38,10 @@ async def choose(session: "Session", pattern: str = "") -> None:
         await route.select(model)
     else:
         return
-    if route.model:
+    if route.chain.name:
+        session.settings.save("defaultRoute", route.chain.name)
+    elif route.model:
+        session.settings.save("defaultRoute", None)
         session.settings.save("defaultProvider", route.model.provider)
         session.settings.save("defaultModel", route.model.id)
 

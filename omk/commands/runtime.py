@@ -1,5 +1,6 @@
 """/runtime, /reload, /trust and /quit: what is loaded into this omk, and ending it."""
 
+from collections.abc import Sized
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,7 @@ async def _reload(session: "Session", _: object = None) -> None:
     if session.running:
         raise OmkError("omk is working. Wait, or stop it with Escape, then reload.")
     await session.project.reload()
-    counts = {
+    counts: dict[str, Sized] = {
         "extension": session.extensions.loaded,
         "skill": session.resources.skills,
         "template": session.resources.templates,

@@ -43,7 +43,7 @@ async def _run(session: "Session", query: str) -> None:
     rows = [row(skill) for skill in resources.skills]
     home = paths.shorten(paths.agent_dir() / "skills")
     chosen = await ui.pick(
-        Picker(
+        Picker[Skill](
             title="Skills · Enter puts one in the editor",
             choices=lambda: rows,
             query=query,

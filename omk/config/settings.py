@@ -36,6 +36,30 @@ class CompactionSettings(Record):
     """Compact at this share of the window at the latest."""
     prune: bool = True
     """Try dropping old bulky tool output before summarising."""
+    route: str | None = None
+    """The route or model that writes summaries, in place of the session's own."""
+
+
+class BudgetSettings(Record):
+    max_cost: Annotated[float, Meta(gt=0)] | None = None
+    """US dollars that one prompt may spend, as for `--max-cost`."""
+    max_tokens: Tokens | None = None
+    """Tokens that it may send and receive, cached ones included."""
+    max_turns: Tokens | None = None
+    """Requests that it may make."""
+    max_time: Annotated[float, Meta(gt=0)] | None = None
+    """Seconds that it may take."""
+    max_repeats: Count = 5
+    """Stop a model that has repeated a call this often with the same result. 0 never does."""
+
+
+class SubAgentSettings(Record):
+    max_depth: Count = 3
+    """How deep sub-agents may nest."""
+    max_count: Count = 1000
+    """How many one prompt may start."""
+    max_concurrent: Tokens = 64
+    """How many of their requests may be with one model at a time."""
 
 
 class BranchSummarySettings(Record):
@@ -91,6 +115,14 @@ class Settings(Record):
     """The provider of the model that a new session starts with."""
     default_model: str | None = None
     """The id of that model."""
+    default_route: str | None = None
+    """The route that a new session starts with, in place of that model."""
+    routes: dict[str, list[str]] = {}
+    """Named chains of models, each tried when the ones before it fail."""
+    cooldown_ms: Count = 60000
+    """How long a route avoids a model that has failed, unless the provider names a time."""
+    budget: BudgetSettings = field(default_factory=BudgetSettings)
+    sub_agents: SubAgentSettings = field(default_factory=SubAgentSettings)
     default_thinking_level: ThinkingLevel = "medium"
     """How hard a model that can think does so."""
     thinking_budgets: dict[Literal["minimal", "low", "medium", "high", "xhigh"], Tokens] = {}

@@ -12,9 +12,9 @@ _inside: ContextVar[object] = ContextVar("activity", default=None)
 
 
 class Activity:
-    def __init__(self, released: Callable[[], None]) -> None:
+    def __init__(self, released: Callable[[], None], interrupted: Callable[[], None]) -> None:
         self.abort = Abort()
-        self._released = released
+        self._released, self._interrupted = released, interrupted
         self._current: asyncio.Event | None = None
 
     @property
@@ -39,6 +39,7 @@ class Activity:
     def interrupt(self) -> None:
         if self.busy:
             self.abort.request()
+        self._interrupted()
 
     async def wait(self) -> None:
         while self._current is not None:

@@ -1,10 +1,10 @@
 """Puts a Session together from Options."""
 
 import os
+import re
 from pathlib import Path
 
 from omk.agent.tool import Tool
-from omk.ai import patterns
 from omk.api.context import Mode
 from omk.api.tools import tool
 from omk.api.ui import UI
@@ -13,6 +13,7 @@ from omk.config.settings import Settings
 from omk.errors import OmkError, UsageError
 from omk.runtime.flags import Flags
 from omk.runtime.options import Options
+from omk.runtime.routing.chains import Chain
 from omk.runtime.session import Session
 from omk.sessions.entries import SessionInfo
 from omk.sessions.store import SessionStore
@@ -37,10 +38,11 @@ async def assemble(session: Session, options: Options) -> Session:
     """Choose the tools, the conversation and the model. The session is then ready to start."""
     try:
         # Unattended, omk must not spend money on a default that the user did not choose.
-        if session.settings.broken and session.mode not in ("tui", "inline"):
-            raise OmkError("\n".join(session.settings.broken))
+        unattended = session.mode not in ("tui", "inline")
+        if unattended and (problems := _fatal(session)):
+            raise OmkError("\n".join(problems))
         _choose_tools(session, options)
-        asked = _asked_model(session, options)
+        asked = await _asked_chain(session, options)
         session.store = store = open_store(options, session.settings.current)
         store.secrets = session.models.secrets
         store.warn = lambda message: session.ui.notify(message, "warning")
@@ -51,10 +53,13 @@ async def assemble(session: Session, options: Options) -> Session:
         for warning in session.route.set_scope(scope):
             session.ui.notify(warning, "warning")
         session.route.choose(asked, options.thinking)
+        if unattended:
+            for link in session.route.chain.links:
+                session.budget.require_price(link.model)
     except BaseException:
         await session.close()
         raise
-    wish = options.thinking or (asked.thinking if asked else None)
+    wish = options.thinking or (asked.links[0].thinking if asked and not asked.name else None)
     if (model := session.route.model) and wish and wish != session.route.thinking:
         using = session.route.thinking
         session.ui.notify(f"{model.ref} has no thinking level {wish}; using {using}.", "warning")
@@ -80,18 +85,28 @@ def _choose_tools(session: Session, options: Options) -> None:
         )
 
 
-def _asked_model(session: Session, options: Options) -> patterns.Selection | None:
-    models = session.models
-    if options.model or options.provider:
-        asked = patterns.resolve(models, options.model or "", options.provider)
-    elif options.api_key:
-        raise UsageError("--api-key needs --model or --provider, to say whose key it is.")
+def _fatal(session: Session) -> list[str]:
+    settings = session.settings
+    routes = session.route.chains().problems() if settings.current.routes else []
+    # A limit that was mistyped must not become no limit.
+    limits = [text for text in settings.warnings if re.search(r'"(budget|routes)\b', text)]
+    return [*settings.broken, *limits, *routes]
+
+
+async def _asked_chain(session: Session, options: Options) -> Chain | None:
+    if options.route:
+        asked = session.route.chains().route(options.route)
+    elif options.model or options.provider:
+        asked = await session.route.find(options.model or "", options.provider)
     else:
-        return None
-    if asked.warning:
-        session.ui.notify(asked.warning, "warning")
+        asked = None
     if options.api_key:
-        models.set_key(asked.model.provider, options.api_key)
+        providers = {link.model.provider for link in asked.links} if asked else set()
+        if len(providers) != 1:
+            raise UsageError("--api-key needs --model or --provider, to say whose key it is.")
+        session.models.set_key(providers.pop(), options.api_key)
+    if asked and asked.links[0].warning:
+        session.ui.notify(asked.links[0].warning, "warning")
     return asked
 
 

@@ -1,6 +1,6 @@
 """Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +8,9 @@ from omk.agent.events import MessageEnd, MessageStart
 from omk.agent.tool import Tool
 from omk.ai.messages import CustomMessage, Image, Text, UserMessage
 from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
+from omk.api.agents import Agent
 from omk.api.command import Command
-from omk.api.context import ContextUsage, Mode
+from omk.api.context import ContextUsage, Mode, Spent
 from omk.api.events import CompactionResult, Delivery, Signal
 from omk.api.ui import UI
 from omk.config.settings import Settings
@@ -59,6 +60,35 @@ class SessionContext:
     def queued(self) -> int:
         return len(self._session.queues)
 
+    @property
+    def route(self) -> str | None:
+        return self._session.route.chain.name
+
+    @property
+    def agent(self) -> Agent | None:
+        return self._session.family.me
+
+    async def spawn(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        instructions: str = "",
+        active_tools: Sequence[str] | None = None,
+        tools: Sequence[Tool | Callable[..., Any]] = (),
+        cwd: Path | None = None,
+        resume: str | None = None,
+    ) -> Agent:
+        self._session.family.admit()
+        from omk.runtime.child import open_child
+
+        return await open_child(
+            self._session, name, model, instructions, active_tools, tools, cwd, resume
+        )
+
+    def spent(self) -> Spent:
+        return self._session.budget.spent()
+
     def store(self, custom_type: str, data: Any = None) -> str:
         # Through JSON, so that it reads the same now as after a restart.
         return self.session.append(CustomEntry(custom_type, decode(encode(data)))).id
@@ -101,7 +131,7 @@ class SessionContext:
         self._session.activity.interrupt()
 
     def shutdown(self) -> None:
-        self._session.quit.set()
+        self._session.family.top.quit.set()
 
     async def wait(self) -> None:
         await self._session.wait()
@@ -154,4 +184,4 @@ class SessionContext:
         return bool(await self._session.navigator.move(entry_id, exact=exact, source="extension"))
 
     async def reload(self) -> None:
-        await self._session.project.reload()
+        await self._session.family.top.project.reload()

@@ -56,7 +56,9 @@ class Events:
 
     async def _deliver(self, event: Event) -> Decision | None:
         decision = None
-        for extension, handler in self._session.extensions.handlers(event.type):
+        session = self._session
+        told = event.in_subagents or session.family.parent is None
+        for extension, handler in session.extensions.handlers(event.type) if told else ():
             if decision := await self._ask(extension, handler, event):
                 break
         for listener in self._listeners:

@@ -170,6 +170,7 @@ class Navigator:
         async with session.activity.hold():
             await session.shell.stop()
             tree = make()
+            await session.family.close()
             await session.events.emit(SessionShutdown(reason))
             previous = session.tree.path
             session.queues.take_back()

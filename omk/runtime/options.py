@@ -18,6 +18,7 @@ class Options(Struct, kw_only=True):
     """Overrides, with keys as in settings.json."""
 
     model: str | None = None
+    route: str | None = None
     provider: str | None = None
     thinking: ThinkingLevel | None = None
     api_key: str | None = None

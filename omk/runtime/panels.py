@@ -1,5 +1,6 @@
 """Keeps the sidebar's panels up to date. It costs nothing until someone has asked for them."""
 
+import asyncio
 from typing import TYPE_CHECKING
 
 from omk.agent import events as loop
@@ -33,6 +34,7 @@ class Panels:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._shown: dict[str, Panel] | None = None
+        self._tick: asyncio.TimerHandle | None = None
 
     def all(self) -> dict[str, Panel]:
         """By id, from the top down. From the first call on, changes are sent as PanelUpdate."""
@@ -53,6 +55,10 @@ class Panels:
         for id in {**before, **self._shown}:
             if (panel := self._shown.get(id)) != before.get(id):
                 self._session.events.post(events.PanelUpdate(id, panel))
+        if self._tick:
+            self._tick.cancel()
+        if self._status.counting_down and not self._session.closed:
+            self._tick = asyncio.get_running_loop().call_later(1, self.refresh)
 
     def _watch(self, event: loop.Event) -> None:
         if isinstance(event, _TELLING):

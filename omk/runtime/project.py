@@ -72,6 +72,8 @@ class Project:
         problems = [
             d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
         ]
+        if session.settings.current.routes:
+            problems += session.route.chains().problems()
         for problem in (*session.settings.warnings, *session.extensions.clashes(), *problems):
             session.ui.notify(problem, "warning")
         session.panels.refresh()
@@ -81,6 +83,7 @@ class Project:
         session = self._session
         reload_models(session.models)  # a broken file stops the reload before anything is lost
         async with session.activity.hold():
+            await session.family.close()  # or they would run on without their guards
             await session.events.emit(SessionShutdown("reload"))
             await session.extensions.unload()
             session.settings.trusted = False

@@ -22,14 +22,13 @@ class Retry:
         self._waiting = False
         self._reached: set[str] = set()
 
-    def delay(self, error: ProviderError | None) -> float | None:
+    def delay(self, error: ProviderError, provider: str) -> float | None:
         """Seconds until the next try, or None to give up."""
         settings = self._session.settings.current.retry
-        if error is None or not settings.enabled or self._attempt >= settings.max_retries:
+        if not settings.enabled or self._attempt >= settings.max_retries:
             return None
-        model = self._session.route.model
         # A server that never answered is misconfigured. One that did may be restarting.
-        restarting = error.kind == "unreachable" and model and model.provider in self._reached
+        restarting = error.kind == "unreachable" and provider in self._reached
         if not (error.kind in _PASSING or restarting) or self.refusal(error):
             return None
         if error.retry_after is not None:

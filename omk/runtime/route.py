@@ -1,13 +1,17 @@
-"""Which model answers, and how hard it thinks."""
+"""Which chain of models answers, which of them does so now, and how hard it thinks."""
 
 from typing import TYPE_CHECKING, Literal
+
+import msgspec
 
 from omk.ai import patterns
 from omk.ai.model import Model, ThinkingLevel
 from omk.ai.patterns import Selection
-from omk.api.events import ModelSelect, ThinkingLevelChanged
+from omk.api.events import ModelSelect, RouteSwitch, ThinkingLevelChanged
 from omk.errors import OmkError
-from omk.sessions.entries import ModelChange, ThinkingLevelChange
+from omk.runtime.routing.chains import TIERS, Chain, Chains
+from omk.runtime.routing.health import health_of
+from omk.sessions.entries import CustomEntry, ModelChange, ThinkingLevelChange
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
@@ -16,21 +20,38 @@ NO_MODEL = (
     "No model is set up. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or run omk "
     "without arguments to enter a key or a local server's address. `omk demo` needs neither."
 )
+_CHOSEN, _SWITCHED = "omk.route", "omk.switch"
+_Source = Literal["set", "cycle", "restore", "route"]
 
 
 class Route:
     def __init__(self, session: "Session") -> None:
         self._session = session
+        self.chain = Chain(None, [])
         self.model: Model | None = None
         self.scope: list[Selection] = []
         """The models that cycling goes through. Empty means all with credentials."""
+        self.wanted: ThinkingLevel = "off"
         self._patterns: list[str] = []
-        self._wanted: ThinkingLevel = "off"
+        self._base: list[Selection] = []
 
     @property
     def thinking(self) -> ThinkingLevel:
         """The wish outlasts a model that cannot grant it."""
-        return self.model.clamp(self._wanted) if self.model else "off"
+        return self.model.clamp(self.wanted) if self.model else "off"
+
+    def chains(self) -> Chains:
+        session = self._session.family.top
+        base = session.route._base or session.route._default(quiet=True).links
+        return Chains(session.models, session.settings.current.routes, base)
+
+    async def find(self, text: str, provider: str | None = None) -> Chain:
+        """A route or a model, by what `--model` takes."""
+        session = self._session
+        chains = self.chains() if session.settings.current.routes or _is_tier(text) else None
+        if chains and not provider and chains.name_in(text):
+            return chains.resolve(text)
+        return Chain(None, [patterns.resolve(session.models, text, provider)])
 
     def require(self) -> Model:
         if self.model is None:
@@ -38,40 +59,68 @@ class Route:
         self._require_key(self.model)
         return self.model
 
-    def choose(self, asked: Selection | None, thinking: ThinkingLevel | None) -> None:
+    def choose(self, asked: Chain | None, thinking: ThinkingLevel | None) -> None:
         """The choice at start: as asked, else the session's own, else the user's default."""
-        tree = self._session.tree
-        chosen = asked or self._stored() or self._default()
-        self.model = chosen.model if chosen else None
-        self._wanted = (
-            thinking
-            or (chosen.thinking if chosen else None)
-            or tree.last_thinking()
-            or self._session.settings.current.default_thinking_level
-        )
+        stored = None if asked else self._stored()
+        chain, last = asked or stored or self._default(), self._session.tree.last_thinking()
+        if thinking:
+            chain = Chain(chain.name, [Selection(link.model, thinking) for link in chain.links])
+        self.begin(chain, last or self._session.settings.current.default_thinking_level)
+        self.wanted = thinking or (last if stored else None) or self.wanted
+
+    def begin(self, chain: Chain, level: ThinkingLevel) -> None:
+        """Take up a chain without telling anyone."""
+        first = self._adopt(chain)
+        self.model = first.model if first else None
+        self.wanted = (first.thinking if first else None) or level
 
     async def restore(self) -> None:
-        """Go back to the model and level of a session that is resumed."""
-        stored = self._stored()
+        """Go back to the route and level of a session that is resumed."""
+        first = self._adopt(self._stored() or self.chain)
         level = self._session.tree.last_thinking()
-        await self._change(stored.model if stored else self.model, level, "restore")
+        await self._change(first.model if first else None, level, "restore")
 
     def refresh(self) -> None:
-        """Take up what a reload has changed in the models."""
+        """Take up what a reload has changed in the models and routes."""
         models = self._session.models
         self.set_scope(self._patterns)
-        if self.model:
-            self.model = models.find(self.model.provider, self.model.id) or self.model
-        else:
+        if self.model is None:
             self.choose(None, None)
+            return
+        self.model = models.find(self.model.provider, self.model.id) or self.model
+        chain = self._named(self.chain.name, "The route") or Chain(None, [Selection(self.model)])
+        if self.model.ref in (link.model.ref for link in chain.links):
+            self._adopt(chain)
+        else:
+            self.begin(chain, self.wanted)
 
     def record(self) -> None:
         """Note a change in the session. Done before a request, so that browsing leaves no trace."""
         tree = self._session.tree
+        if self.chain.name != self._stored_name():
+            tree.append(CustomEntry(_CHOSEN, self.chain.name))
         if self.model and tree.last_model() != (self.model.provider, self.model.id):
             tree.append(ModelChange(self.model.provider, self.model.id))
         if tree.last_thinking() != self.thinking:
             tree.append(ThinkingLevelChange(self.thinking))
+
+    async def follow(self, link: Selection) -> bool:
+        """Move along the chain, and say why. False if `link` is the model in use."""
+        session, left, name = self._session, self.model, self.chain.name
+        if left is None or name is None or link.model.ref == left.ref:
+            return False
+        health = health_of(left)
+        refs = [each.model.ref for each in self.chain.links]
+        back = refs.index(link.model.ref) < refs.index(left.ref) and not health.cooling
+        reason = "cooled down" if back else health.reason or "no credentials"
+        switch = RouteSwitch(name, left.ref, link.model.ref, reason)
+        session.tree.append(CustomEntry(_SWITCHED, msgspec.to_builtins(switch)))
+        await session.events.emit(switch)
+        if session.mode not in ("json", "rpc") and not session.family.parent:
+            text = f"Route {name}: {switch.from_model} → {switch.to_model} ({reason})"
+            session.ui.notify(text, "info" if back else "warning")
+        await self._change(link.model, link.thinking, "route")
+        return True
 
     def set_scope(self, wanted: list[str]) -> list[str]:
         """Returns warnings."""
@@ -81,14 +130,19 @@ class Route:
         return warnings
 
     async def select(self, model: Model, thinking: ThinkingLevel | None = None) -> None:
-        self._require_key(model)
-        await self._change(model, thinking, "set")
+        await self.select_chain(Chain(None, [Selection(model, thinking)]))
 
     async def select_pattern(self, text: str) -> None:
-        found = patterns.resolve(self._session.models, text)
-        await self.select(found.model, found.thinking)
-        if found.warning:
-            self._session.ui.notify(found.warning, "warning")
+        await self.select_chain(await self.find(text))
+
+    async def select_chain(self, chain: Chain, source: _Source = "set") -> None:
+        self._require_key(self._first(chain).model)
+        first = self._adopt(chain)
+        assert first is not None
+        await self._change(first.model, first.thinking, source)
+        self._session.panels.refresh()
+        if first.warning:
+            self._session.ui.notify(first.warning, "warning")
 
     async def set_thinking(self, level: ThinkingLevel) -> None:
         await self._change(self.model, level, "set")
@@ -101,7 +155,7 @@ class Route:
         if len(options) < (1 if here is None else 2):
             return None
         chosen = options[0 if here is None else (here + step) % len(options)]
-        await self._change(chosen.model, chosen.thinking, "cycle")
+        await self.select_chain(Chain(None, [Selection(chosen.model, chosen.thinking)]), "cycle")
         return chosen.model
 
     async def cycle_thinking(self) -> ThinkingLevel | None:
@@ -116,10 +170,10 @@ class Route:
         self,
         model: Model | None,
         level: ThinkingLevel | None,
-        source: Literal["set", "cycle", "restore"],
+        source: _Source,
     ) -> None:
         session, previous, thinking = self._session, self.model, self.thinking
-        self.model, self._wanted = model, level or self._wanted
+        self.model, self.wanted = model, level or self.wanted
         if source != "restore":
             self.record()
         if model and model != previous:
@@ -132,22 +186,64 @@ class Route:
         if not self._session.models.has_credentials(model):
             raise OmkError(self._session.models.explain_missing_key(model))
 
-    def _stored(self) -> Selection | None:
-        last = self._session.tree.last_model()
-        return self._usable(*last, "This session's model") if last else None
+    def _first(self, chain: Chain) -> Selection:
+        keyed = (link for link in chain.links if self._session.models.has_credentials(link.model))
+        return next(keyed, chain.links[0])
 
-    def _default(self) -> Selection | None:
+    def _adopt(self, chain: Chain) -> Selection | None:
+        self.chain = chain
+        if chain.name not in TIERS or chain.name in self._session.settings.current.routes:
+            self._base = chain.links
+        return self._first(chain) if chain.links else None
+
+    def _stored_name(self) -> str | None:
+        for entry in reversed(self._session.tree.branch()):
+            if isinstance(entry, CustomEntry) and entry.custom_type == _CHOSEN:
+                return entry.data if isinstance(entry.data, str) else None
+        return None
+
+    def _stored(self) -> Chain | None:
+        last, name = self._session.tree.last_model(), self._stored_name()
+        derived = name in TIERS and name not in self._session.settings.current.routes
+        if not derived and (chain := self._named(name, "This session's route")):
+            return chain
+        model = self._usable(*last, "This session's model") if last else None
+        if model and derived:  # from the session's own provider, not from today's default
+            self._base = [model]
+            return self._named(name, "This session's route")
+        return Chain(None, [model]) if model else None
+
+    def _named(self, name: str | None, what: str) -> Chain | None:
+        try:
+            return self.chains().route(name) if name else None
+        except OmkError as error:
+            self._session.ui.notify(f"{what} cannot be used. {error}", "warning")
+            return None
+
+    def _default(self, quiet: bool = False) -> Chain:
         settings, models = self._session.settings.current, self._session.models
-        saved = None
-        if settings.default_model or settings.default_provider:
-            id = settings.default_model or ""
-            saved = self._usable(settings.default_provider, id, "Your default model")
+        id, provider = settings.default_model or "", settings.default_provider
+        chains, saved = Chains(models, settings.routes, ()), None
+        route = settings.default_route or (id if not provider else "")
+        route = route or ("main" if "main" in settings.routes and not (id or provider) else "")
+        if (id or provider) and not (route == id and chains.name_in(id)):
+            saved = self._usable(provider, id, None if quiet else "Your default model")
+        if settings.default_route or chains.name_in(route):
+            try:
+                return Chains(models, settings.routes, [saved] if saved else ()).route(route)
+            except OmkError as error:
+                if not quiet:
+                    self._session.ui.notify(
+                        f"Your default route cannot be used. {error}", "warning"
+                    )
+                return Chain(None, [])  # rather none than a provider outside the chain
         if self.scope:
-            return next((s for s in self.scope if saved and s.model == saved.model), self.scope[0])
+            same = (s for s in self.scope if saved and s.model == saved.model)
+            return Chain(None, [next(same, self.scope[0])])
         model = saved.model if saved else models.default()
-        return Selection(model) if model else None
+        return Chain(None, [Selection(model)] if model else [])
 
-    def _usable(self, provider: str | None, id: str, what: str) -> Selection | None:
+    def _usable(self, provider: str | None, id: str, what: str | None) -> Selection | None:
         models = self._session.models
         model = models.find(provider, id) if provider else None
         try:
@@ -157,6 +253,11 @@ class Route:
                 raise OmkError(f"{provider} has no model {id}.")
             self._require_key(model)
         except OmkError as error:
-            self._session.ui.notify(f"{what} cannot be used. {error}", "warning")
+            if what:
+                self._session.ui.notify(f"{what} cannot be used. {error}", "warning")
             return None
         return Selection(model)
+
+
+def _is_tier(text: str) -> bool:
+    return text.strip().lower().partition(":")[0] in TIERS

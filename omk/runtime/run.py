@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from omk.agent.events import AgentEnd, AgentStart, Emit
 from omk.agent.loop import OnDelta, run_loop
 from omk.agent.queues import Queued
+from omk.agent.repeats import Repeats
 from omk.agent.tool import Tool
 from omk.ai.messages import (
     AssistantMessage,
@@ -14,6 +15,7 @@ from omk.ai.messages import (
     Image,
     Message,
     Thinking,
+    ToolResultMessage,
     text_of,
 )
 from omk.ai.reply import Reply
@@ -25,8 +27,12 @@ from omk.api.events import (
     BeforeStop,
     ContextEvent,
     Continue,
+    SubagentStop,
 )
+from omk.errors import OmkError
+from omk.runtime.budget import Exhausted
 from omk.runtime.prompt import prompt_text
+from omk.runtime.routing.failover import Failover
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
@@ -45,11 +51,26 @@ class Run:
         self.queues = session.queues
         self.ctx = session.ctx
         self.messages: list[Message] = []
+        self.error: OmkError | None = None
+        """Why the run ended without an answer."""
+        self._failover = Failover(session, lambda: session.route.chain)
+        self._repeats = Repeats()
         self._system: str | None = None
         self._continuations = self._nudges = 0
         self._overflowed = False
 
     async def run(self, prompts: Sequence[Queued]) -> None:
+        expired: list[Exhausted] = []
+        with self._session.budget.deadline(expired):
+            await self._run(prompts)
+        if expired:
+            self.error = expired[0]
+            if self._session.mode not in ("print", "json") and not self._session.family.parent:
+                self._session.ui.notify(str(self.error), "warning")
+        elif self.abort.requested:
+            self.error = OmkError("Request aborted")
+
+    async def _run(self, prompts: Sequence[Queued]) -> None:
         session = self._session
         prompts = await self._announce(prompts)
         await session.compactor.when_due(prompts)
@@ -58,10 +79,11 @@ class Run:
             outcome = await run_loop(self, prompts)
             prompts, error = [], outcome.error
             self.messages += outcome.messages
-            delay = None if self.abort.requested else session.retry.delay(error)
+            self.error = error
+            delay = None if self.abort.requested else self._failover.delay(error)
             await self.emit(AgentEnd(outcome.messages, will_retry=delay is not None))
             if error and delay is not None:
-                if await session.retry.wait(delay, error):
+                if await self._failover.wait(delay, error):
                     continue
                 return
             await session.retry.finish(str(error) if error else "Retry cancelled")
@@ -77,21 +99,17 @@ class Run:
     def tools(self) -> Mapping[str, Tool]:
         return self._session.toolbox.active()
 
-    def new_reply(self) -> Reply:
-        model = self._session.route.model
-        assert model is not None
-        return Reply(model)
+    async def new_reply(self) -> Reply:
+        session = self._session
+        if await session.route.follow(self._failover.pick()):
+            await session.compactor.when_due()  # its window may be smaller
+        assert session.route.model is not None
+        return Reply(session.route.model)
 
     async def stream(self, reply: Reply, on_delta: OnDelta) -> None:
-        session = self._session
-        try:
-            await session.client.stream(await self._request(reply), reply, on_delta)
-        except ProviderError as error:
-            if refusal := session.retry.refusal(error):
-                raise ProviderError(error.kind, f"{error}{refusal}", error.retry_after) from None
-            raise
+        await self._refuse_repeats()
+        await self._failover.stream(await self._request(reply), reply, on_delta)
         self._overflowed = False
-        await session.retry.succeeded(reply.message.provider)
         if not _misplaced_call(reply.message):
             self._nudges = 0
         elif self._nudges == MOST_NUDGES:
@@ -101,14 +119,21 @@ class Run:
                 "run. Try --thinking off, another model, or the server's tool-call parser.",
             )
 
-    async def between_turns(self) -> None:
+    async def between_turns(
+        self, reply: AssistantMessage, results: list[ToolResultMessage]
+    ) -> None:
+        self._repeats.note(reply, results)
+        most = self._session.settings.current.budget.max_repeats
+        if most and results and self._repeats.count == (most + 1) // 2:
+            self.queues.notes.add(CustomMessage("omk.nudge", prompt_text("repeating")))
         await self._session.compactor.when_due()
 
     async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
         if _misplaced_call(reply):
             self._nudges += 1
             return [CustomMessage("omk.nudge", prompt_text("misplaced_call"))]
-        decision = await self.emit(BeforeStop(reply, self._continuations))
+        kind = SubagentStop if self._session.family.parent else BeforeStop
+        decision = await self.emit(kind(reply, self._continuations))
         if not isinstance(decision, Continue):
             return []
         if self._continuations == MOST_CONTINUATIONS:
@@ -120,6 +145,14 @@ class Run:
         self._continuations += 1
         message = decision.message
         return [CustomMessage("continue", message) if isinstance(message, str) else message]
+
+    async def _refuse_repeats(self) -> None:
+        budget, most = self._session.budget, self._session.settings.current.budget.max_repeats
+        if most and self._repeats.count >= most:
+            reason = f"the model has repeated a call {most} times with the same result"
+            if self._session.family.parent or not await budget.ask("Going in circles", reason):
+                raise budget.stop(reason)
+            self._repeats.count = 0
 
     async def _announce(self, prompts: Sequence[Queued]) -> list[Queued]:
         content = prompts[0].content if prompts else ""
@@ -134,7 +167,7 @@ class Run:
         session = self._session
         settings, handlers = session.settings.current, session.extensions.handlers
         messages = session.tree.context()
-        if handlers("context"):
+        if handlers("context") and not session.family.parent:
             event = ContextEvent(copy.deepcopy(messages))
             await self.emit(event)
             messages = event.messages

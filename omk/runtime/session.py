@@ -2,13 +2,14 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Literal, Self
 
 from omk.agent.events import Event, MessageEnd
 from omk.agent.queues import Queued, Queues
 from omk.ai.client import Client
 from omk.ai.messages import AssistantMessage, Image, Text, UserMessage, text_of
+from omk.ai.models import Models
 from omk.api.context import Context, Mode
 from omk.api.events import (
     AgentSettled,
@@ -25,11 +26,13 @@ from omk.config.resources import Resources
 from omk.config.settings import SettingsStore
 from omk.errors import OmkError
 from omk.runtime.activity import Activity
+from omk.runtime.budget import Budget
 from omk.runtime.commands import Commands
 from omk.runtime.compaction.compactor import Compactor
 from omk.runtime.context import SessionContext
 from omk.runtime.events import Events, Listener
 from omk.runtime.extensions import Extensions
+from omk.runtime.family import Family
 from omk.runtime.flags import Flags
 from omk.runtime.meter import Meter
 from omk.runtime.navigator import Navigator
@@ -53,11 +56,25 @@ _CLOSING_SECONDS = 5
 class Session:
     """Get one from `create_session`."""
 
-    def __init__(self, options: Options, ui: UI, mode: Mode, flags: Flags) -> None:
+    settings: SettingsStore
+    models: Models
+    client: Client
+    extensions: Extensions
+    budget: Budget
+
+    def __init__(
+        self, options: Options, ui: UI, mode: Mode, flags: Flags, parent: "Session | None" = None
+    ) -> None:
         self.cwd, self.ui, self.mode = options.cwd, ui, mode
-        self.settings = SettingsStore(self.cwd, False, options.settings)
-        self.models = load_models()
-        self.client = Client(self.models)
+        self.family = Family(self, parent)
+        if parent:
+            self.settings, self.models, self.client = parent.settings, parent.models, parent.client
+            self.extensions, self.budget = parent.extensions, parent.budget
+        else:
+            self.settings = SettingsStore(self.cwd, False, options.settings)
+            self.models = load_models()
+            self.client = Client(self.models)
+            self.extensions, self.budget = Extensions(self, flags), Budget(self)
         # Until trust is settled, the settings that say where sessions live are not known.
         self.store = SessionStore(self.cwd, self.cwd, persist=False)
         self.tree: SessionTree = self.store.create()
@@ -65,13 +82,12 @@ class Session:
         self.image_allowance: int | None = None
         self.ctx: Context = SessionContext(self)
         self.events = Events(self)
-        self.activity = Activity(self._run_queued)
+        self.activity = Activity(self._run_queued, self.family.interrupt)
         self.queues = Queues(
             lambda: self.settings.current.steering_mode,
             lambda: self.settings.current.follow_up_mode,
             self._report_queues,
         )
-        self.extensions = Extensions(self, flags)
         self.project = Project(self, options)
         self.resources = Resources(self.cwd)
         self.commands = Commands(self)
@@ -86,7 +102,7 @@ class Session:
         self.subscribe(self._store)
         self.subscribe(Rules(self).watch)
         self._task: asyncio.Task[Run] | None = None
-        self._started = self._closed = False
+        self._started = self.closed = False
 
     @property
     def running(self) -> bool:
@@ -124,6 +140,9 @@ class Session:
         only_queue: bool = False,
     ) -> Disposition:
         """Take what a user typed, without waiting for the model. Raises OmkError to refuse it."""
+        # One command line has one budget, however many prompts it gives.
+        if not self.running and self.mode not in ("print", "json"):
+            self.budget.renew()
         if (found := self.commands.match(text)) and found[0].run:
             if only_queue:
                 raise OmkError(f"/{found[0].name} is a command and cannot be queued. Use prompt.")
@@ -141,7 +160,7 @@ class Session:
     async def send(
         self, message: Queued, deliver: Delivery | None = None, *, only_queue: bool = False
     ) -> Disposition:
-        if self._closed:
+        if self.closed:
             raise OmkError("This session is closed.")
         if not (self.running or only_queue):
             self._begin([message])
@@ -157,18 +176,21 @@ class Session:
 
     async def prompt(self, text: str, images: Sequence[Image] = ()) -> str:
         """Send a message and return the final answer. Raises OmkError if the run fails."""
+        return await self.answer(self.submit(text, images))
+
+    async def answer(self, sending: Awaitable[object]) -> str:
         before = self._task
-        await self.submit(text, images)
         try:
+            await sending
             await self.wait()
         except asyncio.CancelledError:
             self.activity.interrupt()
             raise
         if self._task is None or self._task is before:
             return ""
-        replies = [m for m in self._task.result().messages if isinstance(m, AssistantMessage)]
-        if replies and replies[-1].failed:
-            raise OmkError(replies[-1].error_message or "Request error")
+        if error := (run := self._task.result()).error:
+            raise error
+        replies = [m for m in run.messages if isinstance(m, AssistantMessage)]
         return text_of(replies[-1].content) if replies else ""
 
     async def stream(self, text: str, images: Sequence[Image] = ()) -> AsyncIterator[Event]:
@@ -206,19 +228,20 @@ class Session:
         await self.wait()
 
     async def close(self) -> None:
-        if self._closed:
+        if self.closed:
             return
-        self._closed = True
+        self.closed = True
         try:
             async with asyncio.timeout(_CLOSING_SECONDS):
-                await asyncio.gather(self.abort(), self.shell.stop())
+                await asyncio.gather(self.abort(), self.shell.stop(), self.family.close())
                 if self._started:
                     await self.events.emit(SessionShutdown("quit"))
         except TimeoutError:
             if self._task:
                 self._task.cancel()
-        await self.extensions.unload()
-        await self.client.aclose()
+        if not self.family.parent:
+            await self.extensions.unload()
+            await self.client.aclose()
         self.compactor.pruner.close()
         self.tree.close()
 
@@ -230,7 +253,7 @@ class Session:
         await self.close()
 
     def _begin(self, prompts: list[Queued]) -> None:
-        self.route.require()
+        self.budget.require_price(self.route.require())
         self.route.record()
         self.activity.begin()
         run = self._run(prompts, self._task)
@@ -257,7 +280,7 @@ class Session:
     def _run_queued(self) -> None:
         """Answer what was queued while a compaction or a move held the conversation."""
         self.shell.store_held()
-        if self.queues and self.route.model and not self._closed:
+        if self.queues and self.route.model and not self.closed:
             self._begin(self.queues.steering.take() or self.queues.follow_up.take())
 
     def _report_queues(self) -> None:

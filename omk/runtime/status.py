@@ -1,13 +1,16 @@
 """What omk's own panels say: Route, Context, Skills and Runtime."""
 
+import math
 from typing import TYPE_CHECKING
 
-from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionStart
-from omk.ai.messages import AssistantMessage, Message
-from omk.api.events import AgentSettled, AutoRetryEnd, AutoRetryStart, ModelSelect
+from omk.agent.events import Event, ToolExecutionEnd, ToolExecutionStart
+from omk.ai.messages import Message
+from omk.ai.patterns import Selection
+from omk.api.events import AgentSettled, AutoRetryEnd, AutoRetryStart
 from omk.api.ui import Gauge, Panel, Row, Segment, Span, Tone
 from omk.runtime.compaction.carry import skills_used
-from omk.system.text import dollars, one_line, plural, short_count
+from omk.runtime.routing.health import health_of
+from omk.system.text import dollars, one_line, plural, short_count, short_time
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
@@ -27,7 +30,7 @@ class Status:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._calls: dict[str, str] = {}
-        self._trouble = ""
+        self._retry = ""
         self._searched: list[Message] = []
         self._used: set[str] = set()
 
@@ -39,26 +42,19 @@ class Status:
         elif isinstance(event, AgentSettled):
             self._calls.clear()
         elif isinstance(event, AutoRetryStart):
-            self._trouble = f"retry {event.attempt} of {event.max_attempts}"
+            self._retry = f"retry {event.attempt} of {event.max_attempts}"
         elif isinstance(event, AutoRetryEnd):
-            self._trouble = "" if event.success else "last request failed"
-        elif isinstance(event, ModelSelect):
-            self._trouble = ""
-        elif isinstance(event, MessageEnd) and isinstance(event.message, AssistantMessage):
-            self._trouble = "last request failed" if event.message.stop_reason == "error" else ""
+            self._retry = ""
 
     def route(self) -> Panel:
         route = self._session.route
         model = route.model
         if model is None:
             return Panel("Route", [Span("no model", "warning")], command="/setup")
-        keyed = self._session.models.has_credentials(model)
-        trouble = self._trouble if keyed else "no credentials"
-        dot = Span("● ", "error" if trouble else "success")
-        level = [Span(route.thinking, "muted")] if model.reasoning else []
-        rows = [Row([dot, Span(model.ref)], level)]
-        if trouble:
-            rows.append(Row([Span(f"  {trouble}", "warning")]))
+        links = route.chain.links if route.chain.name else [Selection(model)]
+        rows = [row for link in links for row in self._link(link, link.model.ref == model.ref)]
+        if route.chain.name:
+            return Panel("Route", [Span(route.chain.name, "accent")], rows=rows, command="/route")
         others = [s.model.ref for s in route.scope if s.model.ref != model.ref]
         rows += _limited([Row([Span(f"○ {ref}", "dim")]) for ref in others])
         price = model.cost
@@ -66,6 +62,32 @@ class Status:
             f"${price.input:g} / ${price.output:g} per M" if price.input or price.output else ""
         )
         return Panel("Route", [Span(priced, "dim")], rows=rows, command="/model")
+
+    @property
+    def counting_down(self) -> bool:
+        chain = self._session.route.chain
+        return bool(chain.name) and any(health_of(link.model).cooling for link in chain.links)
+
+    def _link(self, link: Selection, current: bool) -> list[Row]:
+        session, model = self._session, link.model
+        health, keyed = health_of(model), session.models.has_credentials(model)
+        trouble = ((current and self._retry) or health.reason) if keyed else "no credentials"
+        level = session.route.thinking if current else link.thinking
+        right = [Span(level, "muted")] if level and model.reasoning else []
+        if current:
+            rows = [Row([Span("● ", "error" if trouble else "success"), Span(model.ref)], right)]
+        else:
+            rows = [Row([Span(f"○ {model.ref}", "dim")], right)]
+        if trouble:
+            waits = health.cooling and session.route.chain.name
+            wait = f"cooling {short_time(math.ceil(health.cooling)).replace('.0', '')}"
+            rows.append(Row([Span(f"  {trouble}", "warning")], [Span(wait, "dim")] * bool(waits)))
+        elif health.first_token is not None:
+            speed = [Span(f"{short_count(health.speed)} tok/s", "dim")] if health.speed else []
+            rows.append(
+                Row([Span(f"  first token {short_time(health.first_token)}", "dim")], speed)
+            )
+        return rows
 
     def context(self) -> Panel:
         session = self._session
@@ -148,6 +170,9 @@ class Status:
                 f"{plural(totals.assistant_messages, 'turn')} · {plural(totals.tool_calls, 'call')}"
             )
             rows.append(Row([Span(work, "dim")], [Span(dollars(totals.cost), "muted")]))
+        if (cap := session.settings.current.budget.max_cost) is not None:
+            spent = f"{dollars(session.budget.spent().cost)} of {dollars(cap)}"
+            rows.append(Row([Span("budget", "dim")], [Span(spent, "muted")]))
         return Panel("Runtime", [state], rows=rows, command="/runtime")
 
 

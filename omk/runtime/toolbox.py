@@ -29,6 +29,11 @@ class Toolbox:
         """A tool of the embedding program's. It replaces any other of that name."""
         self._own[tool.name] = tool
 
+    def confine(self, tools: Iterable[Tool]) -> None:
+        """Only these, whatever is registered or switched on elsewhere."""
+        self._own = {tool.name: tool for tool in tools}
+        self._only = set(self._own)
+
     def names(self) -> list[str]:
         """In an order that does not depend on when each arrived, for the prompt cache's sake."""
         return [*builtin.NAMES, *sorted(self._added().keys() - set(builtin.NAMES))]

@@ -198,7 +198,7 @@ class Compactor:
         if reason == "threshold" and text_tokens(summary) >= sum(now.sizes[:cut]):
             writer.write_off()
             raise OmkError("The summary is no shorter than what it would replace.")
-        details = msgspec.to_builtins(carried)
+        details = msgspec.to_builtins(carried) | {"model": writer.model.ref}
         return Compaction(summary, kept_id, now.tokens, details, usage=writer.usage)
 
     def _save(self, entry: Compaction) -> CompactionResult:

@@ -22,6 +22,7 @@ from omk.ai.request import ProviderError, Request
 from omk.errors import OmkError
 from omk.runtime.compaction.carry import clip
 from omk.runtime.prompt import prompt_text
+from omk.runtime.routing.failover import Failover
 from omk.sessions.entries import UsageEntry
 from omk.system.wire import encode
 
@@ -39,7 +40,11 @@ class Summariser:
 
     def __init__(self, session: "Session", reserve: int, instructions: str | None) -> None:
         self._session = session
-        self._model = model = session.route.require()
+        session.route.require()
+        route = session.settings.current.compaction.route
+        chain = session.route.chains().resolve(route) if route else session.route.chain
+        self._failover = Failover(session, lambda: chain)
+        self.model = model = self._failover.pick().model
         self._instructions = instructions
         self._max_tokens = max(
             256, min(int(reserve * 0.8), model.max_tokens, model.context_window // 5)
@@ -51,12 +56,7 @@ class Summariser:
 
     @property
     def usage(self) -> Usage:
-        def total(values: Iterable[object], name: str) -> float:
-            return sum(getattr(value, name) for value in values)
-
-        costs = [usage.cost for usage in self._spent]
-        counts = (int(total(self._spent, name)) for name in Usage.__struct_fields__[:5])
-        return Usage(*counts, Cost(*(total(costs, name) for name in Cost.__struct_fields__)))  # type: ignore[arg-type,call-arg]
+        return total_usage(self._spent)
 
     async def summarise(self, messages: Sequence[Message], notes: str | None = None) -> str:
         blocks = deque(_blocks(messages))
@@ -81,7 +81,7 @@ class Summariser:
     def write_off(self) -> None:
         """Account for what a summary cost although it is not used."""
         if self.usage.context_tokens:
-            model = self._model
+            model = self.model
             self._session.tree.append(UsageEntry("summary", model.provider, model.id, self.usage))
 
     def _next_part(self, blocks: deque[str], parts_left: int) -> list[str]:
@@ -114,25 +114,25 @@ class Summariser:
 
     async def _complete(self, text: str) -> AssistantMessage:
         session = self._session
-        request = Request(
-            model=self._model,
-            system=prompt_text("summarise"),
-            messages=[UserMessage(text)],
-            max_tokens=self._max_tokens,
-            cache=False,
-            idle_timeout=session.settings.current.idle_timeout,
-        )
         while True:
-            reply = Reply(self._model)
+            self.model = self._failover.pick().model
+            reply = Reply(self.model)
+            request = Request(
+                model=self.model,
+                system=prompt_text("summarise"),
+                messages=[UserMessage(text)],
+                max_tokens=min(self._max_tokens, self.model.max_tokens),
+                cache=False,
+                idle_timeout=session.settings.current.idle_timeout,
+            )
             try:
-                await session.client.stream(request, reply, _ignore)
+                await self._failover.stream(request, reply, _ignore)
             except ProviderError as error:
-                delay = session.retry.delay(error)
-                if delay is None or not await session.retry.wait(delay, error):
+                delay = self._failover.delay(error)
+                if delay is None or not await self._failover.wait(delay, error):
                     await session.retry.finish(str(error))
                     raise
             else:
-                await session.retry.succeeded(self._model.provider)
                 return reply.message
             finally:
                 self._spent.append(reply.message.usage)
@@ -160,3 +160,14 @@ def _blocks(messages: Iterable[Message]) -> Iterator[str]:
             yield f"[Earlier summary]: {message.summary}"
         else:
             yield f"[User]: {text_of(message.content)}"
+
+
+def total_usage(parts: Iterable[Usage]) -> Usage:
+    total = Usage()
+    for part in parts:
+        for name in Usage.__struct_fields__:
+            if name != "cost":
+                setattr(total, name, getattr(total, name) + getattr(part, name))
+        for name in Cost.__struct_fields__:
+            setattr(total.cost, name, getattr(total.cost, name) + getattr(part.cost, name))
+    return total

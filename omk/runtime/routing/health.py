@@ -1,0 +1,59 @@
+"""How each model has been doing, shared by every session and agent of the process."""
+
+import time
+from dataclasses import dataclass
+
+from omk.ai.model import Model
+from omk.ai.request import ProviderError
+
+REASONS = {
+    "rate_limit": "rate limit",
+    "quota": "quota spent",
+    "auth": "key refused",
+    "server": "server error",
+    "unreachable": "unreachable",
+    "network": "stream cut",
+    "stall": "stalled",
+}
+"""The failures that are the model's rather than the request's, and so worth another model."""
+LONGEST_COOLDOWN = 15 * 60
+
+
+@dataclass
+class Health:
+    reason: str = ""
+    """Why the last request failed. Empty if it did not."""
+    first_token: float | None = None
+    """Seconds, for the last reply."""
+    speed: float | None = None
+    """Tokens per second after the first."""
+    _failures: int = 0
+    _until: float = 0
+
+    @property
+    def cooling(self) -> float:
+        """Seconds until the model is worth trying again."""
+        return max(0, self._until - time.monotonic())
+
+    def failed(self, error: ProviderError, base: float) -> None:
+        self.reason = REASONS[error.kind]
+        # Agents that fail together have met one outage, not many.
+        self._failures += not self.cooling
+        lasting = error.kind in ("quota", "auth")
+        wait = base * 2.0 ** (min(self._failures - 1, 30) + 4 * lasting)
+        wait = min(wait, max(base, LONGEST_COOLDOWN))
+        self._until = time.monotonic() + (wait if error.retry_after is None else error.retry_after)
+
+    def answered(self, first_token: float, seconds: float, tokens: int) -> None:
+        self.reason, self._failures, self._until = "", 0, 0
+        self.first_token = first_token
+        # A reply that came in one piece says nothing about speed.
+        if tokens > 1 and seconds - first_token >= 0.05:
+            self.speed = tokens / (seconds - first_token)
+
+
+_known: dict[tuple[str, str], Health] = {}
+
+
+def health_of(model: Model) -> Health:
+    return _known.setdefault((model.ref, model.base_url), Health())

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
 from omk.ai import values
+from omk.ai.declarations import Login
 from omk.ai.model import Model
 from omk.ai.provider import Provider
 from omk.ai.request import Endpoint, ProviderError
@@ -18,6 +20,10 @@ _MIN_SECRET = 8
 _DUMMY_KEYS = {"lm-studio", "lmstudio", "llama.cpp", "not-needed", "placeholder", "anything"}
 
 
+Renew = Callable[[str], Awaitable[Login]]
+"""Gives a provider's login to use in place of an expired one."""
+
+
 class _Key(NamedTuple):
     value: str
     source: str
@@ -25,9 +31,10 @@ class _Key(NamedTuple):
 
 
 class Credentials:
-    def __init__(self, stored: Mapping[str, str]) -> None:
-        self.stored = dict(stored)
-        """The keys of auth.json, unresolved."""
+    def __init__(self, renew: Renew | None = None) -> None:
+        self.stored: dict[str, str | Login] = {}
+        """The entries of auth.json, unresolved."""
+        self._renew = renew
         self.given: dict[str, str] = {}
         self._stored_outputs: dict[str, str] = {}
         self._sent: set[str] = set()
@@ -35,7 +42,7 @@ class Credentials:
     def source(self, provider: Provider) -> str:
         """Where the provider's key comes from, in words."""
         key = self._key(provider)
-        if key or not provider.row:
+        if key or not provider.row or provider.local:
             return key.source if key else f'the apiKey of "{provider.id}" in models.json'
         return f"your {provider.name} credentials"
 
@@ -45,9 +52,11 @@ class Credentials:
     def missing(self, provider: Provider, base_url: str = "") -> str | None:
         """Why a request cannot be made, or None if it can be tried. Runs no command."""
         key, row = self._key(provider), provider.row
-        if not key and row and not provider.stream and not self._is_ambient(provider):
+        if not key and row and not (row.local or provider.stream or self._is_ambient(provider)):
+            if row.login:
+                return f"Not signed in to {row.name}. Run omk login {provider.id}."
             ways = " or ".join([row.key_variable, *(" and ".join(x) for x in row.ambient[:2])])
-            return f"No API key for {provider.id}. Set {ways}, or pass --api-key."
+            return f"No API key for {provider.id}. Set {ways}, or run omk login {provider.id}."
         try:
             if key and not key.literal:
                 values.peek(key.value)
@@ -63,12 +72,17 @@ class Credentials:
             )
         return None
 
-    async def endpoint(self, provider: Provider, model: Model) -> Endpoint:
-        if problem := self.missing(provider, model.base_url):
+    async def endpoint(self, provider: Provider, model: Model | None = None) -> Endpoint:
+        """Without a `model`, that of the provider itself."""
+        base_url = model.base_url if model else provider.base_url
+        if problem := self.missing(provider, base_url):
             raise ProviderError("auth", problem)
+        login = await self._fresh_login(provider)
+        if login and login.enterprise_url and not provider.config.base_url:
+            base_url = f"https://copilot-api.{login.enterprise_url}"
         key = await self._resolve_key(provider)
         headers = {}
-        for name, value in provider.headers(model.id).items():
+        for name, value in provider.headers(model.id if model else "").items():
             source = f'the header "{name}" of "{provider.id}"'
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise ProviderError("invalid", f"Cannot send {source}. Check its name.")
@@ -79,12 +93,15 @@ class Credentials:
             headers["authorization"] = f"Bearer {key}"
         if key and provider.row and provider.row.key_header:
             headers[provider.row.key_header], key = f"Bearer {key}", None
-        return Endpoint(values.expand(model.base_url), key, headers)
+        return Endpoint(values.expand(base_url), key, headers)
 
     def secrets(self, providers: Iterable[Provider]) -> set[str]:
         """Every key that omk knows of, in use or not."""
         found = {*self._sent, *self.given.values(), *(os.environ.get(x) for x in _CLOUD_SECRETS)}
-        written = list(self.stored.values())
+        written = [entry for entry in self.stored.values() if isinstance(entry, str)]
+        for entry in self.stored.values():
+            if isinstance(entry, Login):
+                found |= {entry.access, entry.refresh}
         for provider in providers:
             if provider.row:
                 found.add(os.environ.get(provider.row.key_variable, "").strip())
@@ -101,13 +118,25 @@ class Credentials:
     def _key(self, provider: Provider) -> _Key | None:
         if key := self.given.get(provider.id):
             return _Key(key, "the key given with --api-key", literal=True)
-        if key := self.stored.get(provider.id):
-            return _Key(key, f'the key of "{provider.id}" in auth.json')
+        if isinstance(entry := self.stored.get(provider.id), Login):
+            # Copilot takes the lasting GitHub token, which other harnesses keep as `refresh`.
+            token = entry.refresh if provider.id == "github-copilot" else entry.access
+            return _Key(token, f"your plan, or run omk login {provider.id} again", literal=True)
+        if entry:
+            return _Key(entry, f'the key of "{provider.id}" in auth.json')
         if provider.row and (key := os.environ.get(provider.row.key_variable, "").strip()):
             return _Key(key, provider.row.key_variable, literal=True)
         if key := provider.config.api_key:
             return _Key(key, f'the apiKey of "{provider.id}" in models.json')
         return None
+
+    async def _fresh_login(self, provider: Provider) -> Login | None:
+        login = self.stored.get(provider.id)
+        if not isinstance(login, Login) or provider.id in self.given:
+            return None
+        if provider.id != "github-copilot" and self._renew and login.expires <= time.time() * 1000:
+            login = self.stored[provider.id] = await self._renew(provider.id)
+        return login
 
     def _is_ambient(self, provider: Provider) -> bool:
         sets = provider.row.ambient if provider.row else ()

@@ -15,6 +15,8 @@ LITELLM_APIS = (
     "bedrock-converse-stream",
     "azure-openai-responses",
     "mistral-conversations",
+    "github-copilot",
+    "openai-codex-responses",
 )
 
 _Count = Annotated[int, Meta(gt=0)]
@@ -61,6 +63,20 @@ class ProviderConfig(Record, kw_only=True):
     model_overrides: dict[str, ModelTraits] = {}
 
 
+class Login(Record):
+    """A subscription's tokens, as auth.json holds them."""
+
+    access: str
+    refresh: str
+    expires: float
+    """Milliseconds since 1970."""
+    account_id: str | None = None
+    enterprise_url: str | None = None
+
+    def __repr__(self) -> str:
+        return "Login(...)"
+
+
 class Family(Record, forbid_unknown_fields=True):
     """Models that a gateway serves differently from the rest, known by how their ids start."""
 
@@ -74,7 +90,11 @@ class BuiltIn(Record, kw_only=True, forbid_unknown_fields=True):
     """A row of data/providers.json."""
 
     name: str
-    key_variable: str
+    key_variable: str = ""
+    login: bool = False
+    """It has a device login."""
+    local: str = ""
+    """For a server that the user runs: how to give its models a larger window."""
     key_header: str | None = None
     """Carries the key as a bearer token, in place of the API's usual header."""
     ambient: list[list[str]] = []
@@ -82,7 +102,7 @@ class BuiltIn(Record, kw_only=True, forbid_unknown_fields=True):
     api: str
     base_url: str = ""
     base_url_variable: str | None = None
-    default_model: str
+    default_model: str = ""
     catalogue: str | None = None
     """The provider's name in litellm's catalogue."""
     only: str = ""

@@ -3,12 +3,13 @@
 import asyncio
 import importlib
 import os
+import re
 import sys
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from omk import __version__
 from omk.ai.request import ProviderError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 USER_AGENT = f"omk/{__version__}"
 CONNECT_TIMEOUT = 20
+_MAX_ANSWER = 8 * 1024 * 1024
 _importing = threading.Lock()
 
 
@@ -82,11 +84,43 @@ def tls_context() -> "ssl.SSLContext":
         ) from None
 
 
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
 class Connections:
     """One pool for each server. Requests are sent once and never redirected."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, proxy_loopback: bool = True) -> None:
         self._pools: dict[str, tuple[httpx.AsyncHTTPTransport, str]] = {}
+        self._proxy_loopback = proxy_loopback
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def fetch(
+        self, url: str, headers: Mapping[str, str], body: bytes | None = None, *, seconds: float
+    ) -> Answer:
+        """A small answer, whole. With a `body` the request is a POST."""
+        load_httpx()  # not on the server's time
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self.open("POST" if body else "GET", url, headers, body) as response,
+            ):
+                return Answer(
+                    response.status_code, await read_start(response, _MAX_ANSWER, seconds)
+                )
+        except TimeoutError as error:
+            raise unreachable(public_address(url), error) from None
 
     @asynccontextmanager
     async def open(
@@ -114,7 +148,7 @@ class Connections:
             next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
         origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
         if origin not in self._pools:
-            self._pools[origin] = _pool(request.url)
+            self._pools[origin] = _pool(request.url, self._proxy_loopback)
         pool, route = self._pools[origin]
         try:
             response = await pool.handle_async_request(request)
@@ -151,6 +185,11 @@ async def read_start(response: "httpx.Response", limit: int, seconds: float) -> 
     return bytes(body[:limit])
 
 
+def public_address(url: str) -> str:
+    """`url` without the password or query that it may hold."""
+    return re.sub(r"(?<=//).*@|\?.*", "", url)
+
+
 def unreachable(where: str, error: BaseException) -> ProviderError:
     cause = _cause(error)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
@@ -162,7 +201,7 @@ def unreachable(where: str, error: BaseException) -> ProviderError:
     return ProviderError("unreachable", f"Cannot connect to {where}: {cause}. {advice}")
 
 
-def _pool(url: "httpx.URL") -> tuple["httpx.AsyncHTTPTransport", str]:
+def _pool(url: "httpx.URL", proxy_loopback: bool) -> tuple["httpx.AsyncHTTPTransport", str]:
     """A transport for the server of `url`, and words for the proxy on the way."""
     from urllib.request import getproxies, proxy_bypass
 
@@ -171,6 +210,8 @@ def _pool(url: "httpx.URL") -> tuple["httpx.AsyncHTTPTransport", str]:
     proxies = getproxies()
     address = proxies.get(url.scheme) or proxies.get("all")
     if address and (proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host)):
+        address = None
+    if not proxy_loopback and re.fullmatch(r"localhost|127\.[\d.]+|::1", url.host):
         address = None
     # httpx passes None through, so that a plain connection loads no certificates.
     verify: Any = tls_context() if url.scheme == "https" else None

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,12 @@ _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # its default loads a .env file
+    # A place that exists and holds nothing: logins live in auth.json alone.
+    "GITHUB_COPILOT_TOKEN_DIR": os.devnull,
+    "CHATGPT_TOKEN_DIR": os.devnull,
+    "CHATGPT_ORIGINATOR": "omk",
+    # Put before the system prompt unless that holds it already. The default is Codex's prompt.
+    "CHATGPT_DEFAULT_INSTRUCTIONS": " ",
 }
 _importing = threading.Lock()
 
@@ -38,7 +45,11 @@ def _load() -> Any:
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False
+    # Its data models draw warnings, which would land on the user's screen.
+    warnings.filterwarnings("ignore", module=r"(litellm|pydantic)\b")
     litellm.suppress_debug_info = True
+    litellm.disable_aiohttp_transport = True  # so proxies and errors are httpx's on every path
+    litellm.disable_copilot_system_to_assistant = True
     litellm.disable_hf_tokenizer_download = True
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # a hundred equal deltas are valid text
     # Bedrock refuses a history of tool calls without tools, unless litellm may add a stand-in.

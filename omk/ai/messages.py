@@ -88,6 +88,8 @@ class AssistantMessage(_Message, tag="assistant"):
     error_message: str | None = None
     response_id: str | None = None
     response_model: str | None = None
+    prompt_cut: bool = False
+    """The server read only a part of the prompt, so `usage` understates the context."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:

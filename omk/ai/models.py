@@ -1,13 +1,15 @@
 """Every model that omk knows, and which of them the user has credentials for."""
 
-from collections.abc import Mapping
+import asyncio
+import copy
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from omk.ai.catalogue import Catalogue
-from omk.ai.credentials import Credentials
-from omk.ai.declarations import ProviderConfig
+from omk.ai.credentials import Credentials, Renew
+from omk.ai.declarations import Login, ProviderConfig
 from omk.ai.model import Model
 from omk.ai.provider import Provider, built_in
 from omk.ai.request import Endpoint, ProviderError, StreamFunction
@@ -31,22 +33,59 @@ class Models:
     def __init__(
         self,
         configs: Mapping[str, ProviderConfig] | None = None,
-        keys: Mapping[str, str] | None = None,
+        keys: Mapping[str, str | Login] | None = None,
         catalogue: Catalogue | None = None,
+        renew: Renew | None = None,
     ) -> None:
         self._catalogue = catalogue or Catalogue()
         self._registered: dict[str, tuple[ProviderConfig, StreamFunction | None]] = {}
-        self._credentials = Credentials({})
+        self._credentials = Credentials(renew)
+        self._providers: dict[str, Provider] = {}
         self.configure(configs or {}, keys or {})
 
-    def configure(self, configs: Mapping[str, ProviderConfig], keys: Mapping[str, str]) -> None:
+    def configure(
+        self, configs: Mapping[str, ProviderConfig], keys: Mapping[str, str | Login]
+    ) -> None:
         """Take new contents of the two files. Given keys and registered providers stay."""
         for id, config in configs.items():
             Provider(id, config, self._catalogue).check()
         self._configs = dict(configs)
         self._credentials.stored = dict(keys)
         ids = (*built_in(), *configs, *self._registered)
+        old = self._providers
         self._providers = {id: self._assemble(id, self._registered.get(id)) for id in ids}
+        for id in old.keys() & self._providers.keys():
+            self._providers[id].inherit(old[id])
+
+    async def discover(self, names: Iterable[str | None] = (), *, configured: bool = False) -> None:
+        """Ask local servers for their models: those that `names` such as `ollama/qwen3` point at,
+        and with `configured` those in models.json or with an address in the environment.
+
+        omk calls no local port that the user has not named in one of these ways.
+        """
+        local = {id: x for id, x in self._providers.items() if x.local}
+        asked = {
+            id for id, x in local.items() if configured and (id in self._configs or x.has_address)
+        }
+        for head, _, rest in (name.strip().partition("/") for name in names if name):
+            if provider := local.get(head.lower()):
+                bare = rest.rpartition(":")[0]  # without a thinking level
+                own = provider.runs(rest) or provider.runs(bare)
+                if not provider.stated_window(rest) and (provider.has_address or not own):
+                    asked.add(provider.id)
+        if asked:
+            await asyncio.gather(*(self._ask_server(local[id]) for id in asked))
+
+    async def _ask_server(self, provider: Provider) -> None:
+        from omk.ai.http import Connections
+        from omk.ai.probe import Probe
+
+        try:
+            endpoint = await self._credentials.endpoint(provider)
+            async with Connections(proxy_loopback=False) as connections:
+                provider.list_served(await Probe(provider.id, endpoint, connections).models())
+        except ProviderError as error:
+            provider.served, provider.unreachable = None, str(error)
 
     def all(self) -> list[Model]:
         return [model for provider in self._providers.values() for model in provider.models()]
@@ -77,8 +116,8 @@ class Models:
             ProviderInfo(
                 x.id,
                 x.name,
-                x.row.key_variable if x.row else None,
-                not self._credentials.missing(x),
+                (x.row.key_variable or None) if x.row else None,
+                bool(x.models()) if x.local else not self._credentials.missing(x),
             )
             for x in self._providers.values()
         ]
@@ -108,6 +147,13 @@ class Models:
     def set_key(self, provider: str, key: str) -> None:
         """For this process only, ahead of every other source."""
         self._credentials.given[provider] = key
+
+    def with_key(self, provider: str, key: str) -> "Models":
+        """A copy in which to try a key out."""
+        trial = copy.copy(self)
+        trial._credentials = Credentials()
+        trial.set_key(provider, key)
+        return trial
 
     def secrets(self) -> set[str]:
         """The keys that must not reach sessions, logs or exports."""

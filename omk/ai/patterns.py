@@ -24,17 +24,23 @@ def resolve(models: Models, text: str, provider: str | None = None) -> Selection
     With a `provider` and no text, it is that provider's default.
     """
     text = text.strip()
+    if not provider and (server := models.provider(text.rstrip("/"))) and server.local:
+        provider, text = server.id, ""
     if provider:
         named = models.provider(provider)
         if not named:
             raise _unknown("provider", provider, [x.id for x in models.providers()])
         if not text and (default := named.default()):
             return Selection(default)
+        if not text and named.local:
+            raise OmkError(named.unreachable or f"{named.name} has no models. Load one there.")
         repeated = text.lower().startswith(f"{named.id.lower()}/")
         rest = text[len(named.id) + 1 :] if repeated and not _within(named, text) else text
     else:
         head, slash, rest = text.partition("/")
         named = models.provider(head) if slash else None
+    if named and named.local and (local := _local(named, rest)):
+        return local
     found = _within(named, rest) if named else None
     if not provider and not (found and models.has_credentials(found.model)):
         # `openai/gpt-oss-120b` may also be the id of a model at a provider that the user has.
@@ -107,10 +113,22 @@ def _leveled(text: str, search: Callable[[str], Model | None]) -> Selection | No
 def _within(provider: Provider, text: str) -> Selection | None:
     def search(name: str) -> Model | None:
         return (
-            provider.find(name) or _exact(name, known := provider.models()) or _partial(name, known)
+            provider.find(name)
+            or (provider.find(f"{name}:latest") if provider.local else None)
+            or _exact(name, known := provider.models())
+            or _partial(name, known)
         )
 
     return _leveled(text, search)
+
+
+def _local(provider: Provider, text: str) -> Selection | None:
+    """A server that is down may still have the model, and llama.cpp's name may be a file."""
+    name, level = _split(text)
+    if provider.runs(name) or not (found := _within(provider, text)):
+        model = provider.unlisted(name) if name else None
+        return Selection(model, level) if model else None
+    return found
 
 
 def _anywhere(models: Models, name: str, *, exact: bool) -> Model | None:

@@ -1,64 +1,172 @@
-"""Asks an OpenAI-compatible server which models it has."""
+"""Asks an OpenAI-compatible server which models it has, and how much each of them can hold."""
 
 import asyncio
 import re
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from omk.ai import http
 from omk.ai.declarations import ModelConfig
 from omk.ai.failures import Refusal, explain
-from omk.ai.request import ProviderError
+from omk.ai.request import Endpoint, ProviderError
 from omk.ai.wires.base import bearer, join_url
 from omk.system import wire
 
-_SECONDS = 10
-_MAX_BYTES = 8 * 1024 * 1024
+_SECONDS = 5
+_LOADING_SECONDS = 600
+_MOST_DESCRIBED = 64
+"""Ollama describes its models one request at a time."""
 
 
-class Server(Struct):
-    base_url: str
-    """The address as it belongs in models.json."""
-    models: list[ModelConfig]
+def tidy_address(text: str, port: int | None = None) -> str:
+    """A base URL from what people type: `localhost:8080`, `0.0.0.0`, or a whole endpoint."""
+    text = text.strip()
+    if "://" not in text:
+        host, slash, path = text.partition("/")
+        host += f":{port}" if port and not re.search(r":\d+$", host) else ""
+        text = f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}{slash}{path}"
+    # OLLAMA_HOST also says where the server listens, and "everywhere" is no address to call.
+    text = re.sub(r"//0\.0\.0\.0(?=[:/]|$)", "//127.0.0.1", text)
+    base = re.sub(r"(/models|/chat/completions)?/*$", "", text, count=1)
+    return base + "/v1" if base.count("/") == 2 else base
 
 
-async def list_server_models(url: str, key: str | None = None) -> Server:
-    """`url` may be as short as `localhost:8080`. Raises ProviderError."""
-    base = url.strip() if "://" in url else f"http://{url.strip()}"
-    base = re.sub(r"(/models|/chat/completions)?/*$", "", base, count=1)
-    base += "/v1" if base.count("/") == 2 else ""
-    connections = http.Connections()
-    try:
-        async with (
-            asyncio.timeout(_SECONDS),
-            connections.open("GET", join_url(base, "/models"), bearer(key)) as response,
-        ):
-            body = await http.read_start(response, _MAX_BYTES, _SECONDS)
-    except TimeoutError as error:
-        raise http.unreachable(base, error) from None
-    finally:
-        await connections.aclose()
-    if not response.is_success:
-        refusal = Refusal(body.decode(errors="replace"), response.status_code, response.headers)
-        raise explain(refusal, base, "the server's key", [key] if key else [])
-    try:
-        models = [_model(row) for row in wire.decode(body)["data"] or ()]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise ProviderError(
-            "invalid", f"{base} did not answer with a list of models. Check the address."
-        ) from None
-    if not models:
-        raise ProviderError("invalid", f"{base} has no models. Load one there and try again.")
-    return Server(base, models)
+class _Meta(Struct):
+    n_ctx: int | None = None
 
 
-def _model(row: dict[str, Any]) -> ModelConfig:
-    # vLLM's, OpenRouter's and llama.cpp's names for the window.
-    sizes = (
-        row.get("max_model_len"),
-        row.get("context_length"),
-        (row.get("meta") or {}).get("n_ctx"),
-    )
-    window = next((size for size in sizes if isinstance(size, int) and size > 0), None)
-    return ModelConfig(id=str(row["id"]), context_window=window)
+class _Row(Struct):
+    """A model in any of the servers' lists."""
+
+    id: str = ""
+    name: str | None = None  # Ollama
+    type: str | None = None  # LM Studio
+    max_model_len: int | None = None  # vLLM
+    loaded_context_length: int | None = None  # LM Studio
+    context_length: int | None = None  # Ollama, gateways
+    meta: _Meta | None = None  # llama.cpp
+
+    @property
+    def window(self) -> int | None:
+        sizes = self.max_model_len, self.loaded_context_length, self.context_length
+        return next((x for x in (*sizes, self.meta and self.meta.n_ctx) if x and x > 0), None)
+
+
+class _List(Struct):
+    data: list[_Row] | None
+
+
+class _Running(Struct):
+    models: list[_Row] | None = None
+
+
+class _Shown(Struct):
+    capabilities: list[str] | None = None
+    parameters: str | None = None
+
+
+class _Properties(Struct):
+    default_generation_settings: _Meta | None = None
+    modalities: dict[str, bool] = {}
+
+
+class Probe:
+    """`kind` is a built-in local provider's id, or anything else for a plain server."""
+
+    def __init__(self, kind: str, endpoint: Endpoint, connections: http.Connections) -> None:
+        self._kind, self._endpoint, self._connections = kind, endpoint, connections
+        self._root = endpoint.base_url.rstrip("/").removesuffix("/v1")
+
+    async def models(self) -> list[ModelConfig]:
+        """Those that can chat. Raises ProviderError."""
+        rows = await self._listed()
+        models = [ModelConfig(id=row.id, context_window=row.window) for row in rows if row.id]
+        if self._kind == "ollama":
+            return await self._from_ollama(models)
+        if self._kind == "lmstudio":
+            return await self._from_lm_studio(models)
+        if self._kind == "llama.cpp" and len(models) == 1:
+            own = await self._optional("/props", _Properties) or _Properties()
+            settings = own.default_generation_settings or _Meta()
+            models[0].context_window = settings.n_ctx or models[0].context_window
+            models[0].input = ["text", "image"] if own.modalities.get("vision") else None
+        return models
+
+    async def window(self, id: str) -> int | None:
+        """The window in force now. Ollama and LM Studio know it only for a loaded model."""
+        if self._kind == "ollama":
+            windows = await self._ollama_windows()
+            return windows.get(id) or windows.get(f"{id}:latest")
+        return next((x.context_window for x in await self.models() if x.id == id), None)
+
+    async def load(self, id: str) -> None:
+        """Have Ollama load a model, as the first request would."""
+        await self._optional("/api/generate", _Row, {"model": id}, _LOADING_SECONDS)
+
+    async def _listed(self) -> list[_Row]:
+        base, key = self._endpoint.base_url, self._endpoint.key
+        where = http.public_address(base)
+        answer = await self._fetch(join_url(base, "/models"))
+        if not answer.ok:
+            refusal = Refusal(answer.body.decode(errors="replace"), answer.status)
+            raise explain(refusal, where, "the server's key", [key] if key else [])
+        try:
+            return msgspec.json.decode(answer.body, type=_List, strict=False).data or []
+        except ValueError:
+            raise ProviderError(
+                "invalid", f"{where} did not answer with a list of models. Check the address."
+            ) from None
+
+    async def _from_ollama(self, models: list[ModelConfig]) -> list[ModelConfig]:
+        windows = await self._ollama_windows()
+
+        async def can_chat(model: ModelConfig) -> bool:
+            shown = await self._optional("/api/show", _Shown, {"model": model.id}) or _Shown()
+            able = shown.capabilities or ["completion"]
+            fixed = re.search(r"^num_ctx\s+([1-9]\d{0,8})\b", shown.parameters or "", re.MULTILINE)
+            model.context_window = windows.get(model.id) or (int(fixed[1]) if fixed else None)
+            model.input = ["text", "image"] if "vision" in able else None
+            if "thinking" in able:
+                model.reasoning, model.thinking_level_map = True, {"off": "none", "minimal": None}
+            return "completion" in able
+
+        described = models[:_MOST_DESCRIBED]
+        kept = await asyncio.gather(*map(can_chat, described))
+        chatting = [model for model, keep in zip(described, kept, strict=True) if keep]
+        return chatting + models[_MOST_DESCRIBED:]
+
+    async def _ollama_windows(self) -> dict[str | None, int | None]:
+        running = await self._optional("/api/ps", _Running) or _Running()
+        return {row.name: row.window for row in running.models or ()}
+
+    async def _from_lm_studio(self, models: list[ModelConfig]) -> list[ModelConfig]:
+        own = await self._optional("/api/v0/models", _List)
+        rows = {row.id: row for row in own.data or ()} if own else {}
+        for model in models:
+            row = rows.setdefault(model.id, _Row())
+            model.context_window = row.window
+            model.input = ["text", "image"] if row.type == "vlm" else None
+        chatting = [model for model in models if rows[model.id].type != "embeddings"]
+        return sorted(chatting, key=lambda model: not model.context_window)  # loaded ones first
+
+    async def _optional(
+        self, path: str, shape: type[Any], body: Mapping[str, str] | None = None, wait: float = 0
+    ) -> Any:
+        """What one of a server's own endpoints says. None if this version of it does not."""
+        try:
+            answer = await self._fetch(self._root + path, body, wait or _SECONDS)
+            return msgspec.json.decode(answer.body, type=shape) if answer.ok else None
+        except (ValueError, ProviderError):
+            return None
+
+    async def _fetch(
+        self, url: str, body: Mapping[str, str] | None = None, seconds: float = _SECONDS
+    ) -> http.Answer:
+        headers = bearer(self._endpoint.key) | self._endpoint.headers
+        if body:
+            headers["content-type"] = "application/json"
+        data = wire.encode(body) if body else None
+        return await self._connections.fetch(url, headers, data, seconds=seconds)

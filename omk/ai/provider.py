@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from omk.ai.declarations import (
     Family,
     ModelConfig,
     ModelTraits,
+    PriceConfig,
     ProviderConfig,
 )
 from omk.ai.model import THINKING_LEVELS, Model
@@ -53,19 +55,81 @@ class Provider:
         self._catalogue = catalogue
         self._only_declared = only_declared
         self._built: dict[str, Model] = {}
+        self.local = bool(self.row and self.row.local and not stream)
+        self.served: dict[str, ModelConfig] | None = None
+        """What a local server said that it has. None until it has answered."""
+        self.unreachable = ""
+        """Why it has not."""
+        self._learned: dict[str, ModelConfig] = {}
+
+    @property
+    def base_url(self) -> str:
+        return self._route("")[1]
+
+    @property
+    def has_address(self) -> bool:
+        """Whether the user has said where this provider is."""
+        variable = self.row.base_url_variable if self.row else None
+        return bool(self.config.base_url or (variable and os.environ.get(variable)))
+
+    @property
+    def window_advice(self) -> str:
+        return (self.row.local if self.row else "") or (
+            "Raise the server's context length (for Ollama, OLLAMA_CONTEXT_LENGTH), and state it "
+            "as contextWindow in models.json."
+        )
+
+    def runs(self, id: str) -> str:
+        """The file or repository that omk must start llama-server for; "" if it need not."""
+        if not (self.local and self.id == "llama.cpp") or id in (self.served or ()):
+            return ""
+        if id in self.declared and (self.has_address or self.declared[id].base_url):
+            return ""
+        if id.lower().endswith(".gguf"):
+            path = os.path.abspath(os.path.expanduser(id))  # noqa: PTH100, PTH111 (keeps links)
+            return path if "/" in id or os.path.isfile(path) else ""  # noqa: PTH113 (never raises)
+        return id if re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", id) else ""
+
+    def stated_window(self, id: str) -> int | None:
+        layers = self.config.model_overrides.get(id), self.declared.get(id)
+        return next((x.context_window for x in layers if x and x.context_window), None)
+
+    def list_served(self, models: list[ModelConfig]) -> None:
+        self.served, self.unreachable = {model.id: model for model in models}, ""
+        for model in models:
+            self.learn(model.id, model)
+
+    def learn(self, id: str, said: ModelConfig) -> None:
+        """Take a server's word on a model. A Model that was handed out changes in place."""
+        self._learned[id] = said
+        if model := self._built.get(id):
+            for field, value in asdict(self._build(id, said)).items():
+                setattr(model, field, value)
+
+    def learn_window(self, id: str, window: int) -> None:
+        self.learn(id, replace(self._learned.get(id) or ModelConfig(id=id), context_window=window))
+
+    def inherit(self, old: "Provider") -> None:
+        """Keep what was learned of a server that is still the same one."""
+        if self.local and self.base_url == old.base_url:
+            self.served, self._learned = old.served, old._learned
+            # A running server reports to this provider from now on.
+            self._built = old._built
+            for id in self._built:
+                self.learn(id, self._learned.get(id) or ModelConfig(id=id))
 
     def models(self) -> list[Model]:
         """Without those past their retirement date, which can still be found by id."""
         current = (id for id, x in self._listed.items() if not (isinstance(x, Entry) and x.retired))
-        ids = dict.fromkeys((*self.declared, *current))
+        ids = dict.fromkeys((*self.declared, *current, *(self.served or ()), *self._learned))
         return [model for id in ids if (model := self.find(id))]
 
     def find(self, id: str) -> Model | None:
         if id not in self._built:
             if id in self.declared:
                 self._built[id] = self._build(id, self._background(self.declared[id]))
-            elif id in self._listed:
-                self._built[id] = self._build(id, self._listed[id])
+            elif listed := self._learned.get(id) or self._listed.get(id):
+                self._built[id] = self._build(id, listed)
         return self._built.get(id)
 
     def default(self) -> Model | None:
@@ -74,6 +138,8 @@ class Provider:
 
     def unlisted(self, id: str) -> Model | None:
         """A model that nobody has described, taken to be like the default but for its price."""
+        if self.local:
+            return self._unlisted_local(id)
         like = self.default()
         if not like:
             return None
@@ -124,6 +190,16 @@ class Provider:
                 levels = ", ".join(THINKING_LEVELS)
                 raise OmkError(f'{where} maps the unknown level "{level}". Use: {levels}.')
 
+    def _unlisted_local(self, id: str) -> Model:
+        if source := self.runs(id):
+            if source.startswith("/") and not Path(source).is_file():
+                raise OmkError(f"There is no file {source}. Check the path after llama.cpp/.")
+            id = source
+        elif self.served is not None:
+            has = f"It has: {', '.join(self.served)}." if self.served else "It has none yet."
+            raise OmkError(f'{self.name} has no model "{id}". {has}')
+        return self._built.setdefault(id, self._build(id, self._learned.get(id)))
+
     @cached_property
     def _listed(self) -> dict[str, ModelConfig]:
         row = self.row
@@ -142,6 +218,8 @@ class Provider:
 
     def _background(self, declared: ModelConfig) -> ModelTraits | None:
         """What the catalogue knows about a model whose declaration leaves something out."""
+        if self.local:
+            return self._learned.get(declared.id)
         if declared.context_window and declared.max_tokens and declared.cost:
             return None
         if self._route(declared.id)[0] == "litellm":
@@ -158,6 +236,10 @@ class Provider:
             return api or ("custom" if self.stream else ""), base_url or "", {}
         family = next((x for x in row.families if id.startswith(x.prefix)), Family(""))
         named = os.environ.get(row.base_url_variable) if row.base_url_variable else None
+        if named and row.local:
+            from omk.ai.probe import tidy_address
+
+            named = tidy_address(named, int(row.base_url.split("/")[2].partition(":")[2]))
         return (
             api or family.api or row.api,
             base_url or named or family.base_url or row.base_url,
@@ -176,7 +258,8 @@ class Provider:
             context_window=DEFAULT_WINDOW,
             max_tokens=DEFAULT_MAX_TOKENS,
         )
-        shared = ModelTraits(compat=compat | self.config.compat)
+        free = PriceConfig() if self.local else None
+        shared = ModelTraits(compat=compat | self.config.compat, cost=free)
         for layer in (
             background,
             shared,
@@ -190,7 +273,7 @@ class Provider:
 
 def _row_at(base_url: str) -> BuiltIn | None:
     host = base_url.split("/")[2:3]
-    rows = built_in().values()
+    rows = (row for row in built_in().values() if not row.local)
     return next((row for row in rows if host and row.base_url.split("/")[2:3] == host), None)
 
 

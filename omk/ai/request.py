@@ -1,7 +1,7 @@
 """One request to a model, and the ways in which it can fail."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -47,6 +47,16 @@ class Endpoint(Struct):
 
     def __repr__(self) -> str:
         return "Endpoint(...)"
+
+
+class Notices(Protocol):
+    """How the client reaches the user. A front end's UI is one."""
+
+    interactive: bool
+
+    def notify(self, message: str, level: Literal["info", "warning", "error"] = "info") -> None: ...
+
+    def set_working_message(self, text: str | None) -> None: ...
 
 
 StreamFunction = Callable[[Request, Endpoint], AsyncIterator[str | ReplyContent | Usage]]

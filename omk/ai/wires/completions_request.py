@@ -44,9 +44,11 @@ def conversation(prompt: Prompt, *, for_litellm: bool = False) -> Json:
             for tool in prompt.tools
         ]
     if prompt.compat.cache_control_format and (marker := prompt.cache_marker):
-        for message in (body["messages"][0], body["messages"][-1]):
-            if isinstance(message["content"], str):
+        # Only a block can be marked, and a message keeps its shape when the marker moves on.
+        for message in body["messages"]:
+            if message["role"] != "assistant" and isinstance(message["content"], str):
                 message["content"] = [{"type": "text", "text": message["content"]}]
+        for message in (body["messages"][0], body["messages"][-1]):
             message["content"][-1]["cache_control"] = marker
     return body
 

@@ -1,0 +1,75 @@
+"""Turns a model and its endpoint into litellm's name for it and litellm's access arguments."""
+
+import os
+from importlib.util import find_spec
+
+from omk.ai.model import Model
+from omk.ai.request import Endpoint, ProviderError
+from omk.ai.wires.base import Json
+
+_VERTEX_WITH_KEY = "https://aiplatform.googleapis.com/v1/publishers/google"
+_CLOUD_LOGINS = ("bedrock", "sagemaker", "vertex_ai")
+_SUBSCRIPTIONS = {"github_copilot": "github-copilot", "chatgpt": "openai-codex"}
+
+
+def target(model: Model, endpoint: Endpoint) -> tuple[str, Json]:
+    """Call it only once litellm is loaded."""
+    id, base, key = model.id, endpoint.base_url.rstrip("/"), endpoint.key
+    extra: Json = {}
+    match model.api:
+        case "google-generative-ai":
+            name = f"gemini/{id}"
+        case "google-vertex" if key:
+            name, base = f"gemini/{id}", base or _VERTEX_WITH_KEY
+        case "google-vertex":
+            name, extra = f"vertex_ai/{id}", _vertex_login()
+        case "bedrock-converse-stream":
+            name = f"bedrock/converse/{id}"
+            region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+            if region or not os.environ.get("AWS_PROFILE"):  # a profile may name its own
+                extra["aws_region_name"] = region or "us-east-1"
+        case "mistral-conversations":
+            name, base = f"mistral/{id}", base and base.removesuffix("/v1") + "/v1"
+        case "azure-openai-responses":
+            pairs = os.environ.get("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "").replace(" ", "")
+            deployments = dict(pair.partition("=")[::2] for pair in pairs.split(","))
+            name = f"azure/responses/{deployments.get(id) or id}"
+            base = base.removesuffix("/v1").removesuffix("/openai")
+            extra["api_version"] = os.environ.get("AZURE_OPENAI_API_VERSION") or "v1"
+        case "github-copilot":
+            name, extra = f"github_copilot/{id}", _copilot_login(key or "", base)
+        case "openai-codex-responses":
+            name = f"chatgpt/responses/{id}"
+        case _:
+            name = id
+            # Under these names litellm would start a login of its own, outside auth.json.
+            if provider := _SUBSCRIPTIONS.get(id.partition("/")[0]):
+                raise ProviderError(
+                    "invalid", f"For {id}, run /login {provider} and use that provider's models."
+                )
+    if base and not key and not name.startswith(_CLOUD_LOGINS):
+        key = "none"  # or litellm would send this server the key of the API that it imitates
+    access = {"api_base": base, "api_key": key, **extra}
+    return name, {field: value for field, value in access.items() if value}
+
+
+def _vertex_login() -> Json:
+    if not (find_spec("google") and find_spec("google.auth")):
+        raise ProviderError(
+            "invalid",
+            "Google's default credentials need the package google-auth. Install omk[vertex], "
+            "or set GOOGLE_CLOUD_API_KEY.",
+        )
+    return {
+        "vertex_project": os.environ.get("GOOGLE_CLOUD_PROJECT"),
+        "vertex_location": os.environ.get("GOOGLE_CLOUD_LOCATION"),
+    }
+
+
+def _copilot_login(token: str, base: str) -> Json:
+    """litellm ignores `api_key` for Copilot, and would otherwise keep the token in a file."""
+    try:
+        from litellm.llms.github_copilot.per_user_auth import GithubCopilotUserSession
+    except ImportError:
+        raise ProviderError("invalid", "Copilot needs litellm 1.114 or later. Update it.") from None
+    return {"github_copilot_user_session": GithubCopilotUserSession(token, base)}

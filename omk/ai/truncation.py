@@ -1,0 +1,29 @@
+"""Notices that a server has read only a part of a prompt and said nothing."""
+
+import re
+
+from omk.ai.messages import Text, ToolCall, Usage
+from omk.ai.prompt import Prompt
+
+_SMALLEST_CUT = 1000
+"""No server's window is so small, so a lower count is a made-up or a partial one."""
+_PIECE = re.compile(r"[A-Za-z]{1,12}|\d{1,3}")
+
+
+def was_cut(prompt: Prompt, usage: Usage) -> bool:
+    """Whether the server counted clearly fewer tokens than any tokenizer would make."""
+    counted = usage.input + usage.cache_read + usage.cache_write
+    if counted < _SMALLEST_CUT:
+        return False
+    # Thinking is left out, because chat templates drop it on purpose.
+    texts = [prompt.system]
+    for message in prompt.messages:
+        for block in message.content:
+            if isinstance(block, Text):
+                texts.append(block.text)
+            elif isinstance(block, ToolCall):
+                texts += [value for value in block.arguments.values() if isinstance(value, str)]
+    if counted > sum(map(len, texts)) / 5:
+        return False
+    # Long runs of spaces or dashes make few tokens, but each word makes at least one.
+    return counted < 0.75 * sum(_PIECE.subn("", text)[1] for text in texts)

@@ -1,0 +1,61 @@
+"""Files follow the conversation: /undo, /redo, /diff, and restoring files from /tree.
+
+It is on by default, so the parts that talk to git are imported only when they have work.
+"""
+
+from typing import TYPE_CHECKING
+
+from omk.api import Context, Extension, SessionBeforeTree, SessionTreeEvent
+
+from .limits import Limits
+from .recorder import Recorder
+from .service import Snapshots
+
+if TYPE_CHECKING:
+    from omk.api import Block
+
+    from .moves import Moves
+
+
+def activate(omk: Extension) -> None:
+    recorder = Recorder(omk, omk.settings("checkpoints", Limits))
+    made: list[Moves] = []
+
+    def moves() -> "Moves":
+        from .moves import Moves
+
+        made[:] = made or [Moves(recorder)]
+        return made[0]
+
+    omk.provide("snapshots", Snapshots(recorder))
+    omk.on("session_start")(recorder.session_start)
+    omk.on("before_agent_start")(recorder.run_begins)
+    omk.on("tool_call")(recorder.tools_begin)
+    omk.on("turn_end")(recorder.tools_end)
+    omk.on("agent_end")(recorder.run_ends)
+    omk.on("session_shutdown")(recorder.shutdown)
+
+    @omk.on("session_before_tree")
+    async def before_move(event: SessionBeforeTree, ctx: Context) -> "Block | None":
+        return await moves().prepare(event, ctx)
+
+    @omk.on("session_tree")
+    async def after_move(event: SessionTreeEvent, ctx: Context) -> None:
+        await moves().arrive(ctx)
+
+    @omk.command("undo", hint="[keep|overwrite]", complete=lambda _: ["keep", "overwrite"])
+    async def undo(args: str, ctx: Context) -> None:
+        """Take back the last run: its messages and its changes to files"""
+        await moves().undo(args, ctx)
+
+    @omk.command("redo", hint="[keep|overwrite]", complete=lambda _: ["keep", "overwrite"])
+    async def redo(args: str, ctx: Context) -> None:
+        """Bring back what /undo took"""
+        await moves().redo(args, ctx)
+
+    @omk.command("diff", hint="[session] [path]", complete=lambda _: ["session"])
+    async def diff(args: str, ctx: Context) -> None:
+        """Show what the last run, or the whole session, changed in files"""
+        from .report import show_diff
+
+        await show_diff(recorder, args, ctx)

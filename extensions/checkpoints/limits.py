@@ -1,0 +1,22 @@
+"""The `checkpoints` setting."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from omk.api import OmkError
+
+MB = 1024 * 1024
+
+
+class Limits(Struct, rename="camel", forbid_unknown_fields=True):
+    enabled: bool = True
+    max_files: Annotated[int, Meta(ge=1)] = 100_000
+    max_file_mb: Annotated[float, Meta(gt=0)] = 10
+    max_new_mb: Annotated[float, Meta(gt=0)] = 1024
+    """What one snapshot may add."""
+    keep_days: Annotated[float, Meta(gt=0)] = 30
+
+
+class Unavailable(OmkError):
+    """Snapshots cannot work here, and trying again would only cost time."""

@@ -1,0 +1,88 @@
+"""Shows what the conversation has changed: /diff and the Changes panel."""
+
+import os
+from collections.abc import Sequence
+
+from omk.api import Context, Document, OmkError, Panel, Row, Span
+
+from .history import last_run, route
+from .plan import net_edits
+from .recorder import Recorder
+from .store import Edits, Expired, shown
+
+_PANEL_ROWS = 8
+
+
+def files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"
+
+
+def within(edits: Edits, paths: Sequence[str]) -> Edits:
+    folders = tuple(f"{path.rstrip('/')}/" for path in paths)
+    return {path: edit for path, edit in edits.items() if f"{path}/".startswith(folders)}
+
+
+async def show_diff(recorder: Recorder, args: str, ctx: Context) -> None:
+    word, _, rest = args.partition(" ")
+    whole = word.lower() == "session"
+    name = (rest if whole else args).strip().strip("'\"").removeprefix("@")
+    run = None if whole else last_run(ctx.session.branch())
+    subject = "The last run" if run else "This session"
+    await recorder.settle()
+    way = route(ctx, run.after if run else None, ctx.session.leaf_id, to_present=True)
+    if (way.unrecorded and not way.steps) or not recorder.limits.enabled:
+        raise OmkError(f"Changes to files were not recorded. {recorder.off or ''}".strip())
+    store = await recorder.store()
+    edits = await net_edits(store, await recorder.resolve(way))
+    if name and (path := os.path.relpath(ctx.cwd.resolve() / name, store.root)) != ".":
+        # The panel names files from the root, and the user may too.
+        edits = within(edits, [path]) or within(edits, [name])
+    if not edits:
+        hint = " /diff session covers all runs." if run else ""
+        ctx.ui.notify(f"{subject} changed {f'nothing in {name}' if name else 'no files'}.{hint}")
+        return
+    title = f"{subject} changed {files(len(edits))}" + " (not all recorded)" * way.unrecorded
+    await ctx.ui.show(title, Document(await store.diff(edits), "diff"))
+
+
+async def update_panel(recorder: Recorder, ctx: Context) -> None:
+    try:
+        panel = await _panel(recorder, ctx)
+    except OmkError as error:
+        word = "too old to show" if isinstance(error, Expired) else "not available"
+        panel = Panel("Changes", [Span(word, "dim")], command="/diff session")
+    recorder.omk.set_panel("changes", panel)
+
+
+async def _panel(recorder: Recorder, ctx: Context) -> Panel:
+    steps = route(ctx, None, ctx.session.leaf_id).steps
+    store = await recorder.store() if steps else None
+    if store is None or not (edits := await net_edits(store, steps)):
+        return Panel("Changes", [Span("none", "dim")])
+    counts = await store.line_counts(edits)
+    newest = (path for step in reversed(await store.edits(steps)) for path in step)
+    paths = [path for path in dict.fromkeys(newest) if path in edits]
+    if len(paths) > _PANEL_ROWS:
+        paths = paths[: _PANEL_ROWS - 1]
+    rows = [
+        Row(
+            [Span(_short(shown(path)), "text" if edits[path][1] else "dim")],
+            _counts(*counts[path]) if path in counts else [Span("binary", "dim")],
+        )
+        for path in paths
+    ]
+    if len(edits) > len(rows):
+        rows.append(Row([Span(f"and {len(edits) - len(rows):,} more", "dim")]))
+    total = _counts(sum(c[0] for c in counts.values()), sum(c[1] for c in counts.values()))
+    summary = [Span(files(len(edits)) + " " * bool(total), "muted"), *total]
+    return Panel("Changes", summary, rows=rows, command="/diff session")
+
+
+def _short(path: str) -> str:
+    """A narrow panel cuts the end of a row, and the end is what tells files apart."""
+    return path if len(path) <= 24 or "/" not in path else f"…/{path.rpartition('/')[2]}"
+
+
+def _counts(added: int, removed: int) -> list[Span]:
+    more = [Span(f"+{added:,}", "success")] if added else []
+    return more + ([Span(f"{' ' * bool(more)}−{removed:,}", "error")] if removed else [])

@@ -1,0 +1,256 @@
+"""Brings the private index up to date with the working tree. The caller holds the store's lock."""
+
+import contextlib
+import hashlib
+import os
+import stat
+import time
+import zlib
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from omk.api import OmkError, in_thread
+
+from .git import Git, join, split
+from .limits import MB, Limits, Unavailable
+from .scope import Scope
+
+_SCAN_SECONDS = 30
+_DEEPEST_NESTING = 20
+_EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
+_STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
+
+
+class Notes(Struct):
+    """What an index cannot hold."""
+
+    nested: set[str] = set()
+    """Repositories inside the root."""
+    modes: dict[str, int] = {}
+    """Unusual permissions, by path. Git keeps only the executable bit."""
+    large: set[str] = set()
+
+
+class Scan(Struct):
+    tree: str
+    unseen: set[str]
+    """Files that exist but are not in the tree, and such folders with a trailing slash."""
+    newly_large: list[str]
+    seconds: float
+    """What looking for changes took, without storing them."""
+
+
+class _Status(Struct):
+    changed: set[str] = set()
+    gone: set[str] = set()
+    new: set[str] = set()
+    ignored: set[str] = set()
+    staged: bool = False
+    """The index differs from HEAD: an earlier scan was cut short."""
+
+
+class Scanner:
+    def __init__(self, git: Git, scope: Scope, limits: Limits) -> None:
+        self._git, self._scope, self._limits = git, scope, limits
+        self._rules: object = None
+        self._forced: set[str] = set()
+        self._indexed = 0
+
+    def notes(self) -> Notes:
+        import json  # it takes the lone surrogates of names that are not UTF-8
+
+        try:
+            return msgspec.convert(json.loads((self._git.folder / "notes").read_bytes()), Notes)
+        except (OSError, ValueError):
+            return Notes()
+
+    def start_over(self) -> None:
+        """Forget the index, which is only a cache of what the files hold."""
+        (self._git.folder / "index").unlink(missing_ok=True)
+        self._git.create()
+        self._rules = None
+
+    async def scan(self) -> Scan:
+        import json
+
+        git, notes = self._git, self.notes()
+        known = msgspec.to_builtins(notes, order="sorted")
+        (git.folder / "index.lock").unlink(missing_ok=True)  # its owner was killed
+        started = time.monotonic()
+        status = await self._status(notes)
+        seconds = time.monotonic() - started
+        rules_changed = any(_is_rules(p) for p in (*status.changed, *status.gone, *status.new))
+        try:
+            if rules_changed or self._rules != self._rules_now(status, notes):
+                await self._follow_rules(status, notes)
+            status.new |= await in_thread(self._forced_in, status.ignored)
+            was_large = notes.large
+            add, unseen = await in_thread(self._sort, status, notes)
+            remove = status.gone | (status.changed - add)
+            if remove:
+                await git("update-index", "--force-remove", "-z", "--stdin", stdin=join(remove))
+            if add:
+                options = ("--add", "--remove", "--replace", "-z", "--stdin")
+                await git("update-index", *options, stdin=join(sorted(add)))
+        except BaseException:
+            self._rules = None
+            raise
+        self._indexed += len(add & status.new) - len(remove)
+        tree = None if add or remove or status.staged else self._head()
+        if tree is None:
+            tree = (await git("write-tree")).decode().strip()
+            self._set_head(tree)
+        if (now := msgspec.to_builtins(notes, order="sorted")) != known:
+            replace(git.folder / "notes", json.dumps(now).encode())
+        unseen |= status.ignored - add
+        return Scan(tree, unseen, sorted(notes.large - was_large), seconds)
+
+    async def _status(self, notes: Notes) -> _Status:
+        git, exclude = self._git, self._git.folder / "info" / "exclude"
+        for _ in range(_DEEPEST_NESTING):
+            rules = self._scope.rules(notes.nested)
+            if not exclude.exists() or exclude.read_bytes() != rules:
+                replace(exclude, rules)
+            status = await in_thread(_parse, await git(*_STATUS, timeout=_SCAN_SECONDS))
+            nested = {path[:-1] for path in status.new if path.endswith("/")}
+            # Git does not look into a folder that stands where it knows a file.
+            replaced = {p for p in status.changed | status.gone if _is_folder(git.root / p)}
+            if not (nested or replaced):
+                return status
+            # Nor into a repository, unless it knows a file in there. This one is seen to be gone.
+            lines = [f"0 {_EMPTY_FILE}\t{path}" for path in replaced]
+            lines += [f"100644 {_EMPTY_FILE}\t{folder}/.omk-look-inside" for folder in nested]
+            await git("update-index", "-z", "--index-info", stdin=join(lines))
+            notes.nested |= nested
+            self._rules = None
+        raise Unavailable(f"repositories in {git.root} are nested over {_DEEPEST_NESTING} deep.")
+
+    def _rules_now(self, status: _Status, notes: Notes) -> object:
+        files = [self._scope.user_index()]
+        files += [self._git.root / path for path in sorted(status.ignored) if _is_rules(path)]
+        return self._scope.rules(notes.nested), [(file, _stamp(file)) for file in files]
+
+    async def _follow_rules(self, status: _Status, notes: Notes) -> None:
+        """Let go of files that are ignored by now, but keep those that the user's git tracks."""
+        git, ask = self._git, ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        rules, self._forced = self._rules_now(status, notes), set()
+        if (index := self._scope.user_index()).is_file():
+            with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
+                self._forced = set(split(await git(*ask, index=index)))
+        ignored = set(split(await git(*ask))) - self._forced - status.gone
+        status.changed -= ignored
+        status.gone |= ignored
+        status.ignored |= ignored
+        self._rules = rules
+        try:
+            with (git.folder / "index").open("rb") as file:
+                self._indexed = int.from_bytes(file.read(12)[8:])
+        except FileNotFoundError:
+            self._indexed = 0
+
+    def _forced_in(self, ignored: set[str]) -> set[str]:
+        """Git does not list the files of an ignored folder, so these cannot be found by status."""
+        return {path for path in self._forced if covers(ignored, path)}
+
+    def _sort(self, status: _Status, notes: Notes) -> tuple[set[str], set[str]]:
+        """The paths to store, and those to pass over."""
+        limits, root = self._limits, self._git.root
+        paths = [path for path in status.changed | status.new if not self._scope.is_own(path)]
+        count = self._indexed - len(status.gone) + len(paths) - len(status.changed)
+        if count > limits.max_files:
+            raise Unavailable(
+                f"{root} has over {limits.max_files:,} files that are not ignored. "
+                "List some in .gitignore, or raise checkpoints.maxFiles."
+            )
+        add, unseen, size, notes.large = set(), set(), 0, set()
+        for path in paths:
+            file = f"{root}/{path}"
+            try:
+                found = os.lstat(file)
+            except OSError:
+                continue
+            if not _can_store(file, path, found.st_mode):
+                unseen.add(path)
+            elif found.st_size > limits.max_file_mb * MB:
+                unseen.add(path)
+                notes.large.add(path)
+            else:
+                add.add(path)
+                size += found.st_size
+                notes.modes.pop(path, None)
+                if stat.S_ISREG(found.st_mode) and found.st_mode & 0o777 not in _USUAL_MODES:
+                    notes.modes[path] = found.st_mode & 0o777
+        if size > limits.max_new_mb * MB:
+            raise Unavailable(
+                f"{root} has over {limits.max_new_mb:,g} MB of new files. "
+                "List some in .gitignore, or raise checkpoints.maxNewMb."
+            )
+        return add, unseen
+
+    # HEAD is a commit of the last tree, so that status lists only what has changed since.
+
+    def _head(self) -> str | None:
+        try:
+            id = (self._git.folder / "HEAD").read_text().strip()
+            commit = zlib.decompress((self._git.folder / "objects" / id[:2] / id[2:]).read_bytes())
+        except (OSError, zlib.error):
+            return None
+        return commit.partition(b"\0tree ")[2][:40].decode()
+
+    def _set_head(self, tree: str) -> None:
+        body = f"tree {tree}\nauthor omk <> 0 +0000\ncommitter omk <> 0 +0000\n\n".encode()
+        commit = b"commit %d\0%b" % (len(body), body)
+        id = hashlib.sha1(commit, usedforsecurity=False).hexdigest()
+        (self._git.folder / "objects" / id[:2]).mkdir(exist_ok=True)
+        replace(self._git.folder / "objects" / id[:2] / id[2:], zlib.compress(commit))
+        replace(self._git.folder / "HEAD", f"{id}\n".encode())
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Whole or not at all, without the wait for the disk that a cache does not need."""
+    draft = path.with_name(f"tmp_{os.getpid()}")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def covers(unseen: set[str], path: str) -> bool:
+    """Whether `unseen` names the path or a folder above it."""
+    folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
+    return bool(unseen) and (path in unseen or any(folder in unseen for folder in folders))
+
+
+def _parse(output: bytes) -> _Status:
+    status = _Status()
+    kinds = {"?": status.new, "!": status.ignored, "D": status.gone}
+    for line in split(output):
+        status.staged |= line[0] not in " ?!"
+        if line[1] != " ":
+            kinds.get(line[1], status.changed).add(line[3:])
+    return status
+
+
+def _can_store(file: str, path: str, mode: int) -> bool:
+    """One path that git refuses would fail the whole snapshot."""
+    parts = path.lower().split("/")
+    if stat.S_ISLNK(mode):
+        return ".git" not in parts and ".gitmodules" not in parts
+    return stat.S_ISREG(mode) and ".git" not in parts and os.access(file, os.R_OK)
+
+
+def _is_rules(path: str) -> bool:
+    return path.endswith(".gitignore")
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == str(path)  # noqa: PTH112
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size

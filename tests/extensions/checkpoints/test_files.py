@@ -1,0 +1,203 @@
+"""What a restore does to real files, and what it must leave alone."""
+
+import os
+import random
+import shutil
+
+import pytest
+
+from tests.sessions.desk import sh, state
+from tests.support.server import Call
+
+NAMES = [
+    *("a", "b", "A", "-rf", ":(glob)*", "sp ace ", "new\nline", "tab\t", 'q"\\', "é", "é"),
+    *("git~1", ".gitattributes", os.fsdecode(b"\xff\xfe")),
+]
+TEXTS = [
+    *(b"", b"a\r\nb\n", b"\xef\xbb\xbfx", b"\0\xff" * 9, b"$Id$\n", b"same", b"size"),
+    b"* text=auto eol=crlf ident working-tree-encoding=UTF-16\n",
+]
+
+
+def scramble(root, rng, times):
+    for _ in range(times):
+        path = root
+        for name in rng.choices(NAMES[: rng.choice([2, len(NAMES)])], k=rng.randint(1, 3)):
+            if path.is_symlink() or path.is_file():
+                path.unlink()
+            path.mkdir(exist_ok=True)
+            path = path / name
+        move = rng.choice(["write", "write", "write", "link", "remove", "chmod"])
+        regular = path.is_file() and not path.is_symlink()
+        if move == "chmod" and regular:
+            path.chmod(path.stat().st_mode ^ 0o111)
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif not (regular and move == "write"):
+            path.unlink(missing_ok=True)
+        if move == "link":
+            path.symlink_to(rng.choice(["a", ".", "nowhere", "../b"]))
+        elif move != "remove":
+            path.write_bytes(rng.choice(TEXTS))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "8"))))
+async def test_undo_and_redo_restore_every_byte_mode_and_link(open_desk, project, seed):
+    rng = random.Random(seed)
+
+    def mess() -> str:
+        """Change files."""
+        scramble(project, rng, 6)
+        return "ok"
+
+    scramble(project, rng, 20)
+    desk = await open_desk(tools=[mess])
+    states = [state(project)]
+    for _ in range(3):
+        await desk.run(*[Call("mess")] * rng.randint(1, 2))
+        states.append(state(project))
+    at = 3
+    for step in (-1, -1, 1, -1, -1, 1, 1, 1):
+        await desk.type("/undo" if step < 0 else "/redo")
+        at += step
+        assert state(project) == states[at], desk.user.heard
+
+
+async def test_the_repository_and_ignored_files_are_never_touched(open_desk, project, home):
+    sh(
+        project,
+        """git init -q; echo '*.log' >.gitignore; echo local >>.git/info/exclude
+        echo personal >~/ignore; git config --global core.excludesFile '~/ignore'
+        echo 0 | tee a staged x.log forced.log local personal; git add -f a forced.log .gitignore
+        git commit -qm one; echo stashed >a; git stash -q; git add staged""",
+    )
+    repository, desk = state(project / ".git"), await open_desk()
+    await desk.run("echo 1 | tee a staged x.log new.log forced.log local personal")
+    await desk.type("/undo")
+    assert {name for name, text in desk.files().items() if text == "0\n"} == {
+        *("a", "staged", "forced.log")
+    }
+    assert desk.files()["new.log"] == "1\n"
+    assert state(project / ".git") == repository
+
+
+async def test_a_change_to_the_ignore_rules_loses_no_file(desk):
+    sh(desk.cwd, r"printf '.env\nbuild/\n' >.gitignore; mkdir build; echo x | tee .env build/o a")
+    before, id = desk.files(), await desk.snapshots.current()
+    await desk.run("echo a >.gitignore")
+    await desk.type("/diff")
+    assert desk.user.shown[0].count("diff --git") == 1
+    await desk.type("/undo")
+    assert (desk.files(), await desk.snapshots.current()) == (before, id)
+
+
+async def test_a_tracked_file_in_an_ignored_folder_is_covered(desk):
+    sh(
+        desk.cwd,
+        "git init -q; echo out/ >.gitignore; mkdir out; echo 0 | tee out/a out/b; git add -f out/a",
+    )
+    await desk.run("rm out/a; echo 1 >out/b")
+    await desk.type("/undo")
+    assert [desk.files()[name] for name in ("out/a", "out/b")] == ["0\n", "1\n"]
+
+
+async def test_files_in_nested_repositories_are_covered(desk):
+    sh(
+        desk.cwd,
+        """git init -q; git init -q fresh; git init -q 'l[i]b'; git init -q 'l[i]b/deep'
+        cd 'l[i]b'; echo secret >>.git/info/exclude; echo 0 | tee a secret deep/a ../fresh/a
+        git add a; git commit -qm one""",
+    )
+    before = state(desk.cwd)
+    await desk.run("echo 1 | tee fresh/a fresh/b l?i?b/a l?i?b/deep/a l?i?b/secret")
+    await desk.type("/undo")
+    assert state(desk.cwd) == before | {"l[i]b/secret": (before["l[i]b/secret"][0], b"1\n")}
+
+
+@pytest.mark.parametrize(("folder", "left"), [("src", set()), ("ignored", {"top"})])
+async def test_a_subfolder_covers_its_repository_unless_it_is_ignored(
+    open_desk, project, folder, left
+):
+    sh(project, f"git init -q; echo ignored/ >.gitignore; mkdir {folder}")
+    desk = await open_desk(cwd=project / folder)
+    await desk.run("touch here ../top")
+    await desk.type("/undo")
+    assert {path.name for path in project.iterdir()} == {".git", ".gitignore", folder, *left}
+    assert desk.files() == {}
+
+
+async def test_no_git_configuration_runs_or_changes_anything(desk, tmp_path, monkeypatch):
+    marker, other = tmp_path / "marker", tmp_path / "other"
+    sh(tmp_path, "git init -q other")
+    sh(desk.cwd, r"git init -q; printf 'x\r\n' >a; git add a; git commit -qm one")
+    desk.write(**{".gitattributes": "* text filter=f diff=f merge=f\n"})
+    programs = ["core.fsmonitor", "filter.f.clean", "filter.f.smudge", "diff.f.textconv"]
+    for where in ("--local", "--global"):
+        for key in (*programs, "diff.external", "merge.f.driver", "core.pager"):
+            sh(desk.cwd, f"git config {where} {key} 'touch {marker}; echo'")
+        sh(desk.cwd, f"git config {where} core.autocrlf true; git config {where} color.ui always")
+    variables = {
+        "GIT_DIR": other / ".git",
+        "GIT_INDEX_FILE": other / "index",
+        "GIT_OBJECT_DIRECTORY": other / ".git" / "objects",
+        "GIT_EXTERNAL_DIFF": f"touch {marker}",
+        "GIT_CONFIG_PARAMETERS": f"'core.fsmonitor=touch {marker}'",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    before = state(tmp_path)
+    await desk.run(r"printf 'y\n' >a")
+    await desk.type("/diff")
+    await desk.type("/undo")
+    assert "-x\r\n+y\n" in desk.user.shown[0]
+    assert state(tmp_path) == before
+
+
+async def test_private_and_read_only_files_keep_their_permissions(desk):
+    sh(desk.cwd, "echo 0 | tee key kept frozen; chmod 600 key kept; chmod 444 frozen")
+    before = state(desk.cwd)
+    await desk.run("rm key; echo 1 >kept; sed -i s/0/1/ frozen")
+    await desk.type("/undo")
+    assert state(desk.cwd) == before
+
+
+async def test_nothing_is_written_through_a_link(desk, tmp_path):
+    outside = tmp_path / "outside"
+    sh(tmp_path, "mkdir outside; echo theirs | tee outside/a outside/b outside/c")
+    sh(desk.cwd, "mkdir dir; echo ours | tee soft hard dir/c")
+    before = state(outside)
+    await desk.run("ln -sf ../outside/a soft; ln -f ../outside/b hard; rm -r dir")
+    (desk.cwd / "dir").symlink_to(outside)
+    await desk.type("/undo")
+    assert desk.files() == {"soft": "ours\n", "hard": "ours\n", "dir": str(outside)}
+    assert state(outside) == before
+    assert "dir/c (its folder is now a link)" in desk.user.heard
+
+
+async def test_a_folder_that_holds_other_files_does_not_make_way(desk):
+    desk.write(x="file")
+    await desk.run("rm x; mkdir x; touch x/model")
+    (desk.cwd / "x" / "mine").write_text("mine")
+    await desk.type("/undo")
+    assert desk.files() == {"x/mine": "mine"}
+    assert "Not restored: x (a folder" in desk.user.heard
+
+
+async def test_what_git_refuses_is_passed_over(desk):
+    desk.write(pipe="was a file")
+    await desk.run("rm pipe; mkfifo pipe; ln -s a .gitmodules; mkdir .GIT; touch .GIT/x a")
+    await desk.type("/undo")
+    assert desk.files() == {".gitmodules": "a", ".GIT/x": ""}
+    assert (desk.cwd / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("where", [{"session": "talk.jsonl"}, {"session_dir": "sessions"}])
+async def test_sessions_and_snapshots_inside_the_project_are_not_rolled_back(
+    open_desk, project, monkeypatch, where
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(project / "data"))
+    desk = await open_desk(**where)
+    await desk.run("touch a")
+    await desk.type("/undo")
+    assert desk.user.notices == ["Took back “work”. Restored a. /redo returns."]

@@ -1,0 +1,201 @@
+"""Limits, failures, pruning, other processes, and what checkpoints cost when they are not used."""
+
+import asyncio
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from omk.api import OmkError, data_dir
+from tests.sessions.desk import sh
+from tests.support.server import Call, Gate, Say
+from tests.support.wait import eventually, until
+
+
+def stores():
+    return sorted((data_dir() / "checkpoints").glob("*"))
+
+
+async def test_a_large_file_is_named_once_and_never_deleted(open_desk):
+    desk = await open_desk(settings={"checkpoints": {"maxFileMb": 0.001}})
+    desk.write(big="x" * 2000, small="0")
+    await desk.run("echo -n 1 >small", "echo -n cut >big")
+    await desk.type("/undo")
+    assert desk.files() == {"big": "cut", "small": "0"}
+    assert desk.user.heard.count("Over 0.001 MB, so /undo cannot restore: big.") == 1
+
+
+@pytest.mark.parametrize("limit", [{"maxFiles": 2}, {"maxNewMb": 0.001}])
+async def test_past_a_limit_the_run_goes_on_and_undo_says_that_files_stay(open_desk, limit):
+    desk = await open_desk(settings={"checkpoints": limit})
+    desk.write(a="x" * 500, b="x" * 500, c="x" * 500)
+    await desk.run("touch d", "touch e")
+    (warning,) = desk.user.notices
+    assert f"raise checkpoints.{next(iter(limit))}" in warning
+    with pytest.raises(OmkError, match="not recorded"):
+        await desk.type("/diff")
+    with pytest.raises(OmkError, match="no snapshots here"):
+        await desk.snapshots.current()
+    await desk.type("/undo")
+    assert (desk.prompts, len(desk.files())) == ([], 5)
+    assert "Changes that were not recorded stay in the files." in desk.user.notices[-1]
+
+
+async def test_the_count_includes_files_from_earlier_snapshots(open_desk):
+    desk = await open_desk(settings={"checkpoints": {"maxFiles": 3}})
+    await desk.run("touch a b", "mv a c", "touch d")
+    assert not desk.user.notices
+    await desk.run("touch e")
+    assert "over 3 files" in desk.user.heard
+
+
+async def test_the_home_folder_is_not_copied(open_desk, home):
+    desk = await open_desk(cwd=home)
+    await desk.run("touch a")
+    assert "holds your whole home folder" in desk.user.heard
+    assert (home / "a").exists() and not stores()
+
+
+async def test_a_repository_of_dotfiles_does_not_widen_a_project(open_desk, home):
+    sh(home, "git init -q; mkdir code")
+    desk = await open_desk(cwd=home / "code")
+    assert await desk.snapshots.root() == home / "code"
+
+
+async def test_without_git_tools_still_run(desk, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    await desk.run(Call("write", path="a", content="x"))
+    assert desk.files() == {"a": "x"}
+    assert desk.user.notices == [
+        "Changes to files are not recorded for /undo: git is not installed."
+    ]
+
+
+async def test_switched_off_nothing_is_stored(open_desk):
+    desk = await open_desk(settings={"checkpoints": {"enabled": False}})
+    await desk.run("touch a")
+    assert not (desk.user.notices or stores() or desk.session.ctx.stored("checkpoint.before"))
+    await desk.type("/undo")
+    assert (desk.prompts, desk.files()) == ([], {"a": ""})
+    assert "checkpoints.enabled is false" in desk.user.heard
+
+
+@pytest.mark.parametrize("damage", ["echo junk >index", "touch index.lock", "echo junk >HEAD"])
+async def test_a_damaged_store_mends_itself(desk, damage):
+    await desk.run("touch a")
+    sh(stores()[0], damage)
+    await desk.run("touch b")
+    await desk.type("/undo")
+    await desk.type("/undo")
+    assert desk.files() == {}
+
+
+async def test_a_store_that_was_deleted_starts_again(desk):
+    await desk.run("touch a")
+    shutil.rmtree(stores()[0])
+    await desk.run("touch b")
+    await desk.type("/undo")
+    await desk.type("/undo")
+    assert (desk.prompts, desk.files()) == ([], {"a": ""})
+    assert "The files stay as they are. That snapshot has been pruned" in desk.user.heard
+
+
+async def test_old_snapshots_and_unused_stores_are_pruned(desk, open_desk, tmp_path):
+    (tmp_path / "old").mkdir()
+    await (await open_desk(cwd=tmp_path / "old")).snapshots.current()
+    desk.write(a="ancient", b="lasting")
+    ancient = await desk.snapshots.current()
+    desk.write(a="recent")
+    recent = await desk.snapshots.current()
+    long_ago = time.time() - 31 * 86400
+    for path in (data_dir() / "checkpoints").rglob("*"):
+        if path.name != recent:
+            os.utime(path, (long_ago, long_ago))
+    desk.write(a="now")
+    await desk.snapshots.current()
+
+    (store,) = stores()
+    objects = sh(store, "git --git-dir=. cat-file --batch-all-objects --batch")
+    assert "ancient" not in objects and "recent" in objects
+    with pytest.raises(OmkError, match="pruned"):
+        await desk.snapshots.restore(ancient)
+    await desk.snapshots.restore(recent)
+    assert desk.files() == {"a": "recent", "b": "lasting"}
+
+
+async def test_two_sessions_share_a_store_and_undo_only_their_own(desk, open_desk):
+    other = await open_desk()
+    ids = await asyncio.gather(*(d.snapshots.current() for d in (desk, other) * 4))
+    assert len(set(ids)) == 1
+    await desk.run("touch one")
+    await other.run("touch two")
+    await desk.type("/undo")
+    assert desk.files() == {"two": ""}
+
+
+async def test_the_request_does_not_wait_for_a_snapshot_but_the_first_change_does(desk):
+    import fcntl
+
+    await desk.snapshots.current()
+    gate = Gate()
+    with (stores()[0] / "lock").open() as lock:  # as another process would
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        started = asyncio.Event()
+        desk.session.subscribe(
+            lambda e: started.set() if e.type == "tool_execution_start" else None
+        )
+        run = asyncio.create_task(desk.run(Say(calls=[Call("bash", command="touch a")], gate=gate)))
+        await gate.arrival()
+        gate.release()
+        await started.wait()
+        assert not (await asyncio.wait([run], timeout=0.2))[0] and desk.files() == {}
+    await run
+    await desk.type("/undo")
+    assert desk.files() == {}
+
+
+async def test_the_snapshot_is_taken_while_the_model_thinks(desk):
+    gate = Gate()
+    desk.server.script(Say("thought", gate=gate))
+    await desk.session.submit("think")
+    await eventually(lambda: stores() and list((stores()[0] / "snapshots").glob("[0-9a-f]*")))
+    gate.release()
+    await desk.session.wait()
+
+
+def test_print_mode_can_undo_and_refuses_to_guess(configured, run_omk, project):
+    (project / "a").write_text("old")
+    configured.script(Call("bash", command="echo model >a"), "done")
+    assert run_omk("-p", "work").returncode == 0
+    (project / "a").write_text("mine")
+    refused = run_omk("-c", "-p", "/undo")
+    assert refused.returncode == 1 and "/undo overwrite" in refused.stderr
+    assert run_omk("-c", "-p", "/undo overwrite").returncode == 0
+    assert (project / "a").read_text() == "old"
+    assert run_omk("-c", "-p", "/redo").returncode == 0
+    assert (project / "a").read_text() == "mine"
+
+
+def test_a_run_that_was_killed_can_be_undone_after_a_question(
+    configured, start_omk, run_omk, project
+):
+    configured.script(Call("bash", command="touch half; while [ -e half ]; do sleep 0.1; done"))
+    omk = start_omk("-p", "work")
+    omk.close_stdin()
+    until((project / "half").exists)
+    omk.signal(signal.SIGKILL)
+    omk.process.wait()
+    try:
+        assert "cut short" in run_omk("-c", "-p", "/undo").stderr
+        assert run_omk("-c", "-p", "/undo keep").returncode == 0
+        assert not (project / "half").exists()
+    finally:
+        (project / "half").unlink(missing_ok=True)
+
+
+def test_a_run_that_cannot_be_undone_takes_no_snapshot(configured, run_omk):
+    configured.script(Call("bash", command="touch a"), "done")
+    assert run_omk("--no-session", "-p", "work").stdout == "done\n"
+    assert not stores()

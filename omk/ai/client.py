@@ -119,6 +119,7 @@ class Client:
                 from omk.ai import litellm_stream
 
                 self._used_litellm = True
+                litellm_stream.users.add(self)
                 await litellm_stream.stream(request, prompt, endpoint, reply, watchdog, report)
             else:
                 await _direct(connections, request, prompt, endpoint, reply, watchdog, report)
@@ -146,7 +147,7 @@ class Client:
         if self._used_litellm:
             from omk.ai import litellm_stream
 
-            await litellm_stream.close()
+            await litellm_stream.release(self)
 
     def _own_stream(self, model: Model) -> StreamFunction | None:
         provider = self._models.provider(model.provider)

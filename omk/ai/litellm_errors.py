@@ -19,9 +19,9 @@ def translated(where: str, *, started: bool) -> Iterator[None]:
     except Exception as error:
         chain = _chain(error)
         names = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
-        if not started and re.search(r"ConnectError|ConnectTimeout|ProxyError", names):
+        if not started and re.search(r"ConnectError|ConnectTimeout|ProxyError|Connector", names):
             raise http.unreachable(where, chain[-1]) from None
-        if re.search(r"ReadError|RemoteProtocolError", names):
+        if re.search(r"ReadError|RemoteProtocolError|PayloadError|Disconnected", names):
             raise ProviderError(
                 "network", f"The connection to {where} broke: {chain[-1]}. Try again."
             ) from None

@@ -48,7 +48,6 @@ def _load() -> Any:
     # Its data models draw warnings, which would land on the user's screen.
     warnings.filterwarnings("ignore", module=r"(litellm|pydantic)\b")
     litellm.suppress_debug_info = True
-    litellm.disable_aiohttp_transport = True  # so proxies and errors are httpx's on every path
     litellm.disable_copilot_system_to_assistant = True
     litellm.disable_hf_tokenizer_download = True
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # a hundred equal deltas are valid text

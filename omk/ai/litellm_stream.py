@@ -23,6 +23,7 @@ from omk.system import wire
 from omk.system.threads import in_thread
 
 _NO_TIMEOUT = 7 * 24 * 3600  # the watchdog keeps the time
+users: set[object] = set()
 _ANTHROPIC_HOSTS = ("anthropic/", "bedrock/", "vertex_ai/", "azure_ai/", "openrouter/")
 
 
@@ -83,9 +84,13 @@ async def stream(
     decoder.close()
 
 
-async def close() -> None:
+async def release(user: object) -> None:
+    """litellm's connections belong to the whole process, so their last user closes them."""
+    users.discard(user)
     with contextlib.suppress(Exception):
-        if litellm := loaded_litellm():
+        if not users and (litellm := loaded_litellm()):
+            if shared := vars(litellm).pop("module_level_aclient", None):  # made again on demand
+                await shared.close()
             await litellm.close_litellm_async_clients()
             litellm.in_memory_llm_clients_cache.flush_cache()
 

@@ -48,7 +48,7 @@ class Sidebar(Canvas):
 
     def want(self, wanted: bool) -> None:
         self._wanted = wanted
-        self.leave()
+        self._choose(self.chosen if wanted else None)
 
     def toggle(self) -> None:
         if self._docked:

@@ -172,6 +172,14 @@ class ScreenUI(FrontEnd):
         self._copies.add(task := asyncio.create_task(self.copy(text)))
         task.add_done_callback(self._copies.discard)
 
+    def show_sidebar(self, shown: bool | None) -> bool:
+        sidebar = self._app.main.sidebar
+        shown = not sidebar.display if shown is None else shown
+        sidebar.want(shown)
+        if shown and not sidebar.display:  # there is no room to dock it
+            sidebar.enter()
+        return shown
+
     def perform(self, action: str) -> bool:
         return self._app.inside(self._app.perform, action)
 

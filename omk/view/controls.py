@@ -110,7 +110,7 @@ class Controls:
 
     def _escape(self) -> None:
         session = self._session
-        if session.running or session.shell.running:
+        if session.running or session.shell.running or session.family.working:
             self._take_back()
             session.activity.interrupt()
             session.shell.interrupt()

@@ -42,3 +42,7 @@ class FrontEnd(UI):
     def perform(self, action: str) -> bool:
         """Do what the action's key does. False if that is nothing just now."""
         return False
+
+    def show_sidebar(self, shown: bool | None) -> bool:
+        """None is the opposite of how it is now. Returns whether it is shown."""
+        return False

@@ -1,68 +1,52 @@
-"""A window on a document of any length. Only the pieces in sight are laid out."""
+"""A window on a document of any length, inside a dialog."""
+
+from itertools import islice
+from pathlib import Path
 
 from omk.api.ui import Document
-from omk.view.lines import document_pieces
-from omk.view.pieces import rows_of
 from omk.view.rows import Row
+from omk.view.transcript import Transcript
+from omk.view.viewport import START, Place, Viewport
 
 FAR = 1 << 40
 
 
 class Pager:
     def __init__(self, document: Document) -> None:
-        self._pieces = document_pieces(document) if document.text else []
-        self._piece = self._row = 0
-        self._width, self.height = 80, 1
-        self._seen = 0
-        self.more = False
-        """Whether there are rows below those last drawn."""
+        page = Transcript(Path())
+        if document.text:
+            page.show("", document)
+        self._viewport = Viewport(page)
+        self._viewport.top = START
+        self._last: Place | None = None
+        self.more = self.scrolls = False
+        """Whether rows lie below those last drawn, and whether any are out of sight."""
 
     @property
-    def scrolls(self) -> bool:
-        return self.more or bool(self._piece or self._row)
+    def height(self) -> int:
+        return self._viewport.height
 
     @property
     def place(self) -> str:
         """Nothing, if the whole document is in sight."""
-        if not self.more:
-            return "end" if self.scrolls else ""
-        return f"{min(self._seen / len(self._pieces), 0.99):.0%} ↓" if self._seen else "↓"
+        if self.more and self._last:
+            return f"{min(self._viewport.share(self._last), 0.99):.0%} ↓"
+        return "end" if self.scrolls else ""
 
     def rows(self, width: int, height: int) -> list[Row]:
-        self._width, self.height = width, height
-        rows = self._from_here()
-        if len(rows) < height and (self._piece or self._row):
-            self._move(len(rows) - height)
-            rows = self._from_here()
-        self.more = len(rows) > height
-        return rows[:height]
+        viewport = self._viewport
+        viewport.width, viewport.height = width, height
+        if not (placed := viewport.rows()):
+            return []
+        self._last, self.more = placed[-1][0], viewport.top is not None
+        above = len(list(islice(viewport.backward(placed[0][0]), 2))) > 1
+        self.scrolls = self.more or above
+        viewport.hold()  # a document is read from the top, also after the window has shrunk
+        return [row for _, row in placed]
 
     def scroll(self, rows: int) -> None:
         """FAR either way jumps to that end."""
         if abs(rows) >= FAR:
-            self._piece, self._row = (len(self._pieces) if rows > 0 else 0), 0
+            self._viewport.top = None if rows > 0 else START
         else:
-            self._move(rows)
-
-    def _from_here(self) -> list[Row]:
-        self._move(0)
-        rows: list[Row] = []
-        for index in range(self._piece, len(self._pieces)):
-            rows += self._rows(index)[self._row if index == self._piece else 0 :]
-            self._seen = index
-            if len(rows) > self.height:
-                break
-        return rows
-
-    def _move(self, rows: int) -> None:
-        self._row += rows
-        while self._row < 0 and self._piece:
-            self._piece -= 1
-            self._row += len(self._rows(self._piece))
-        while self._piece < len(self._pieces) and self._row >= len(self._rows(self._piece)):
-            self._row -= len(self._rows(self._piece))
-            self._piece += 1
-        self._row = max(self._row, 0) if self._piece < len(self._pieces) else 0
-
-    def _rows(self, index: int) -> list[Row]:
-        return rows_of(self._pieces[index], self._width)
+            self._viewport.scroll(rows)

@@ -1,0 +1,122 @@
+"""Makes docs/screenshot.svg: plays `omk demo` in the real app, and draws its last screen."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import tempfile
+from html import escape
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from omk.cli.demo import Demo
+from omk.tui.app import OmkApp
+
+SIZE = (124, 42)
+CELL_WIDTH, CELL_HEIGHT, MARGIN, TITLE_BAR = 8.4, 19, 12, 34
+FONTS = "ui-monospace,'SF Mono',Menlo,Consolas,'DejaVu Sans Mono',monospace"
+
+# Lines are drawn as paths, because a font's own leave gaps between rows. Each starts in the middle
+# of its cell, and {x} and {y} are half a cell.
+_LEFT, _RIGHT, _UP, _DOWN = "h-{x}h{x}", "h{x}h-{x}", "v-{y}v{y}", "v{y}v-{y}"
+LINES = {
+    "─": _LEFT + _RIGHT,
+    "│": _UP + _DOWN,
+    "├": _UP + _DOWN + _RIGHT,
+    "┤": _UP + _DOWN + _LEFT,
+    "┬": _LEFT + _RIGHT + _DOWN,
+    "┴": _LEFT + _RIGHT + _UP,
+    "┼": _LEFT + _RIGHT + _UP + _DOWN,
+    "╭": "m{x} 0q-{x} 0-{x} {x}v{r}",
+    "╮": "m-{x} 0q{x} 0 {x} {x}v{r}",
+    "╰": "m{x} 0q-{x} 0-{x}-{x}v-{r}",
+    "╯": "m-{x} 0q{x} 0 {x}-{x}v-{r}",
+}
+HEAVY_LINES = {"━": LINES["─"], "┃": LINES["│"]}
+
+
+def picture(app: OmkApp) -> str:
+    """Unlike Textual's own export, it needs no web font and puts each letter in its cell."""
+    theme, (columns, rows) = app.ui.theme, app.size
+    width, height = columns * CELL_WIDTH + 2 * MARGIN, rows * CELL_HEIGHT + TITLE_BAR + MARGIN
+    fills, texts = [], []
+    paths: dict[tuple[str, int], list[str]] = {}
+    for y, strip in enumerate(app.screen._compositor.render_strips()):
+        x, top = 0, TITLE_BAR + y * CELL_HEIGHT
+        for text, style, _ in strip.simplify():
+            ink = style.color.get_truecolor().hex if style and style.color else theme.foreground
+            page = (
+                style.bgcolor.get_truecolor().hex if style and style.bgcolor else theme.background
+            )
+            ink, page = (page, ink) if style and style.reverse else (ink, page)
+            if page != theme.background:
+                fills.append(
+                    f'<rect x="{MARGIN + x * CELL_WIDTH:g}" y="{top}" fill="{page}" '
+                    f'width="{cell_len(text) * CELL_WIDTH:g}" height="{CELL_HEIGHT}"/>'
+                )
+            letters = {}
+            for letter in text:
+                left = MARGIN + x * CELL_WIDTH
+                if path := LINES.get(letter) or HEAVY_LINES.get(letter):
+                    middle = f"M{left + CELL_WIDTH / 2:g} {top + CELL_HEIGHT / 2:g}"
+                    paths.setdefault((ink, 1 if letter in LINES else 3), []).append(middle + path)
+                elif letter != " ":
+                    letters[f"{left:g}"] = letter
+                x += cell_len(letter)
+            if letters:
+                face = ' font-weight="bold"' * bool(style and style.bold)
+                face += ' font-style="italic"' * bool(style and style.italic)
+                texts.append(
+                    f'<text x="{" ".join(letters)}" y="{top + 14}" fill="{ink}"{face}>'
+                    f"{escape(''.join(letters.values()))}</text>"
+                )
+    halves = {"x": CELL_WIDTH / 2, "y": CELL_HEIGHT / 2, "r": (CELL_HEIGHT - CELL_WIDTH) / 2}
+    strokes = [
+        f'<path d="{"".join(parts).format(**halves)}" stroke="{ink}" stroke-width="{weight}"/>'
+        for (ink, weight), parts in paths.items()
+    ]
+    edge = theme.hex("borderMuted")
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:g} {height}" '
+            f'font-family="{FONTS}" font-size="14">',
+            f'<rect x=".5" y=".5" width="{width - 1:g}" height="{height - 1}" rx="10" '
+            f'fill="{theme.background}" stroke="{edge}"/>',
+            *(f'<circle cx="{24 + 18 * n}" cy="18" r="5.5" fill="{edge}"/>' for n in range(3)),
+            '<g shape-rendering="crispEdges">',
+            *fills,
+            '</g><g fill="none">',
+            *strokes,
+            "</g>",
+            *texts,
+            "</svg>\n",
+        ]
+    )
+
+
+async def play(project: Path) -> str:
+    app = OmkApp(Demo(project, word_seconds=0).launch())
+    async with app.run_test(size=SIZE) as pilot, asyncio.timeout(60):
+        while not (app.session and app.session.tree.totals().messages):
+            await pilot.pause(0.05)
+        await app.session.wait()
+        await pilot.pause(0.5)
+        return picture(app)
+
+
+def main() -> None:
+    target = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_suffix(".svg")
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch).resolve()
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        os.environ.clear()  # nothing of the user's may show
+        os.environ.update(HOME=str(home), PATH=path)
+        (home / "shop").mkdir()
+        with contextlib.chdir(home / "shop"):
+            svg = asyncio.run(play(home / "shop"))
+    target.write_text(svg, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

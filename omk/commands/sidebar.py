@@ -1,0 +1,21 @@
+"""/sidebar: show or hide the sidebar, now and in later runs."""
+
+from functools import partial
+
+from omk.api.command import Command
+from omk.errors import OmkError
+from omk.runtime.session import Session
+from omk.view.front import FrontEnd
+
+
+def install(session: Session) -> None:
+    if isinstance(ui := session.ui, FrontEnd) and ui.offers("app.sidebar.toggle"):
+        about, run = "Show or hide the sidebar", partial(_run, session, ui)
+        session.commands.add(Command("sidebar", about, run, "[on|off]", lambda _: ["on", "off"]))
+
+
+async def _run(session: Session, ui: FrontEnd, text: str) -> None:
+    if text.lower() not in ("", "on", "off"):
+        raise OmkError("/sidebar takes on, off or nothing.")
+    shown = ui.show_sidebar(text.lower() == "on" if text else None)
+    session.settings.save("sidebar", shown)

@@ -8,8 +8,8 @@ from omk.ai.messages import BashExecutionMessage, text_of
 from omk.system.text import one_line, short_size
 from omk.view import tool_views
 from omk.view.head import Head
-from omk.view.items import BODY_MARGIN, Item, Look, render
-from omk.view.pieces import Piece, indented, listing
+from omk.view.items import BRACKET, Item, Look, render
+from omk.view.pieces import Inset, Piece, indented, listing
 from omk.view.rows import Run
 from omk.view.tool_views import Body, Outcome
 
@@ -23,7 +23,7 @@ _BACKGROUNDS = {None: "on:toolPendingBg", False: "on:toolSuccessBg", True: "on:t
 
 
 class Call(Item):
-    dense = True
+    group = "work"
     foldable = True
 
     def __init__(self, name: str, arguments: dict[str, Any], phase: Phase) -> None:
@@ -58,7 +58,7 @@ class Call(Item):
         head = Head(name, subject, tuple(body.status), self.open, body.more or bool(rest))
         fill = _BACKGROUNDS[self.failed if self.phase == "done" else None]
         pieces = (rest if self.open else []) + body.pieces
-        return indented([head], 0, fill) + indented(pieces, BODY_MARGIN, fill)
+        return indented([head], 0, fill) + _bracketed(pieces, fill)
 
     def title(self, look: Look) -> str:
         return tool_views.subject_text(self.name, self.arguments)
@@ -110,7 +110,7 @@ class Shell(Item):
             pieces += listing([f"This is the end of a longer output.{saved}"], "dim")
         name = "!!" if message.exclude_from_context else "!", "bold bashMode"
         head = Head(name, subject, tuple(self._status()), self.open, body.more or bool(rest))
-        return [head, *indented(pieces, BODY_MARGIN)]
+        return [head, *_bracketed(pieces)]
 
     def title(self, look: Look) -> str:
         return tool_views.subject_text("bash", {"command": self.message.command})
@@ -128,3 +128,7 @@ class Shell(Item):
         if message.exit_code:
             return [(f"✗ exit {message.exit_code}", "error"), *private]
         return [("✓", "success"), *private]
+
+
+def _bracketed(pieces: list[Piece], fill: str = "") -> list[Piece]:
+    return [Inset(piece, BRACKET, BRACKET, fill) for piece in pieces]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from msgspec import Struct
 
@@ -151,7 +151,7 @@ def diff_pieces(text: str) -> list[Piece]:
 def _paired(changes: Sequence[Change]) -> list[Change]:
     """Gives the lines of a removal, and of the addition after it, their partners in order."""
     groups = [list(group) for _, group in groupby(changes, lambda change: change.sign)]
-    for before, after in zip(groups, groups[1:], strict=False):
+    for before, after in pairwise(groups):
         if before[0].sign + after[0].sign == "-+":
             for index, (old, new) in enumerate(zip(before, after, strict=False)):
                 before[index] = Change("-", old.number, old.text, new.text)

@@ -27,7 +27,7 @@ class Finder:
     def __init__(self, viewport: Viewport) -> None:
         self._viewport = viewport
         rows = viewport.rows()
-        self._origin = Match(rows[-1][0] if rows else END, 1 << 60)
+        self._origin = Match(rows[-1][0] if viewport.top and rows else END, 1 << 60)
         self._query = ""
         self._pattern: re.Pattern[str] | None = None
         self._opened: Item | None = None
@@ -38,9 +38,11 @@ class Finder:
     def ask(self, query: str) -> None:
         """Go to the nearest match above where the search began."""
         flags = re.IGNORECASE if query == query.lower() else re.NOFLAG
+        hopeless = self._pattern and not self.match and query.startswith(self._query)
         self._query, self.match = query, None
         self._pattern = re.compile(re.escape(query), flags) if query.strip() else None
-        self.step(-1)
+        if not hopeless:
+            self.step(-1)
 
     def step(self, direction: int) -> None:
         """-1 is towards the start."""
@@ -51,7 +53,15 @@ class Finder:
         if self.match:
             self._viewport.reveal(self.match.place)
 
-    def spans(self, row: Row) -> list[tuple[int, int]]:
+    def on(self, place: Place, row: Row) -> Iterator[tuple[int, int, bool]]:
+        """The characters of a row that match, and whether theirs is the current match."""
+        shift = row.gutter - row.start
+        for start, end in self._spans(row):
+            begins = place if start >= row.start else place._replace(row=place.row - 1)
+            current = self.match == (begins, start)
+            yield max(start, row.start) + shift, min(end, row.end) + shift, current
+
+    def _spans(self, row: Row) -> list[tuple[int, int]]:
         """The matches in the row's line that touch the row."""
         if self._pattern is None:
             return []
@@ -73,12 +83,16 @@ class Finder:
     def _within(self, index: int, direction: int, beyond: Match | None) -> Iterator[Match]:
         transcript = self._viewport.transcript
         item, look, wanted = transcript.items[index], transcript.look, self._bare(self._query)
-        if wanted in self._bare(item.text(look)):
-            if item.foldable and not item.open:
-                item.set_open(True)
-                self._opened = item
-        elif wanted not in self._bare(item.title(look)):
-            return
+        if wanted not in self._bare(item.text(look)):
+            if wanted not in self._bare(item.title(look)):
+                return
+            pieces, width = transcript.pieces(index), self._viewport.width
+            hidden = not any(self._spans(row) for x in pieces for row in rows_of(x, width))
+        else:
+            hidden = True
+        if hidden and item.foldable and not item.open:
+            item.set_open(True)
+            self._opened = item
         pieces = transcript.pieces(index)
         for piece in range(len(pieces))[::direction]:
             if wanted not in self._bare(pieces[piece].text):
@@ -87,7 +101,7 @@ class Finder:
             found = [
                 Match(Place(index, piece, number), start)
                 for number, row in enumerate(rows)
-                for start, _ in self.spans(row)
+                for start, _ in self._spans(row)
                 if row.start <= start < row.end
             ]
             for match in found[::direction]:

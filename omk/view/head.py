@@ -19,7 +19,8 @@ class Head(Piece, frozen=True):
 
     def lay_out(self, width: int) -> list[Row]:
         name = clip([self.name], max(width // 3, 10)).runs
-        name.append((" " * (max(_NAME_CELLS - width_of(name), 0) + 2), ""))
+        padding = 1 if self.name[0] in ("!", "!!") else max(_NAME_CELLS - width_of(name), 0) + 2
+        name.append((" " * padding, ""))
         left = 2 + width_of(name)
         status = clip(self.status, max((width - left) // 2, 1)).runs
         room = max(width - left - (width_of(status) + 2 if status else 0), 2)

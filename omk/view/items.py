@@ -16,13 +16,14 @@ from omk.view.head import Head, more_lines
 from omk.view.lines import document_pieces, line_pieces
 from omk.view.markdown import Markdown
 from omk.view.pieces import Piece, Styled, indented, listing, marked
-from omk.view.rows import Run
+from omk.view.rows import Run, Runs
 
 if TYPE_CHECKING:
     from omk.runtime.extensions import Renderers
 
 MARGIN = 2
-BODY_MARGIN = 4
+BRACKET: Runs = (("  │ ", "borderMuted"),)
+"""The margin of what belongs to the line above."""
 _PROMPT_LINES = 12
 _PROMPT_CHARACTERS = 3000
 _ASIDE_LINES = 8
@@ -46,8 +47,8 @@ class Look:
 class Item:
     """By itself, nothing to see."""
 
-    dense: ClassVar[bool] = False
-    """No empty row parts two dense items."""
+    group: ClassVar[str] = ""
+    """No empty row parts two items of one group."""
     live = False
     """More of it is to come."""
     foldable = False
@@ -99,6 +100,8 @@ class Fixed(Item):
 
 
 class Notice(Item):
+    group = "notice"
+
     def __init__(self, message: str, level: Level) -> None:
         self.message, self.level = message, level
 
@@ -141,7 +144,7 @@ class Answer(Item):
     """One block of the model's text."""
 
     _style: ClassVar[str] = "text"
-    _margin: ClassVar[int] = MARGIN
+    _margin: ClassVar[Runs] = ((" " * MARGIN, ""),)
 
     def __init__(self, text: str) -> None:
         self._parts = [text]
@@ -179,15 +182,15 @@ class Answer(Item):
 
     def _parsed(self) -> Markdown:
         if self._markdown is None:
-            self._markdown = Markdown(self.source, self._style, ((" " * self._margin, ""),))
+            self._markdown = Markdown(self.source, self._style, self._margin)
         return self._markdown if self.live else self._markdown.finish()
 
 
 class Thought(Answer):
-    dense = True
+    group = "work"
     foldable = True
     _style = "italic thinkingText"
-    _margin = BODY_MARGIN
+    _margin = BRACKET
 
     def draw(self, look: Look) -> list[Piece]:
         name = "thinking", "italic dim"
@@ -221,7 +224,7 @@ class Summary(Item):
         name = self._name, "bold customMessageLabel"
         head = Head(name, ((self._about, "muted"),), opened=self.open, more=True)
         body = _aside_markdown(self._summary) if self.open else []
-        return _on_card([head, *indented(body, BODY_MARGIN)])
+        return _on_card([head, *indented(body, MARGIN)])
 
     def title(self, look: Look) -> str:
         return f"{self._name} {self._about}"
@@ -251,7 +254,7 @@ class Aside(Item):
             body.append(more_lines(hidden))
         name = one_line(message.custom_type).removeprefix("omk."), "bold customMessageLabel"
         head = Head(name, opened=self.open, more=hidden > 0)
-        return _on_card([head, *indented(problem + body, BODY_MARGIN)])
+        return _on_card([head, *indented(problem + body, MARGIN)])
 
     def title(self, look: Look) -> str:
         return super().text(look)

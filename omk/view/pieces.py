@@ -4,7 +4,7 @@ Everything long is a list of pieces, so only the pieces in sight are ever laid o
 pieces share one entry of the cache.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -26,6 +26,8 @@ from omk.view.rows import (
 CACHED_PIECES = 512
 LINES_PER_PIECE = 40
 _MOST_LINES_PER_PIECE = 160
+_LONGEST_LINE = 4000
+"""A longer line is laid out in parts, each of which starts a new row."""
 _NARROWEST = 4
 
 
@@ -168,7 +170,7 @@ def is_full(lines: list[str]) -> bool:
 
 
 def listing(
-    lines: Iterable[str],
+    lines: Sequence[str],
     style: str = "",
     language: str | None = None,
     *,
@@ -176,15 +178,28 @@ def listing(
     clipped: bool = False,
 ) -> list[Piece]:
     """Any number of lines, as pieces."""
-    groups: list[list[str]] = []
-    for line in lines:
-        if not groups or (is_full(groups[-1]) if language else len(groups[-1]) >= LINES_PER_PIECE):
-            groups.append([])
-        groups[-1].append(line)
-    digits = max(3, len(str((number or 0) + sum(map(len, groups)) - 1)))
+    digits = max(3, len(str((number or 0) + len(lines) - 1)))
     pieces: list[Piece] = []
-    for group in groups:
-        pieces.append(Listing(tuple(group), style, language, number, digits, clipped))
-        if number is not None:
-            number += len(group)
+    for group, joins in _groups(lines, bool(language), clipped):
+        first = None if number is None else number - joins
+        pieces.append(Listing(tuple(group), style, language, first, digits, clipped, joins))
+        if first is not None:
+            number = first + len(group)
     return pieces
+
+
+def _groups(lines: Sequence[str], code: bool, clipped: bool) -> Iterator[tuple[list[str], bool]]:
+    """Each group of lines, and whether it goes on with the last line of the one before."""
+    group: list[str] = []
+    for line in lines:
+        long = len(line) > _LONGEST_LINE
+        if group and (long or (is_full(group) if code else len(group) >= LINES_PER_PIECE)):
+            yield group, False
+            group = []
+        if long and not clipped:
+            for start in range(0, len(line), _LONGEST_LINE):
+                yield [line[start : start + _LONGEST_LINE]], start > 0
+        else:
+            group.append(line)
+    if group:
+        yield group, False

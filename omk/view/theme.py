@@ -176,8 +176,8 @@ def _color(key: str, value: Value, variables: dict[str, Value]) -> Color | None:
         return None
     if isinstance(value, int) and 0 <= value <= 255:
         return Color.from_ansi(value)
-    if isinstance(value, str) and re.fullmatch("#[0-9a-fA-F]{6}", value):
-        return Color.parse(value.lower())
+    if isinstance(value, str) and re.fullmatch("#([0-9a-fA-F]{3}){1,2}", code := value.strip()):
+        return Color.parse(re.sub(r"\w", r"\g<0>" * (1 + (len(code) == 4)), code.lower()))
     raise ValueError(
         f'"{key}" is {value!r}. Use "#rrggbb", a number from 0 to 255, "" or a name from "vars".'
     )

@@ -89,7 +89,7 @@ class Transcript:
         item = self.items[index]
         for before in map(self.items.__getitem__, range(index - 1, -1, -1)):
             if not before.removed:
-                return not (item.removed or (item.dense and before.dense))
+                return not (item.removed or (item.group and item.group == before.group))
         return False
 
     def load(self, tree: SessionTree) -> None:
@@ -146,7 +146,7 @@ class Transcript:
                 self._add_delta(event.delta)
             case loop.MessageEnd():
                 self._add_message(event.message)
-            case loop.ToolExecutionStart() | loop.ToolExecutionUpdate() | loop.ToolExecutionEnd():
+            case loop.ToolCallEvent() | loop.ToolExecutionUpdate() | loop.ToolExecutionEnd():
                 self._update_call(event)
             case (
                 events.BashExecutionStart()
@@ -259,8 +259,9 @@ class Transcript:
             self._add(Notice("The model's reply has no text.", "info"))
 
     def _update_call(
-        self, event: loop.ToolExecutionStart | loop.ToolExecutionUpdate | loop.ToolExecutionEnd
+        self, event: loop.ToolCallEvent | loop.ToolExecutionUpdate | loop.ToolExecutionEnd
     ) -> None:
+        """A call waits until `ToolCallEvent`, which comes after guards and their questions."""
         if (call := self._calls.get(event.tool_call_id)) is None:
             return
         if isinstance(event, loop.ToolExecutionEnd):

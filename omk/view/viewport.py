@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from omk.view.items import Item
+from omk.view.items import Item, Prompt
 from omk.view.pieces import GAP, rows_of
 from omk.view.rows import Row
 from omk.view.transcript import Transcript
@@ -33,6 +33,8 @@ class Viewport:
         self.transcript, self.width, self.height = transcript, width, height
         self.top: Place | None = None
         """The first row in sight. None follows the end."""
+        self.marked: int | None = None
+        """The item that the fold key acts on."""
 
     def forward(self, start: Place) -> Iterator[Placed]:
         """The rows from `start` on."""
@@ -65,7 +67,7 @@ class Viewport:
             if len(rows) > self.height:
                 return rows[: self.height]
             self.top = None
-        return list(islice(self.backward(END), self.height))[::-1]
+        return list(islice(self.backward(END), max(self.height, 0)))[::-1]
 
     def scroll(self, by: int) -> None:
         if not (rows := self.rows()) or (by >= 0 and self.top is None):
@@ -74,11 +76,6 @@ class Viewport:
         *_, (self.top, _) = islice(walk(rows[0][0]), abs(by) + 1)
         self.rows()
 
-    def hold(self) -> None:
-        """Keep the first row where it is through the next change."""
-        if rows := self.rows():
-            self.top = rows[0][0]
-
     def reveal(self, place: Place) -> None:
         """Bring a row into sight, a third of the way down if it was out of it."""
         rows = self.rows()
@@ -86,11 +83,37 @@ class Viewport:
             above = list(islice(self.backward(place), self.height // 3 + 1))
             self.top = above[-1][0] if above else START
 
-    def nearest(self, start: int, step: int, wanted: Callable[[Item], bool]) -> int | None:
-        """The first wanted item from `start` on, upwards if `step` is -1."""
-        items = self.transcript.items
-        indexes = range(start, len(items) if step > 0 else -1, step)
-        return next((i for i in indexes if wanted(items[i]) and not items[i].removed), None)
+    def to_prompt(self, step: int) -> None:
+        """Put the user's next message, or with -1 the one before, at the top."""
+        if rows := self.rows():
+            top = rows[0][0]
+            start = top.item + (top.piece >= 0) if step > 0 else top.item - (top <= Place(top.item))
+            found = self._nearest(start, step, lambda item: isinstance(item, Prompt))
+            self.top = Place(found) if found is not None else START if step < 0 else None
+
+    def mark(self, step: int) -> None:
+        """Mark the next item that folds, or with -1 the one before."""
+        if not (in_sight := [place.item for place, _ in self.rows()]):
+            return
+        start = in_sight[0 if step > 0 else -1]
+        if self.marked is not None and self.marked in in_sight:
+            start = self.marked + step
+        if (found := self._nearest(start, step, lambda item: item.foldable)) is not None:
+            self.marked = found
+            self.reveal(Place(found))
+
+    def fold(self, index: int | None = None) -> None:
+        """Open or fold an item. Its first line stays where it is, or comes into sight."""
+        rows, items = self.rows(), self.transcript.items
+        if index is None:
+            in_sight = [place.item for place, _ in rows if items[place.item].foldable]
+            index = self.marked if self.marked in in_sight else max(in_sight, default=None)
+        if index is None or not rows:
+            return
+        item = items[index]
+        item.set_open(not item.open)
+        if not (item.live and self.top is None):  # what is still growing is followed
+            self.top = min(rows[0][0], Place(index))
 
     def share(self, place: Place) -> float:
         """Roughly how much of the whole lies above a row, from 0 to 1."""
@@ -113,3 +136,8 @@ class Viewport:
             piece, within = divmod(within * len(pieces), 1)
             row = within * len(rows_of(pieces[int(piece)], self.width))
             self.top = Place(int(item), int(piece), int(row))
+
+    def _nearest(self, start: int, step: int, wanted: Callable[[Item], bool]) -> int | None:
+        items = self.transcript.items
+        indexes = range(start, len(items) if step > 0 else -1, step)
+        return next((i for i in indexes if wanted(items[i]) and not items[i].removed), None)

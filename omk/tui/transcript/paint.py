@@ -1,53 +1,83 @@
-"""Turns rows, with what is laid over them, into Textual's strips."""
+"""Turns rows, with the selection, the matches and the scroll bar over them, into strips."""
 
 from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
+from textual.geometry import Size
 from textual.strip import Strip
 
-from omk.view.rows import Row, restyle, width_of
+from omk.view.finder import Finder
+from omk.view.rows import Runs, restyle, width_of
+from omk.view.selection import Selection
 from omk.view.theme import Theme
+from omk.view.viewport import Placed, Viewport
 
 LEFT = 1
 RIGHT = 2
 """The margins. The last cell is for the scroll bar."""
-BLANK = Row([])
-
-Mark = tuple[int, int, str]
-"""A style over some characters of a row."""
 
 
 class Look(NamedTuple):
     """All that decides how one line of the screen looks."""
 
-    row: Row = BLANK
-    marks: tuple[Mark, ...] = ()
-    chosen: bool = False
+    runs: Runs = ()
+    fill: str = ""
+    marked: bool = False
     bar: bool = False
+
+
+def looks(
+    rows: list[Placed], viewport: Viewport, selection: Selection | None, finder: Finder | None
+) -> list[Look]:
+    bar = range(0)
+    if rows and viewport.top is not None:  # it shows only while the end is out of sight
+        first, last = (int(viewport.share(rows[y][0]) * viewport.height) for y in (0, -1))
+        bar = range(first, last + 1)
+    found = []
+    for y, (place, row) in enumerate(rows):
+        runs = row.runs
+        for start, end, current in finder.on(place, row) if finder else ():
+            runs = restyle(
+                runs, start, end, "bold warning reverse" if current else "text on:matchBg"
+            )
+        if selection and (span := selection.on(place, row)):
+            runs = restyle(runs, *span, "text on:selectionBg")
+        found.append(Look(tuple(runs), row.fill, place == (viewport.marked, 0, 0), y in bar))
+    return found
 
 
 class Painter:
     def __init__(self, theme: Theme) -> None:
+        self.strips: list[Strip] = []
+        self.width = 0
+        self._looks: list[Look] = []
         self._theme = theme
         self._page = Style(color=theme.foreground, bgcolor=theme.background)
         self._styles: dict[tuple[str, str], Style] = {}
 
-    def strip(self, look: Look, width: int) -> Strip:
-        row, room = look.row, width - LEFT - RIGHT
-        runs = row.runs
-        for start, end, style in look.marks:
-            runs = restyle(runs, start, end, style)
-        fill = f"{row.fill} on:selectedBg" if look.chosen else row.fill
-        segments = [Segment(text, self._style(fill, style)) for text, style in runs if text]
-        if (spare := room - width_of(runs)) < 0:
-            segments = Segment.adjust_line_length(segments, max(room, 0))
+    def paint(self, looks: list[Look], size: Size) -> list[int]:
+        """Renew `strips`. Returns the lines that changed."""
+        before = self._looks if size.width == self.width else []
+        self.width = size.width
+        # Rows move up as text arrives, and their strips move with them.
+        known = dict(zip(before, self.strips, strict=False))
+        self._looks = looks + [Look()] * (size.height - len(looks))
+        self.strips = [known.get(look) or self._strip(look) for look in self._looks]
+        return [y for y, look in enumerate(self._looks) if y >= len(before) or before[y] != look]
+
+    def _strip(self, look: Look) -> Strip:
+        room = max(self.width - LEFT - RIGHT, 0)
+        fill = f"{look.fill} on:selectedBg" if look.marked else look.fill
+        segments = [Segment(text, self._style(fill, style)) for text, style in look.runs if text]
+        if (spare := room - width_of(look.runs)) < 0:
+            segments = Segment.adjust_line_length(segments, room)
         elif spare:
             segments.append(Segment(" " * spare, self._style(fill, "")))
         edge = self._style("", "accent")
-        left = Segment("▎", edge) if look.chosen else Segment(" ", self._page)
+        left = Segment("▐", edge) if look.marked else Segment(" ", self._page)
         right = Segment(" ▐", edge) if look.bar else Segment("  ", self._page)
-        return Strip([left, *Segment.simplify(segments), right], max(width, LEFT + RIGHT))
+        return Strip(Segment.simplify([left, *segments, right]), room + LEFT + RIGHT)
 
     def _style(self, fill: str, spec: str) -> Style:
         if (style := self._styles.get((fill, spec))) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
@@ -60,6 +61,12 @@ class SearchBar(Horizontal):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         self.action_step(-1)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        event.stop()  # the transcript would take it for a click on its first row
+
+    def on_click(self, event: events.Click) -> None:
+        event.stop()
 
     def action_step(self, direction: int) -> None:
         self.finder.step(direction)

@@ -11,9 +11,8 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
 
-from omk.tui.transcript.paint import LEFT, RIGHT, Look, Mark, Painter
-from omk.view.items import Item, Prompt
-from omk.view.rows import Row
+from omk.tui.transcript.paint import LEFT, RIGHT, Painter, looks
+from omk.view.finder import Finder
 from omk.view.selection import Point, Selection, line_at, offset_at, word_at
 from omk.view.theme import Theme
 from omk.view.transcript import Transcript
@@ -47,11 +46,8 @@ class TranscriptView(Widget):
         self._painter = Painter(theme)
         self._loads = transcript.loads
         self._rows: list[Placed] = []
-        self._looks: list[Look] = []
-        self._strips: list[Strip] = []
         self._drawn_at = 0.0
         self._frame: asyncio.TimerHandle | None = None
-        self._chosen: int | None = None
         self._selection: Selection | None = None
         self._pressed: Point | None = None
         self._pointer = Offset()
@@ -77,10 +73,10 @@ class TranscriptView(Widget):
             self._frame.cancel()
 
     def set_theme(self, theme: Theme) -> None:
-        self._theme, self._painter, self._looks = theme, Painter(theme), []
+        self._theme, self._painter = theme, Painter(theme)
         if self._search:
             self._search.set_theme(theme)
-        self._draw()
+        self.refresh()
 
     def scroll_rows(self, by: int) -> None:
         self._viewport.scroll(by)
@@ -96,38 +92,33 @@ class TranscriptView(Widget):
         self._go(START)
 
     def bottom(self) -> None:
-        self._chosen = None
+        self._viewport.marked = None
         self._go(None)
 
     def previous_prompt(self) -> None:
-        if rows := self._viewport.rows():
-            top = rows[0][0]
-            found = self._viewport.nearest(top.item - (top <= Place(top.item)), -1, _is_prompt)
-            self._go(START if found is None else Place(found))
+        self._viewport.to_prompt(-1)
+        self._request_frame()
 
     def next_prompt(self) -> None:
-        if rows := self._viewport.rows():
-            top = rows[0][0]
-            found = self._viewport.nearest(top.item + (top.piece >= 0), 1, _is_prompt)
-            self._go(None if found is None else Place(found))
+        self._viewport.to_prompt(1)
+        self._request_frame()
 
     def previous_call(self) -> None:
-        self._choose(-1)
+        self._viewport.mark(-1)
+        self._request_frame()
 
     def next_call(self) -> None:
-        self._choose(1)
+        self._viewport.mark(1)
+        self._request_frame()
 
-    def fold(self) -> None:
-        """Open or fold the marked item or, without one in sight, the last one that can be."""
-        in_sight = [place.item for place, _ in self._viewport.rows()]
-        if self._chosen is not None and self._chosen in in_sight:
-            self._toggle(self._chosen)
-        elif found := [index for index in in_sight if self.transcript.items[index].foldable]:
-            self._toggle(found[-1])
+    def fold(self, index: int | None = None) -> None:
+        """Open or fold an item: by default the marked one, or else the last one in sight."""
+        self._viewport.fold(index)
+        self._selection = None
+        self._request_frame()
 
     def search(self) -> None:
         from omk.tui.transcript.search_bar import SearchBar
-        from omk.view.finder import Finder
 
         if self._search:
             self._search.on_mount()
@@ -136,21 +127,23 @@ class TranscriptView(Widget):
         finder = Finder(self._viewport)
         self._search = SearchBar(finder, self._theme, self._request_frame, self._close_search)
         self.mount(self._search)
+        self._request_frame()
 
     def dismiss(self) -> bool:
         """End the search, the selection and the mark. Whether there was any."""
-        anything = bool(self._search or self._selection or self._chosen is not None)
-        self._selection = self._chosen = None
+        anything = bool(self._search or self._selection or self._viewport.marked is not None)
+        self._selection = self._viewport.marked = None
         self._close_search()
         return anything
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if self._measure() or not self._looks:
+        if self.size != (self._painter.width, len(self._painter.strips)):
             self._compose_frame()
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width)
+        strips = self._painter.strips
+        return strips[y] if y < len(strips) else Strip.blank(self.size.width)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.stop()
@@ -161,7 +154,7 @@ class TranscriptView(Widget):
         self.scroll_rows(_WHEEL_ROWS)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.button != 1 or not self._rows or event.widget not in (self, None):
+        if event.button != 1 or not self._rows:
             return
         self._selection, self._pointer = None, event.offset
         self._on_bar = not self.following and event.x == self.size.width - 1
@@ -194,7 +187,7 @@ class TranscriptView(Widget):
         item = self.transcript.items[place.item]
         # Once open, only the first line folds it, so that the rest can be clicked into.
         if item.foldable and (place[1:] == (0, 0) or (place.piece >= 0 and not item.open)):
-            self._toggle(place.item)
+            self.fold(place.item)
         elif event.chain > 1:
             point = Point(place, offset_at(row, event.x - LEFT))
             word = word_at(point, row) if event.chain == 2 else line_at(place, self._viewport)
@@ -227,26 +220,6 @@ class TranscriptView(Widget):
         self._viewport.top = top
         self._request_frame()
 
-    def _choose(self, step: int) -> None:
-        if not (in_sight := [place.item for place, _ in self._viewport.rows()]):
-            return
-        start = in_sight[0 if step > 0 else -1]
-        if self._chosen is not None and self._chosen in in_sight:
-            start = self._chosen + step
-        found = self._viewport.nearest(start, step, lambda item: item.foldable)
-        if found is not None:
-            self._chosen = found
-            self._viewport.reveal(Place(found))
-            self._request_frame()
-
-    def _toggle(self, index: int) -> None:
-        """The item's first line stays where it is, or comes into sight."""
-        self._viewport.hold()
-        item = self.transcript.items[index]
-        item.set_open(not item.open)
-        self._selection = None
-        self._go(min(self._viewport.top or START, Place(index)))
-
     def _close_search(self) -> None:
         if search := self._search:
             self._search = None
@@ -266,69 +239,17 @@ class TranscriptView(Widget):
 
     def _draw(self) -> None:
         self._frame, self._drawn_at = None, time.monotonic()
-        self._measure()
-        before, width = self._looks, self.size.width
-        self._compose_frame()
-        changed = [y for y, look in enumerate(self._looks) if before[y : y + 1] != [look]]
-        if changed:
-            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+        if changed := self._compose_frame():
+            self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
 
-    def _measure(self) -> bool:
-        """Fit the viewport to the widget. Whether that changed anything."""
+    def _compose_frame(self) -> list[int]:
+        """The lines that now look different."""
+        if not (size := self.size):
+            return []
         viewport = self._viewport
-        size = self.size.width - LEFT - RIGHT, max(self.size.height - self.searching, 0)
-        if size == (viewport.width, viewport.height) or not self.size:
-            return False
-        if size[0] != viewport.width:
+        if size.width != self._painter.width:
             self._selection = None
-        viewport.width, viewport.height = size
-        self._looks = []
-        return True
-
-    def _compose_frame(self) -> None:
-        if not self.size:
-            return
-        self._rows = rows = self._viewport.rows()
-        bar = self._bar()
-        looks = [
-            Look(row, self._marks(place, row), place == (self._chosen, 0, 0), y in bar)
-            for y, (place, row) in enumerate(rows)
-        ]
-        looks += [Look()] * (self.size.height - len(looks))
-        # Rows move up as text arrives, and their strips move with them.
-        known = {(id(x.row), x[1:]): s for x, s in zip(self._looks, self._strips, strict=False)}
-        self._strips = [
-            known.get((id(look.row), look[1:])) or self._painter.strip(look, self.size.width)
-            for look in looks
-        ]
-        self._looks = looks
-
-    def _bar(self) -> range:
-        """The scroll bar shows only while the end is out of sight."""
-        if self.following or not self._rows:
-            return range(0)
-        height = self._viewport.height
-        first, last = (int(self._viewport.share(self._rows[y][0]) * height) for y in (0, -1))
-        return range(first, last + 1)
-
-    def _marks(self, place: Place, row: Row) -> tuple[Mark, ...]:
-        marks: list[Mark] = []
-        if self._search:
-            finder, shift = self._search.finder, row.gutter - row.start
-            for start, end in finder.spans(row):
-                match = finder.match
-                current = match and match.start == start and _same_line(match.place, place, row)
-                style = "bold warning reverse" if current else "text on:matchBg"
-                marks.append((max(start, row.start) + shift, min(end, row.end) + shift, style))
-        if self._selection and (span := self._selection.on(place, row)):
-            marks.append((*span, "text on:selectionBg"))
-        return tuple(marks)
-
-
-def _is_prompt(item: Item) -> bool:
-    return isinstance(item, Prompt)
-
-
-def _same_line(start: Place, place: Place, row: Row) -> bool:
-    """Whether a row is the one at `start`, or the next row of the same line."""
-    return place == start or (not row.first and place == start._replace(row=start.row + 1))
+        viewport.width, viewport.height = size.width - LEFT - RIGHT, size.height - self.searching
+        self._rows = viewport.rows()
+        finder = self._search.finder if self._search else None
+        return self._painter.paint(looks(self._rows, viewport, self._selection, finder), size)

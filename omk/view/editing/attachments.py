@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from omk.ai.messages import Image
 from omk.system.text import one_line, plural
@@ -27,6 +28,11 @@ class Attachments:
             return text
         size = plural(lines, "line") if lines > FOLD_LINES else plural(len(text), "character")
         return self._known(text) or self._add("paste", size, text)
+
+    def fold_around_markers(self, text: str) -> str:
+        """A marker inside a folded text would lose what it stands for."""
+        edges = [0, *(edge for span in self.spans(text) for edge in span), len(text)]
+        return "".join(self.fold(text[start:end]) for start, end in pairwise(edges))
 
     def add_image(self, name: str = "", image: Image | None = None) -> str:
         return (image and self._known(image)) or self._add("image", one_line(name), image)
@@ -72,6 +78,12 @@ class Attachments:
     def images(self, text: str) -> list[Image]:
         found = (self._content[text[start:end]] for start, end in self.spans(text))
         return [content for content in found if isinstance(content, Image)]
+
+    def without_unread(self, text: str) -> str:
+        """`text` without the markers of images that could not be read."""
+        for marker, content in self._content.items():
+            text = text.replace(marker, "") if content is None else text
+        return text
 
     def prune(self, texts: Iterable[str]) -> None:
         """Forget the older ones that none of `texts` holds."""

@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
+from rich.cells import split_graphemes
+
 from omk.system.text import printable
 
 _UNDO_STEPS = 200
 _KILLS = 30
 _LONGEST_CLUSTER = 64
 _WORD_AFTER = re.compile(r"\s*(?:\w+|[^\w\s]+)?")
+_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{2}")
 _SELECTING = {
     "shift+left": "cursorLeft",
     "shift+right": "cursorRight",
@@ -32,9 +35,13 @@ def clusters(text: str) -> list[str]:
     """What a reader takes for characters: a letter with its accents, a whole emoji, a flag."""
     if text.isascii():
         return list(text)
-    from wcwidth import iter_graphemes
-
-    return list(iter_graphemes(text))
+    found: list[str] = []
+    for start, end, _ in split_graphemes(text)[0]:
+        if found and _FLAG.fullmatch(found[-1] + text[start:end]):
+            found[-1] += text[start:end]
+        else:
+            found.append(text[start:end])
+    return found
 
 
 class Buffer:
@@ -129,12 +136,11 @@ class Buffer:
         for start, end in self._atoms(text):
             if start < to < end:
                 return end if forward else start
-        if text[max(to - 1, 0) : to + 1].isascii():
+        first = text.rfind("\n", 0, to) + 1
+        line = text[first : to + _LONGEST_CLUSTER].partition("\n")[0]
+        if line.isascii():
             return to
-        first = max(to - _LONGEST_CLUSTER, 0)
-        while first and "\U0001f1e6" <= text[first] <= "\U0001f1ff":  # flags pair from the left
-            first -= 1
-        sizes = map(len, clusters(text[first : to + _LONGEST_CLUSTER]))
+        sizes = map(len, clusters(line))
         edges = list(accumulate(sizes, initial=first))
         return min(x for x in edges if x >= to) if forward else max(x for x in edges if x <= to)
 

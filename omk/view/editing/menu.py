@@ -165,7 +165,7 @@ class Menu:
         if kept in items:
             self.index = items.index(kept)
         if take and request.kind == "path" and len(items) > 1:
-            shared = os.path.commonprefix([item.label for item in items])
+            shared = os.path.commonprefix([item.label for item in items])  # noqa: RUF071
             if len(shared) > len(request.query) and len(items) < suggestions.MAX_ENTRIES:
                 self._put(request, suggestions.bare_path(shared).text.removesuffix(" "))
         elif take and items:

@@ -13,9 +13,7 @@ from omk.tools.paths import find_path
 
 _MAX_DROP = 8192
 _ENDING = r"\.(?:png|jpe?g|gif|webp)"
-_MENTION = re.compile(
-    rf'(?i)(?<![^\s(])@(?:"([^"\n]+{_ENDING})"|([^\s@]*(?:@\w[^\s@]*)?{_ENDING})\b)'
-)
+_MENTION = re.compile(rf'(?i)(?<![^\s(])@(?:"([^"\n]+{_ENDING})"|(\S{{0,1024}}{_ENDING})\b)')
 
 
 def dropped(text: str, cwd: Path) -> list[Path]:

@@ -1,0 +1,1 @@
+"""The message editor as a Textual widget."""

@@ -1,0 +1,232 @@
+"""The editor's widget. It draws a Frame and passes input to a Composer, which do all the rest."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.app import SuspendNotSupported
+from textual.geometry import Offset, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from omk.ai.messages import Image
+from omk.api.ui import Level, Line
+from omk.config.keys import Keymap
+from omk.errors import OmkError
+from omk.tui.editor.keys import key_of
+from omk.view.editing.buffer import clusters
+from omk.view.editing.composer import Composer, Host
+from omk.view.editing.frame import PLACEHOLDER, Frame
+from omk.view.rows import Run, fit, restyle, text_of_runs
+from omk.view.theme import Theme
+
+if TYPE_CHECKING:
+    from omk.runtime.session import Session
+
+
+class Editor(Widget, can_focus=True):
+    """Extensions subclass it and override `press`, `paste` or `submit`."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Editor { height: auto; width: 1fr; }"
+
+    @dataclass
+    class Submitted(Message):
+        text: str
+        images: list[Image]
+        follow_up: bool
+
+    @dataclass
+    class Notice(Message):
+        message: str
+        level: Level
+
+    class Changed(Message):
+        """The text is no longer what it was."""
+
+    def __init__(
+        self, keymap: Keymap, theme: Theme, *, placeholder: str = PLACEHOLDER, id: str | None = None
+    ) -> None:
+        super().__init__(id=id)
+        self.keymap = keymap
+        self.on_submit: Callable[[str, list[Image], bool], object] | None = None
+        """If set, it is called in place of posting Submitted."""
+        self._composer = Composer(keymap, self._host())
+        self._frame = Frame(self._composer, placeholder)
+        self._drawn: tuple[int, int] | None = None
+        self._said = ""
+        self._dragging = False
+        self._strips: dict[tuple[Run, ...], Strip] = {}
+        self.set_theme(theme)
+
+    @property
+    def text(self) -> str:
+        """With its pastes unfolded."""
+        return self._composer.text
+
+    @text.setter
+    def text(self, text: str) -> None:
+        self._composer.text = text
+
+    @property
+    def newline_key(self) -> str:
+        return self.keymap.label("tui.input.newLine")
+
+    def press(self, key: str, character: str | None = None) -> bool:
+        """Act on a key, spelled as in keybindings.json. False leaves it to the app."""
+        return self._composer.press(key, character)
+
+    def paste(self, text: str) -> None:
+        self._composer.paste(text)
+
+    def submit(self, text: str, images: list[Image], follow_up: bool) -> None:
+        """Called with a finished message, which has left the editor."""
+        if self.on_submit:
+            self.on_submit(text, images, follow_up)
+        else:
+            self.post_message(self.Submitted(text, images, follow_up))
+
+    def perform(self, action: str) -> bool:
+        """Do one of the editor's actions by its id. False if it had nothing to act on."""
+        return self._composer.perform(action)
+
+    def insert(self, text: str) -> None:
+        self._composer.insert(text)
+
+    def clear(self) -> None:
+        self.text = ""
+
+    def restore(self, text: str, images: Sequence[Image] = ()) -> None:
+        self._composer.restore(text, images)
+
+    def attach(self, session: "Session") -> None:
+        self._composer.attach(session)
+        self.redraw()
+
+    def take_over(self, old: "Editor") -> None:
+        """Go on with the text, the history and the label of the editor that this one replaces."""
+        self._composer, self._frame, self.on_submit = old._composer, old._frame, old.on_submit
+        self._composer.host = self._host()
+        self.redraw()
+
+    def set_theme(self, theme: Theme) -> None:
+        self._theme = theme
+        self._page = Style(color=theme.foreground, bgcolor=theme.background)
+        self._strips.clear()
+        self.redraw()
+
+    def set_label(self, label: Line) -> None:
+        """Text on the left of the top border, such as a mode."""
+        self._frame.label = label
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Take up a change, also of the thinking level or the settings. Keys share one drawing."""
+        if self._drawn and self.is_mounted:
+            self.call_next(self._repaint)
+        self._drawn = None
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rows(width))
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        rows = self._rows(width)
+        runs = rows[y] if y < len(rows) else []
+        x, row = self._frame.cursor
+        if y == row + len(self._frame.menu) and self.has_focus:
+            # The terminal's own cursor is hidden, but an IME draws where it is.
+            self.app.cursor_position = self.content_region.offset + Offset(x, y)
+            line = text_of_runs(runs)
+            start = fit(line, 0, x)
+            size = len("".join(clusters(line[start : start + 32])[:1]))
+            runs = restyle(runs, start, start + size, "text reverse")
+        if (strip := self._strips.get(key := tuple(runs))) is None:
+            if len(self._strips) > 256:
+                self._strips.clear()
+            segments = [Segment(text, self._page + self._theme.style(x)) for text, x in runs]
+            strip = self._strips[key] = Strip(segments)
+        return strip.adjust_cell_length(width, self._page)
+
+    def on_key(self, event: events.Key) -> None:
+        if self.press(key_of(event), event.character):
+            event.stop()
+            event.prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        self.paste(event.text)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        composer, above = self._composer, len(self._frame.menu)
+        if event.y >= above:
+            composer.buffer.move(self._frame.index_at(event.x, event.y - above))
+            self._dragging = True
+            self.capture_mouse()
+            if not composer.recall.searching:
+                composer.menu.close()
+        elif (index := self._frame.item_at(event.y)) is not None:
+            composer.menu.index = index
+            composer.recall.end_search(True) if composer.recall.searching else composer.menu.take()
+        self._changed()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragging:
+            index = self._frame.index_at(event.x, event.y - len(self._frame.menu))
+            self._composer.buffer.move(index, select=True)
+            self.redraw()
+
+    def on_mouse_up(self) -> None:
+        if self._dragging:
+            self._dragging = False
+            self.release_mouse()
+            self._composer.copy_selection()
+
+    def _host(self) -> Host:
+        return Host(self._changed, self.submit, self._tell, self._copy, self._lend_terminal)
+
+    def _changed(self) -> None:
+        self.redraw()
+        if self._said != self._composer.buffer.text:
+            self._said = self._composer.buffer.text
+            self.post_message(self.Changed())
+
+    def _repaint(self) -> None:
+        # Laying out the screen is the costly part, and only a change of height needs it.
+        width, height = self.size
+        self.refresh(layout=not width or len(self._rows(width)) != height)
+
+    def _rows(self, width: int) -> list[list[Run]]:
+        size = width, self.app.size.height
+        if self._drawn != size:
+            self._drawn = size
+            self._frame.draw(*size)
+        return self._frame.menu + self._frame.box
+
+    def _tell(self, message: str, level: Level) -> None:
+        self.post_message(self.Notice(message, level))
+
+    async def _copy(self, text: str) -> None:
+        from omk.view import clipboard
+
+        driver = self.app._driver
+        self._tell(await clipboard.copy(text, driver.write if driver else lambda _: None), "info")
+
+    @contextlib.asynccontextmanager
+    async def _lend_terminal(self) -> AsyncIterator[None]:
+        try:
+            with self.app.batch_update(), contextlib.ExitStack() as stack:
+                stack.enter_context(self.app.suspend())
+                try:
+                    yield
+                finally:
+                    stack.close()  # on an error, Textual would not take the terminal back
+        except SuspendNotSupported:
+            raise OmkError("An outside editor needs a real terminal.") from None
+        finally:
+            self.app.refresh(layout=True)

@@ -31,10 +31,12 @@ class _Key(NamedTuple):
 
 
 class Credentials:
-    def __init__(self, renew: Renew | None = None) -> None:
+    def __init__(
+        self, renew: Renew | None = None, given_as: str = "the key given with --api-key"
+    ) -> None:
         self.stored: dict[str, str | Login] = {}
         """The entries of auth.json, unresolved."""
-        self._renew = renew
+        self._renew, self._given_as = renew, given_as
         self.given: dict[str, str] = {}
         self._stored_outputs: dict[str, str] = {}
         self._sent: set[str] = set()
@@ -117,7 +119,7 @@ class Credentials:
 
     def _key(self, provider: Provider) -> _Key | None:
         if key := self.given.get(provider.id):
-            return _Key(key, "the key given with --api-key", literal=True)
+            return _Key(key, self._given_as, literal=True)
         if isinstance(entry := self.stored.get(provider.id), Login):
             # Copilot takes the lasting GitHub token, which other harnesses keep as `refresh`.
             token = entry.refresh if provider.id == "github-copilot" else entry.access

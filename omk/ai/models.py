@@ -148,10 +148,20 @@ class Models:
         """For this process only, ahead of every other source."""
         self._credentials.given[provider] = key
 
+    def stored(self) -> list[str]:
+        """The providers that auth.json has an entry for."""
+        return list(self._credentials.stored)
+
+    def key_in_use(self, id: str) -> str:
+        """Where a provider's key comes from, in words; "" if it has none."""
+        provider = self._providers.get(id)
+        has_key = provider and self._credentials.has_key(provider)
+        return self._credentials.source(provider) if provider and has_key else ""
+
     def with_key(self, provider: str, key: str) -> "Models":
         """A copy in which to try a key out."""
         trial = copy.copy(self)
-        trial._credentials = Credentials()
+        trial._credentials = Credentials(given_as="the key")
         trial.set_key(provider, key)
         return trial
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 SUBCOMMANDS = {
     "demo": ("demo", "see omk work, with a scripted model and no key"),
     "doctor": ("doctor", "check the set-up and say how to mend it"),
+    "login": ("login", "add a provider's key, a subscription or a local server"),
+    "logout": ("login", "remove a stored key or login"),
     "session": ("session", "list, search and add up saved sessions"),
     "install": ("packages", "add a package of extensions, skills, prompts or themes"),
     "remove": ("packages", "remove one (also: uninstall)"),

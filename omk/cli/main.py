@@ -63,7 +63,7 @@ def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in SUBCOMMANDS:
         module = SUBCOMMANDS[argv[0]][0]
         command = importlib.import_module(f"omk.cli.{module}")
-        code: int = command.main(argv if module == "packages" else argv[1:])
+        code: int = command.main(argv if module in ("packages", "login") else argv[1:])
         return code
     from omk.cli.start import start
 

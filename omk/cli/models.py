@@ -17,6 +17,9 @@ def list_models(models: Models, search: str | None = None) -> int:
     def matching(candidates: list[Model]) -> list[Model]:
         return [x for x in candidates if all(w in f"{x.ref} {x.name}".lower() for w in words)]
 
+    for info in models.providers():
+        if (provider := models.provider(info.id)) and provider.unreachable:
+            print(one_line(f"Warning: {provider.name}: {provider.unreachable}"), file=sys.stderr)
     if found := matching(models.available()):
         rows = [_HEADINGS, *sorted(map(_row, found))]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -30,7 +33,7 @@ def list_models(models: Models, search: str | None = None) -> int:
     if not words:
         problem = (
             "No provider has credentials. Set a key variable such as ANTHROPIC_API_KEY, "
-            "or run omk to set one up."
+            "or run omk login."
         )
     elif locked := matching(models.all()):
         providers = ", ".join(dict.fromkeys(model.provider for model in locked))

@@ -161,6 +161,7 @@ async def _describe(line: Start) -> int:
 
     session = await line.load(UI(), "print")
     try:
+        await session.models.discover([line.args.list_models], configured=True)
         return list_models(session.models, line.args.list_models)
     finally:
         await session.close()

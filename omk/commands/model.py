@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from omk.ai.model import Model
+from omk.ai.provider import Provider
 from omk.api.command import Command
 from omk.api.ui import Action, Choice, Picker, Span
 from omk.errors import OmkError
@@ -32,6 +33,7 @@ def install(session: "Session") -> None:
 
 async def choose(session: "Session", pattern: str = "") -> None:
     route = session.route
+    await session.models.discover(configured=not pattern)
     if pattern:
         await route.select_pattern(pattern)
     elif model := await session.ui.pick(_picker(session)):
@@ -73,6 +75,13 @@ def _picker(session: "Session") -> Picker[Model]:
         current=current,
         actions=[Action("tui.input.tab", "all / with credentials", toggle)],
         empty="No model has credentials. /setup adds some.",
+    )
+
+
+def provider_picker(provider: Provider) -> Picker[Model]:
+    rows = [Choice(model, _name(model), _facts(model)) for model in provider.models()]
+    return Picker(
+        title=f"Model · {provider.name}", choices=lambda: rows, current=provider.default()
     )
 
 

@@ -39,6 +39,9 @@ async def assemble(session: Session, options: Options) -> Session:
     try:
         # Unattended, omk must not spend money on a default that the user did not choose.
         unattended = session.mode not in ("tui", "inline")
+        await session.models.discover(
+            x for r in session.settings.current.routes.values() for x in r
+        )
         if unattended and (problems := _fatal(session)):
             raise OmkError("\n".join(problems))
         _choose_tools(session, options)
@@ -50,6 +53,7 @@ async def assemble(session: Session, options: Options) -> Session:
         if options.name is not None:
             session.tree.append(SessionInfo(one_line(options.name)))
         scope = list(options.models or session.settings.current.enabled_models)
+        await _ask_local_servers(session, scope, chosen=asked is not None)
         for warning in session.route.set_scope(scope):
             session.ui.notify(warning, "warning")
         session.route.choose(asked, options.thinking)
@@ -64,6 +68,14 @@ async def assemble(session: Session, options: Options) -> Session:
         using = session.route.thinking
         session.ui.notify(f"{model.ref} has no thinking level {wish}; using {using}.", "warning")
     return session
+
+
+async def _ask_local_servers(session: Session, scope: list[str], *, chosen: bool) -> None:
+    """Only those that the starting model or the scope may be on."""
+    settings = session.settings.current
+    parts = session.tree.last_model() or (settings.default_provider, settings.default_model)
+    usual = None if chosen else "/".join(filter(None, parts))
+    await session.models.discover([usual, *scope], configured=usual == "")
 
 
 def _choose_tools(session: Session, options: Options) -> None:

@@ -73,7 +73,9 @@ class Meter:
                 break
             if isinstance(entry, MessageEntry):
                 message = entry.message
-                good = isinstance(message, AssistantMessage) and not message.failed
+                good = isinstance(message, AssistantMessage) and not (
+                    message.failed or message.prompt_cut
+                )
                 if good and isinstance(message, AssistantMessage) and message.usage.context_tokens:
                     return message, since
                 since += estimate(message)

@@ -73,7 +73,7 @@ class Session:
         else:
             self.settings = SettingsStore(self.cwd, False, options.settings)
             self.models = load_models()
-            self.client = Client(self.models)
+            self.client = Client(self.models, ui)
             self.extensions, self.budget = Extensions(self, flags), Budget(self)
         # Until trust is settled, the settings that say where sessions live are not known.
         self.store = SessionStore(self.cwd, self.cwd, persist=False)

@@ -34,6 +34,8 @@ class ScriptedServer:
         self.max_tokens = None  # a larger `request.tokens` gets the API's overflow error
         self.key = None  # if set, any other key gets 401
         self.model_ids = ["mock"]  # what GET /v1/models lists
+        self.pages = {}  # other endpoints: the end of a path -> a dict, Fail or Raw, or a function
+        self.visits = []  # the requests that `pages` answered
         self.strict = strict
         self._steps = deque()
         self._signed = {}
@@ -142,7 +144,21 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception:
             self.server.owner.problems.append(traceback.format_exc())
 
+    def _page(self, raw):
+        owner, path = self.server.owner, self.path.partition("?")[0]
+        page = next((page for end, page in owner.pages.items() if path.endswith(end)), None)
+        if page is None:
+            return False
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(COMPLETIONS, self.path, headers, raw, self.client_address[1], 0)
+        owner.visits.append(request)
+        step = page(request) if callable(page) else page
+        self._send(COMPLETIONS, Fail(200, body=step) if isinstance(step, dict) else step)
+        return True
+
     def do_GET(self):
+        if self._page(b""):
+            return
         if self.path.partition("?")[0].endswith("/v1/models"):
             models = [{"id": name, "object": "model"} for name in self.server.owner.model_ids]
             self._send_whole(200, {"object": "list", "data": models})
@@ -154,6 +170,8 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(size)
         if len(raw) < size:
             raise ConnectionAbortedError
+        if self._page(raw):
+            return
         path = self.path.partition("?")[0]
         api = next((api for end, api in ENDPOINTS.items() if path.endswith(end)), None)
         if api is None:
@@ -161,7 +179,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(api, self.path, headers, raw, self.client_address[1], time.monotonic())
-        step = self.server.owner.answer(request)
+        self._send(api, self.server.owner.answer(request))
+
+    def _send(self, api, step):
         if isinstance(step, Fail):
             shaped = dialects.error_body(api, step.status, step.message, step.code)
             self._send_whole(step.status, shaped if step.body is None else step.body, step.headers)

@@ -96,7 +96,7 @@ class Chains:
             except OmkError as error:
                 raise _bad(name, f"cannot be used. {error}") from None
             # A guess would show as a typo only in an outage, when the link is first needed.
-            if link.warning and not _is_local(link):
+            if link.warning:
                 raise _bad(
                     name,
                     f'has the unknown model "{entry}". Correct it, or declare it in models.json.',
@@ -117,10 +117,6 @@ class Chains:
                     continue
             suited.append(Selection(link.model, TIERS[name] or link.thinking))
         return suited + [Selection(link.model, TIERS[name] or link.thinking) for link in base]
-
-
-def _is_local(link: Selection) -> bool:
-    return link.model.provider in ("ollama", "lmstudio", "vllm", "llama.cpp")
 
 
 def _bad(name: str, problem: str) -> OmkError:

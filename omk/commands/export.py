@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.api.command import Command
+from omk.commands.tree import require_user
 from omk.config import paths
 from omk.errors import OmkError
 from omk.system.text import one_line, plural, short_size
@@ -35,8 +36,10 @@ async def _export(session: "Session", name: str) -> None:
     path = paths.absolute(name.removeprefix("@") or ".", session.cwd)
     if name.endswith("/") and not path.is_dir():
         raise OmkError(f"There is no folder {paths.shorten(path)}.")
-    if path.is_file() and not await ui.confirm(f"Replace {paths.shorten(path)}?"):
-        return
+    if path.is_file():
+        require_user(session, "export", f"{paths.shorten(path)} exists; choose another name.")
+        if not await ui.confirm(f"Replace {paths.shorten(path)}?"):
+            return
     theme = chosen_theme(session.settings.current.theme, session.resources.theme_files)
     written = await in_thread(export, tree, path, theme)
     ui.notify(f"Exported to {paths.shorten(written)}")
@@ -50,6 +53,7 @@ async def _share(session: "Session", _: str) -> None:
     _require_messages(session)
     if paths.offline():
         raise OmkError("omk is offline, so nothing is uploaded. /export writes the page to a file.")
+    require_user(session, "share", "Use it in the app.")
     await _gh(session.cwd, "--version")
     copy, masked = await in_thread(masked_copy, session.tree, key_shapes=True)
     theme = chosen_theme(session.settings.current.theme, session.resources.theme_files)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from omk.api.command import Command
 from omk.api.ui import Choice, Picker, Span
-from omk.commands.tree import return_to_editor
+from omk.commands.tree import require_user, return_to_editor
 from omk.errors import OmkError
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ async def _fork(session: "Session", query: str) -> None:
     ]
     if not choices:
         raise OmkError("There is no message to fork from yet.")
+    require_user(session, "fork", "--fork copies a whole session.")
     latest = next((choice.value for choice in reversed(choices) if choice.value in active), None)
     picker = Picker(
         title="Fork from before which message?",

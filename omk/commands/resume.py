@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.api.command import Command
+from omk.commands.tree import require_user
 from omk.config.paths import shorten
 from omk.errors import OmkError
 from omk.system.threads import in_thread
@@ -32,6 +33,7 @@ async def choose(session: "Session", text: str = "") -> None:
         if await _may_open(session, path):
             await _open(session, path)
         return
+    require_user(session, "resume", "Use --session with an id from `omk session list`.")
     sessions = SessionPicker(session, text)
     await sessions.load()
     while (file := await session.ui.pick(sessions.picker)) is not None:
@@ -45,6 +47,7 @@ async def _may_open(session: "Session", path: Path) -> bool:
     project = session.store.other_project(path)
     if project is None or path == session.tree.path:
         return True
+    require_user(session, "resume", "--fork copies a session from another project.")
     about = f"It belongs to {shorten(project)}. A copy will go on in {shorten(session.cwd)}."
     return await session.ui.confirm("Fork that session into this project?", about)
 

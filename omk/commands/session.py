@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from omk.api.command import Command
 from omk.api.ui import Document
 from omk.config.paths import shorten
+from omk.sessions.entries import MessageEntry
 from omk.system.text import dollars, one_line, plural
 
 if TYPE_CHECKING:
@@ -27,13 +28,16 @@ async def _name(session: "Session", text: str) -> None:
 
 
 async def _show(session: "Session", _: str) -> None:
+    from omk.view.outline import outline
+
     tree = session.tree
     totals, parent = tree.totals(), tree.header.parent_session
     if tree.path is None:
         file = "none: this session is not saved"
     else:
         file = shorten(tree.path) + ("" if tree.saved else " (not written yet)")
-    tips = len({entry.id for entry in tree.entries} - {entry.parent_id for entry in tree.entries})
+    messages = outline(tree, lambda entry: isinstance(entry, MessageEntry))
+    tips = sum(not node.has_children for node in messages)
     facts = {
         "Name": tree.name,
         "Id": tree.header.id,

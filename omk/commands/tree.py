@@ -26,12 +26,19 @@ def return_to_editor(session: "Session", moved: "Moved") -> None:
         session.ui.set_editor_text(f"{moved.text}\n\n{draft}" if draft.strip() else moved.text)
 
 
+def require_user(session: "Session", name: str, instead: str) -> None:
+    """Without this, a command whose question goes unanswered would seem to have worked."""
+    if not session.ui.interactive:
+        raise OmkError(f"/{name} asks a question, and nobody is here to answer it. {instead}")
+
+
 async def _run(session: "Session", query: str) -> None:
     from omk.view.tree_picker import TreePicker
 
     tree, ui = session.tree, session.ui
     if not tree.totals().messages:
         raise OmkError("This session has no messages yet.")
+    require_user(session, "tree", "Use it in the app.")
     picker = TreePicker(tree, ui, session.settings.current.tree_filter_mode, query).picker
     while (target := await ui.pick(picker)) is not None:
         picker.current = target

@@ -66,10 +66,11 @@ def grow_project(harness):
     "snapshot",
     Row("A warm snapshot of 50,000 files, one of them changed", "ms"),
     Row("The same, against `git status`", "x", at_most=3),
+    Row("The first snapshot of those files", "ms"),
     runs=1,  # the probe takes its own medians
     prepare=(grow_project,),
     beside_pi=False,
 )
 def snapshot(harness):
     taken = probe(harness, "snapshot", harness.project)
-    return [taken["snapshot"], taken["snapshot"] / taken["status"]]
+    return [taken["snapshot"], taken["snapshot"] / taken["status"], taken["cold"]]

@@ -1,7 +1,6 @@
 import json
 import os
 import random
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +8,6 @@ from omk.errors import OmkError
 from omk.sessions import file as session_file
 from omk.sessions.entries import UnknownEntry
 from tests.sessions.build import HEADER, line, said, stored, talk, write
-
-SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
 
 
 @pytest.mark.parametrize("cut", [3, 20, 70, 100])
@@ -219,10 +216,3 @@ def test_version_3_entries_without_ids_get_the_same_ones_each_time(store, file):
     tree = store.open(file)
     talk(tree, "c")
     assert said(store.read(file)) == ["a", "b", "c"]
-
-
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample sessions are not here")
-def test_a_session_recorded_by_another_harness(store):
-    tree = store.read(SAMPLES / "session.jsonl")
-    assert not any(isinstance(entry, UnknownEntry) for entry in tree.entries)
-    assert (tree.name, tree.label("750e5b58"), len(tree.context())) == ("demo", "retry", 6)

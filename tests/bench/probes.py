@@ -1,0 +1,52 @@
+"""Measures that are taken inside a process of their own. Each prints one JSON object."""
+
+import asyncio
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from omk import create_session
+from omk.sessions.store import SessionStore
+from tests.bench.stopwatch import ms
+from tests.bench.workload import source_file
+
+
+def load(file):
+    """Opening a session, up to the messages for its next request."""
+    store, process = SessionStore(file.parent, file.parent), psutil.Process()
+    memory, started = process.memory_info().rss, time.monotonic()
+    tree = store.open(file)
+    assert len(tree.context()) == len(tree.entries) - 1
+    return {"ms": ms(started), "bytes": process.memory_info().rss - memory}
+
+
+def snapshot(project):
+    return asyncio.run(_snapshots(project))
+
+
+async def _snapshots(project):
+    extensions, snapshots, statuses = [], [], []
+    async with create_session(cwd=project, extensions=[extensions.append], persist=False):
+        service, started = extensions[0].service("snapshots"), time.monotonic()
+        ids = {await service.current()}
+        cold = ms(started)
+        for number in range(15):
+            (project / source_file(number)).write_text(f"changed = {time.time()}\n")
+            started = time.monotonic()
+            ids.add(await service.current())
+            snapshots.append(ms(started))
+            started = time.monotonic()
+            subprocess.run(["git", "status"], cwd=project, check=True, capture_output=True)
+            statuses.append(ms(started))
+    assert len(ids) == 16
+    median = statistics.median
+    return {"cold": cold, "snapshot": median(snapshots), "status": median(statuses)}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"load": load, "snapshot": snapshot}[sys.argv[1]](Path(sys.argv[2]))))

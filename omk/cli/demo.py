@@ -116,7 +116,7 @@ class Demo:
             return _Step(text=script.over)
         step = script.steps[min(played, len(script.steps) - 1)]
         last = next((m for m in reversed(messages) if isinstance(m, ToolResultMessage)), None)
-        if last and (last.is_error or step.after not in text_of(last.content)):
+        if last and (step.after not in text_of(last.content) if step.after else last.is_error):
             return _Step(text=script.off_script)
         return step
 

@@ -10,7 +10,6 @@ from typing import ParamSpec, TypeVar
 from textual import events
 from textual.app import App
 from textual.driver import Driver
-from textual.theme import Theme as WidgetTheme
 
 from omk.ai.messages import Image
 from omk.config.keys import ACTIONS, section
@@ -26,7 +25,6 @@ from omk.tui.screen import MainScreen
 from omk.tui.ui import ScreenUI
 from omk.view.controls import Controls
 from omk.view.launch import Launch
-from omk.view.theme import Theme
 from omk.view.transcript import Transcript
 
 P = ParamSpec("P")
@@ -53,6 +51,7 @@ class OmkApp(App[None], inherit_bindings=False):
         self.failure: BaseException | None = None
         self._presenter: Presenter | None = None
         self._mouse_wanted = True
+        self._showable, self._shown = asyncio.Event(), asyncio.Event()
 
     def get_default_screen(self) -> MainScreen:
         return self.main
@@ -60,8 +59,6 @@ class OmkApp(App[None], inherit_bindings=False):
     async def on_load(self) -> None:
         """Most often the session opens, or fails to, before the terminal is touched."""
         ui = self.ui
-        self._showable = asyncio.Event()
-        self._shown = asyncio.Event()
         self.main = MainScreen(
             self.transcript,
             ui.keymap,
@@ -116,18 +113,19 @@ class OmkApp(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         """Input is handled here and now, so that keys typed ahead keep their order."""
-        dialog = self.main.dialogs.current if self._shown.is_set() else None
-        # Any other widget that has the focus gets its input in Textual's way.
-        direct = dialog.widget is None if dialog else not self.main.view.searching
         if isinstance(event, events.AppFocus | events.AppBlur):
             self.attention.focus(isinstance(event, events.AppFocus))
-        elif isinstance(event, events.Key) and direct and not event.is_forwarded:
-            await self._press(key_of(event), event.character if event.is_printable else None)
-        elif isinstance(event, events.Paste) and direct and not event.is_forwarded:
-            self.main.dialogs.give(lambda dialog: dialog.paste(event.text))
-            _ = self.main.dialogs.update() if dialog else self.main.editor.paste(event.text)
-        else:
+        elif not isinstance(event, events.Key | events.Paste) or self.main.has_guest:
             await super().on_event(event)
+        elif event.is_forwarded:
+            pass
+        elif isinstance(event, events.Key):
+            await self._press(key_of(event), event.character if event.is_printable else None)
+        elif self.main.dialogs.current:
+            self.main.dialogs.give(lambda dialog: dialog.paste(event.text))
+            self.main.dialogs.update()
+        else:
+            self.main.editor.paste(event.text)
 
     def on_key(self, event: events.Key) -> None:
         """A key that a focused widget has let through."""
@@ -184,7 +182,7 @@ class OmkApp(App[None], inherit_bindings=False):
         elif action == "app.interrupt" and view.dismiss():
             pass
         elif self.controls:
-            return self.controls.perform(action)
+            return self.controls.perform(action) or self.main.editor.perform(action)
         elif action in ("app.clear", "app.exit"):
             self.exit(return_code=130)
         return True
@@ -223,24 +221,6 @@ class OmkApp(App[None], inherit_bindings=False):
         self._mouse_wanted = capture
         if isinstance(self._driver, Terminal):
             self._driver.capture_mouse(capture)
-
-    def theme_widgets(self, theme: Theme) -> None:
-        """Textual's own widgets appear only in extensions' overlays, so they are themed late."""
-        tones = {tone: theme.hex(tone) for tone in ("warning", "error", "success")}
-        name = f"{theme.name} {id(theme)}"
-        self.register_theme(
-            WidgetTheme(
-                name,
-                theme.hex("accent"),
-                accent=theme.hex("special"),
-                foreground=theme.foreground,
-                background=theme.background,
-                surface=theme.card_bg,
-                dark=theme.dark,
-                **tones,
-            )
-        )
-        self.theme = name
 
     def _build_driver(
         self, headless: bool, inline: bool, mouse: bool, size: tuple[int, int] | None

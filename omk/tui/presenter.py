@@ -77,9 +77,9 @@ class Presenter:
                 self._panels = self._session.panels.all()
             case events.ModelSelect(model):
                 self._session.client.preload(model)
-                self._screen.editor.refresh()
+                self._screen.editor.redraw()
             case events.ThinkingLevelChanged():
-                self._screen.editor.refresh()
+                self._screen.editor.redraw()
         self.changed()
 
     def _read_keys(self, again: bool) -> None:
@@ -131,7 +131,7 @@ class Presenter:
             self._app.transcript.set_hide_thinking(now.hide_thinking_block)
         if before != now:
             self._app.capture_mouse_input(now.mouse)
-            self._screen.editor.refresh(layout=True)
+            self._screen.editor.redraw()
 
     def _choose_theme(self, asked: str | None, settings: Settings) -> None:
         self._theme_missing = False

@@ -24,8 +24,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     MainScreen { overflow: hidden hidden; layers: base over; }
     #body { layers: base over; }
     #transcript { height: 1fr; }
-    #above, #below, #footer { margin: 0 2; }
-    MainScreen Editor { margin: 0 1; }
+    #input { height: auto; padding: 0 1; }
+    #footer { padding: 0 1 0 3; }
+    #below { padding: 0 2; }
     .overlay { layer: over; dock: top; height: 100%; align: center middle; }
     """
 
@@ -50,12 +51,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.footer = Canvas(theme, lambda _: [], "footer")
         self.sidebar = Sidebar(theme, keymap, run)
         self.sidebar.display = False
-        self._body = Container(
-            self.sidebar, self.view, self.above, self.dialogs, self.editor, self.below, id="body"
-        )
+        self._input = Container(self.above, self.dialogs, self.editor, self.below, id="input")
+
+    @property
+    def has_guest(self) -> bool:
+        """Whether some other widget has the focus, and so gets its input in Textual's way."""
+        dialog = self.dialogs.current
+        return dialog.widget is not None if dialog else self.view.searching
 
     def compose(self) -> Iterator[Widget]:
-        yield self._body
+        yield Container(self.sidebar, self.view, self._input, id="body")
         yield self.footer
 
     def on_mount(self) -> None:
@@ -75,7 +80,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def replace_editor(self, editor: Editor) -> None:
         old, self.editor = self.editor, editor
         editor.take_over(old)
-        self._body.mount(editor, after=old)
+        self._input.mount(editor, after=old)
         old.remove()
         self._show_dialog()
 
@@ -89,7 +94,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _show_dialog(self) -> None:
         self._changed()
-        if not self._body.is_attached:
+        if not self._input.is_attached:
             return
         dialog = self.dialogs.current
         widget = dialog.widget if dialog else None
@@ -102,7 +107,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         floating = widget is not None and widget.has_class("overlay")
         if widget is not None and widget not in self._hosted:
             self._hosted.append(widget)
-            _ = self.mount(widget) if floating else self._body.mount(widget, after=self.dialogs)
+            _ = self.mount(widget) if floating else self._input.mount(widget, after=self.dialogs)
         if dialog:
             self.sidebar.leave()
         self.editor.display = dialog is None or floating

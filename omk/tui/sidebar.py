@@ -151,7 +151,7 @@ class Sidebar(Canvas):
     def _last_row(self, below: int, width: int) -> Row:
         label = self._keymap.label
         if self.chosen is None:
-            hints = [hint(label("app.sidebar.focus"), "enter")]
+            hints = [hint(label("app.sidebar.focus"), "select")]
             hints.append(hint(label("app.sidebar.toggle"), "hide"))
         else:
             command = self._panels[self.chosen].command

@@ -94,9 +94,9 @@ class ScreenUI(FrontEnd):
         await self._app.main.dialogs.ask(reader)
 
     async def overlay(self, factory: Callable[[Callable[[Any], None]], Any]) -> Any:
-        from omk.tui.dialogs.hosted import Overlay
+        from omk.tui.dialogs.hosted import Overlay, theme_widgets
 
-        self._app.inside(self._app.theme_widgets, self.theme)
+        self._app.inside(theme_widgets, self._app, self.theme)
         return await self._app.main.dialogs.ask(self._app.inside(Overlay, self.keymap, factory))
 
     def set_status(self, key: str, text: str | None) -> None:
@@ -164,9 +164,12 @@ class ScreenUI(FrontEnd):
         from omk.view.clipboard import copy
 
         try:
-            self.flash(await copy(text, self._app.write))
+            self.flash(await copy(text, self._write))
         except OmkError as error:
             self.notify(str(error), "error")
+
+    def _write(self, sequence: str) -> None:
+        self._app.write(sequence)
 
     def copy_soon(self, text: str) -> None:
         self._copies.add(task := asyncio.create_task(self.copy(text)))

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
 
 from omk.ai.messages import Image, text_of
 from omk.api.events import Delivery
@@ -50,7 +49,7 @@ class Controls:
         await self._session.close()
         await process.stop_all()
 
-    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+    def spawn(self, work: Awaitable[object]) -> None:
         """Run `work` in the background. If it fails the user is told."""
         task = asyncio.create_task(self._guarded(work))
         self._tasks.add(task)
@@ -85,7 +84,7 @@ class Controls:
             return False
         return True
 
-    async def _guarded(self, work: Coroutine[Any, Any, object]) -> None:
+    async def _guarded(self, work: Awaitable[object]) -> None:
         try:
             await work
         except OmkError as error:

@@ -4,23 +4,14 @@ import math
 
 from omk.api.ui import Gauge, Panel, Span
 from omk.system.text import short_count
-from omk.view.spans import flowed, spread
+from omk.view.spans import joined, spread
 
 
 def panel_lines(panel: Panel, width: int) -> list[list[Span]]:
     """The heading, then the gauge with its legend, then the rows."""
     lines = [spread([Span(panel.title.upper(), "accent")], panel.summary, width)]
     if panel.gauge:
-        legend = [
-            [
-                Span("■ ", part.tone),
-                Span(f"{part.label} ", "dim"),
-                Span(short_count(part.amount), "muted"),
-            ]
-            for part in panel.gauge.segments
-            if part.label and _counts(part.amount)
-        ]
-        lines += [bar(panel.gauge, width), *flowed(legend, width)]
+        lines += [bar(panel.gauge, width), *_legend(panel.gauge, width)]
     return lines + [spread(row.left, row.right, width) for row in panel.rows]
 
 
@@ -40,6 +31,22 @@ def bar(gauge: Gauge, width: int) -> list[Span]:
     if gauge.mark is not None and 0 < gauge.mark < total < math.inf and row:
         row[int(gauge.mark / total * width)] = Span("┆", "warning")
     return row
+
+
+def _legend(gauge: Gauge, width: int) -> list[list[Span]]:
+    """In two columns, with the amounts lined up."""
+    half = (width - 3) // 2
+    entries = [
+        spread(
+            [Span("■ ", part.tone), Span(part.label, "dim")],
+            [Span(short_count(part.amount), "muted")],
+            half,
+        )
+        for part in gauge.segments
+        if part.label and _counts(part.amount)
+    ]
+    gap = " " * (width - 2 * half)
+    return [joined(entries[at : at + 2], gap) for at in range(0, len(entries), 2)]
 
 
 def _counts(amount: float) -> bool:

@@ -24,8 +24,6 @@ _WHEEL_ROWS = 3
 
 
 class DialogBox(Canvas):
-    DEFAULT_CSS = "DialogBox { margin: 0 1; }"
-
     def __init__(self, theme: Theme, room: Callable[[], int], changed: Callable[[], None]) -> None:
         super().__init__(theme, self._lay_out, "dialog")
         self._room, self._changed = room, changed

@@ -84,13 +84,13 @@ class Dialog(Generic[T]):
         self.body_top = 1 + len(opening)
         body = [*opening, *self.body(inner, max(room - len(opening), 1))]
         return [
-            self._top(one_line(title), width),
+            self._heading(one_line(title), width),
             *(_framed(row, inner) for row in body),
             Row([(f"╰{'─' * (width - 2)}╯", _EDGE)]),
             *(Row([("  ", ""), *row.runs]) for row in hints),
         ]
 
-    def _top(self, title: str, width: int) -> Row:
+    def _heading(self, title: str, width: int) -> Row:
         notes = [self.corner()]
         if self.deadline is not None:
             notes.append(f"closes in {max(0, math.ceil(self.deadline - monotonic()))}s")

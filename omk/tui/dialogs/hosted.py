@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from textual.app import App
 from textual.containers import Container
+from textual.theme import Theme as WidgetTheme
 from textual.widget import Widget
 
 from omk.api.ui import Span
@@ -47,3 +49,21 @@ class Overlay(Dialog[Any]):
 
     def rows(self, width: int, height: int) -> list[Row]:
         return []
+
+
+def theme_widgets(app: App[None], theme: Theme) -> None:
+    """Textual's own widgets appear only in overlays, so only these pay for theming them."""
+    colours = WidgetTheme(
+        f"{theme.name} {id(theme)}",
+        primary=theme.hex("accent"),
+        accent=theme.hex("special"),
+        warning=theme.hex("warning"),
+        error=theme.hex("error"),
+        success=theme.hex("success"),
+        foreground=theme.foreground,
+        background=theme.background,
+        surface=theme.card_bg,
+        dark=theme.dark,
+    )
+    app.register_theme(colours)
+    app.theme = colours.name

@@ -41,7 +41,9 @@ class Pager:
         self._last, self.more = placed[-1][0], viewport.top is not None
         above = len(list(islice(viewport.backward(placed[0][0]), 2))) > 1
         self.scrolls = self.more or above
-        viewport.hold()  # a document is read from the top, also after the window has shrunk
+        viewport.top = placed[0][
+            0
+        ]  # a document is read from the top, also after the window has shrunk
         return [row for _, row in placed]
 
     def scroll(self, rows: int) -> None:

@@ -98,6 +98,9 @@ async def release(user: object) -> None:
 def _payload(prompt: Prompt, name: str, claude: bool) -> Json:
     body = {"model": name, **conversation(prompt, for_litellm=True)}
     body["max_tokens"] = prompt.max_tokens
+    if prompt.cache == "long" and name.startswith(("openai/", "azure/")):
+        key = {"prompt_cache_key": prompt.session_id[:64]} if prompt.session_id else {}
+        body["extra_body"] = {"prompt_cache_retention": "24h", **key}
     if not prompt.model.reasoning:
         return body
     if claude and not name.startswith("openrouter/"):

@@ -13,7 +13,7 @@ from pathlib import Path
 from omk.ai import http
 from omk.ai.request import Endpoint, ProviderError
 from omk.system import process
-from omk.system.text import one_line, short_time
+from omk.system.text import one_line
 
 _QUIET_SECONDS = 1800
 """A start that prints nothing for this long has hung. A download counts as progress."""
@@ -44,11 +44,7 @@ class LlamaServer:
         environment = {"LLAMA_API_KEY": self.endpoint.key}
         if os.environ.get("OMK_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
             environment["LLAMA_OFFLINE"] = "1"
-        self._run = asyncio.create_task(
-            process.run(
-                argv, timeout=None, env=environment, on_output=self._hear, merge_stderr=True
-            )
-        )
+        self._run = asyncio.create_task(self._serve(argv, environment))
 
     @property
     def ended(self) -> bool:
@@ -74,19 +70,36 @@ class LlamaServer:
         self._run.cancel()
         await asyncio.gather(self._run, return_exceptions=True)
 
-    def _hear(self, chunk: bytes) -> None:
+    async def _serve(self, argv: list[str], environment: dict[str, str]) -> None:
+        """On a terminal of its own: only there does it report a download's progress, and losing
+        the terminal ends it even if omk is killed."""
+        loop = asyncio.get_running_loop()
+        ours, theirs = os.openpty()
+        try:
+            os.set_blocking(ours, False)
+            loop.add_reader(ours, self._hear, ours)
+            line = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs), *argv]
+            await process.run(line, timeout=None, env=environment)
+            self._hear(ours)
+        finally:
+            loop.remove_reader(ours)
+            os.close(ours)
+            os.close(theirs)
+
+    def _hear(self, terminal: int) -> None:
+        try:
+            chunk = os.read(terminal, 64 * 1024)
+        except OSError:
+            return
         *lines, rest = re.split(rb"[\r\n]", self._unfinished + chunk)
         self._unfinished, self._heard = rest[-1000:], time.monotonic()
-        texts = (one_line(line[:1000].decode(errors="replace")) for line in lines)
+        texts = (one_line(line[:1000].decode(errors="replace")) for line in lines[-100:])
         self._lines.extend(filter(None, texts))
 
     def _doing(self) -> str:
-        last = one_line(self._unfinished.decode(errors="replace")) or "".join(
-            list(self._lines)[-1:]
-        )
-        if share := re.search(r"(?i)download.*?(\d+)%", last):
+        if share := re.fullmatch(r"Downloading .* (\d+)%", self._lines[-1] if self._lines else ""):
             return f"Downloading {self.name}: {share[1]}%"
-        return f"Loading {self.name}: {short_time(int(time.monotonic() - self._began))}"
+        return f"Loading {self.name}: {int(time.monotonic() - self._began)}s"
 
     def _failure(self) -> ProviderError:
         if self.ended and not self._run.cancelled() and (error := self._run.exception()):

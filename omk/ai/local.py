@@ -86,7 +86,7 @@ class LocalServers:
 
     @contextlib.contextmanager
     def _progress(self) -> Iterator[Callable[[str], None]]:
-        shown = ""
+        shown, tenths = "", set()
 
         def show(text: str) -> None:
             nonlocal shown
@@ -95,7 +95,8 @@ class LocalServers:
             shown = text
             self._notices.set_working_message(text)
             # Without a screen, a long download still leaves a line at every tenth.
-            if not self._notices.interactive and text.endswith("0%"):
+            if not self._notices.interactive and text.endswith("%") and text[:-2] not in tenths:
+                tenths.add(text[:-2])
                 self._notices.notify(text)
 
         try:

@@ -1,19 +1,66 @@
+import json
+import socket
+
 import pytest
 
 from omk.ai.client import Client
 from omk.ai.messages import UserMessage
+from omk.ai.patterns import resolve
 from omk.ai.reply import Reply
 from omk.ai.request import Request
 from omk.config.providers import load_models
 
 
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """These tests name real providers, so a slip must fail here and not reach one."""
+    tried = []
+    look_up, connect = socket.getaddrinfo, socket.socket.connect
+
+    def allow(host):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            tried.append(host)
+            raise OSError(f"{host} is not a test's server")
+
+    def guarded_look_up(host, *rest, **options):
+        allow(host)
+        return look_up(host, *rest, **options)
+
+    def guarded_connect(self, address):
+        allow(address[0])
+        return connect(self, address)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded_look_up)
+    monkeypatch.setattr(socket.socket, "connect", guarded_connect)
+    yield
+    assert not tried
+
+
+@pytest.fixture
+def closed_url():
+    """An address that is ours and refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{closed.getsockname()[1]}"
+
+
+@pytest.fixture
+def declare(agent_dir):
+    """`declare({name: provider})` writes models.json."""
+    path = agent_dir / "models.json"
+    return lambda providers: path.write_text(json.dumps({"providers": providers}))
+
+
 class Asker:
     """Sends requests through a real client, with the models of the scratch home."""
 
-    def __init__(self):
+    interactive = True
+
+    def __init__(self, pattern=None):
         self.models = load_models()
-        self.client = Client(self.models)
-        self.model = self.models.default()
+        self.client = Client(self.models, self)
+        self.model = resolve(self.models, pattern).model if pattern else self.models.default()
+        self.notices, self.progress = [], []
         self.deltas = []
         self.reply = None
 
@@ -25,17 +72,23 @@ class Asker:
         await self.client.stream(request, self.reply, self._note)
         return self.reply.message
 
+    def notify(self, message, level="info"):
+        self.notices.append(message)
+
+    def set_working_message(self, text):
+        self.progress.append(text)
+
     async def _note(self, delta):
         self.deltas.append(delta)
 
 
 @pytest.fixture
 async def connect():
-    """`connect()` reads the config files and gives an `Asker`."""
+    """`connect(pattern)` reads the config files and gives an `Asker`."""
     askers = []
 
-    def make():
-        askers.append(Asker())
+    def make(pattern=None):
+        askers.append(Asker(pattern))
         return askers[-1]
 
     yield make

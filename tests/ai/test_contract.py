@@ -1,9 +1,7 @@
 """What every path to a model must do."""
 
 import asyncio
-import base64
 import json
-import socket
 import time
 from email.utils import formatdate
 
@@ -11,16 +9,14 @@ import msgspec
 import pytest
 
 from omk.ai import deltas
-from omk.ai.messages import Image, Text, Thinking, ToolResultMessage, UserMessage, text_of
-from omk.ai.request import ProviderError, ToolSpec
+from omk.ai.messages import Text, Thinking, UserMessage, text_of
 from omk.system import wire
+from tests.ai.talk import PNG, READ, failure, results
 from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, RESPONSES
 from tests.support.script import Call, Cut, Fail, Gate, Say, Usage
 from tests.support.setup import KEY, write_config
 from tests.support.wait import eventually
 
-PNG = Image(base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(16)).decode(), "image/png")
-READ = ToolSpec("read", "Read a file.", {"type": "object", "properties": {"path": {}}})
 PATHS = {
     **{api: (api, api, "mock") for api in APIS},
     "litellm-openai": ("litellm", COMPLETIONS, "openai/mock"),
@@ -48,16 +44,6 @@ def path(request, server, agent_dir):
 def ask(path, connect):
     path.configure()
     return connect()
-
-
-def results(reply, *content):
-    return [ToolResultMessage(c.id, c.name, [*content] or [Text("ok")]) for c in reply.tool_calls]
-
-
-async def failure(asking):
-    with pytest.raises(ProviderError) as caught:
-        await asking
-    return caught.value
 
 
 async def test_text_streams_in_order(ask, server):
@@ -163,6 +149,36 @@ async def test_cache_markers_go_only_where_they_are_understood(ask, server, path
     assert b"cache" not in server.last.raw
 
 
+async def test_long_cache_retention(ask, server, path, monkeypatch):
+    monkeypatch.setenv("OMK_CACHE_RETENTION", "long")
+    server.script(Say("ok", usage=Usage(0, 0, cache_write=1_000_000)))
+    reply = await ask(session_id="s1")
+    body = server.last.body
+    if path.wire == ANTHROPIC:
+        assert body["system"][-1]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
+        assert reply.usage.cost.total == 2  # twice the input price
+    else:
+        assert (body["prompt_cache_retention"], body["prompt_cache_key"]) == ("24h", "s1")
+
+
+async def test_redacted_thinking_goes_back_as_it_came(ask, server, path):
+    server.script(Say(redacted="opaque", calls=[Call("read", path="a")]), "done")
+    reply = await ask(thinking="high", tools=[READ])
+    await ask("hi", reply, *results(reply), thinking="high", tools=[READ])
+    assert server.last.messages[1].thinking == ([("", "opaque")] if path.wire == ANTHROPIC else [])
+
+
+async def test_one_client_closing_leaves_anothers_stream_alone(ask, connect, server):
+    other, gate = connect(), Gate(after=1)
+    server.script("first", Say(["a", "b"], gate=gate))
+    await other()
+    asking = asyncio.ensure_future(ask())
+    await gate.arrival()
+    await other.client.aclose()
+    gate.release()
+    assert text_of((await asking).content) == "ab"
+
+
 async def test_each_request_starts_with_the_one_before(ask, server):
     server.script(Say(thinking="hm", calls=[Call("read", path="a")]), "one", "two")
     history = ["hi"]
@@ -230,13 +246,10 @@ async def test_an_unknown_model_points_to_the_list(ask, server):
     assert "--list-models" in str(await failure(ask()))
 
 
-async def test_a_refused_connection_names_the_address(path, connect):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        host = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        path.configure(host)
-        error = await failure(connect()())
-    assert error.kind == "unreachable" and host in str(error) and "refused" in str(error)
+async def test_a_refused_connection_names_the_address(path, connect, closed_url):
+    path.configure(closed_url)
+    error = await failure(connect()())
+    assert error.kind == "unreachable" and closed_url in str(error) and "refused" in str(error)
 
 
 @pytest.mark.parametrize("where", [{"headers": False}, {"after": 0}, {"after": 1}], ids=str)
@@ -254,15 +267,12 @@ async def test_a_cut_stream_is_never_complete(ask, server, cut):
     assert len(server.requests) == 1
 
 
-async def test_the_proxy_of_the_environment_is_used(path, connect, server, monkeypatch):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        host = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        monkeypatch.setenv("HTTP_PROXY", server.url)
-        path.configure(host)
-        server.script("through")
-        assert text_of((await connect()()).content) == "through"
-    assert server.last.path.startswith(host)
+async def test_the_proxy_of_the_environment_is_used(path, connect, server, closed_url, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", server.url)
+    path.configure(closed_url)
+    server.script("through")
+    assert text_of((await connect()()).content) == "through"
+    assert server.last.path.startswith(closed_url)
 
 
 async def test_no_proxy_goes_direct(path, connect, server, monkeypatch):

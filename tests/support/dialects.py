@@ -23,6 +23,7 @@ class Reply:
     model: str
     signature: str
     usage: Usage | None
+    long_cache: bool = False
 
     def calls(self, prefix):
         for index, call in enumerate(self.say.calls):
@@ -129,6 +130,9 @@ def _anthropic(reply):
         "cache_creation_input_tokens": usage.cache_write,
         "output_tokens": min(1, usage.output),
     }
+    if reply.long_cache:
+        split = {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": usage.cache_write}
+        message["usage"]["cache_creation"] = split
     yield {"type": "message_start", "message": message}, None
     yield {"type": "ping"}, None
     for index, (opening, kind, key, content) in enumerate(blocks):

@@ -120,7 +120,8 @@ class ScriptedServer:
         if usage is True:
             said = "".join([*say.thinking, *say.text, *(call.arguments for call in say.calls)])
             usage = Usage(request.tokens, len(said) // 4 + 1)
-        return dialects.Reply(say, number, request.model, signature, usage or None)
+        long_cache = b'"1h"' in request.raw
+        return dialects.Reply(say, number, request.model, signature, usage or None, long_cache)
 
 
 class _Listener(socketserver.ThreadingTCPServer):

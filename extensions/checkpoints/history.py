@@ -22,6 +22,8 @@ class Route(Struct):
     """A step's end was not recorded, so it may hold changes that were made by hand."""
     unrecorded: bool = False
     """Tools ran without a snapshot."""
+    exact: tuple[str, str] | None = None
+    """One more step, which replaces the others for the files that it changes."""
 
 
 class Restore(Struct):
@@ -29,8 +31,8 @@ class Restore(Struct):
 
     origin: str | None
     step: tuple[str, str] | None
-    undid: bool
-    """/redo reverses those that went back, and /undo the others."""
+    by: str
+    """/redo reverses those by "undo", and /undo the others."""
 
 
 class Run(Struct):
@@ -73,8 +75,15 @@ def recent_restores(ctx: Context) -> list[Restore]:
             continue
         origin = data.get("origin")
         if origin is None or ctx.session.get(str(origin)):  # a fork leaves other branches behind
-            found.append(Restore(origin and str(origin), _pair(data), data.get("undid") is True))
+            found.append(Restore(origin and str(origin), _pair(data), str(data.get("by"))))
     return found
+
+
+def arrival(ctx: Context, id: str | None) -> str | None:
+    """Where a move ended, before it noted what it did or did not do to the files."""
+    while isinstance(e := ctx.session.get(id), CustomEntry) and e.custom_type in (STEP, RESTORE):
+        id = e.parent_id
+    return id
 
 
 def prompt_of(entry: Entry) -> str | None:

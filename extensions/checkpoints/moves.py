@@ -5,12 +5,13 @@ Questions are asked before the move. Files are written right after it, while no 
 
 import asyncio
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import Struct
 
 from omk.api import Block, Choice, Context, Document, OmkError, Picker, SessionBeforeTree
 
-from .history import RESTORE, STEP, Restore, Route, last_run, recent_restores, route
+from .history import RESTORE, STEP, Restore, Route, arrival, last_run, recent_restores, route
 from .plan import Plan, make_plan
 from .recorder import Recorder
 from .report import files
@@ -25,8 +26,7 @@ class _Decision(Struct):
     write: Edits = {}
     leave: Edits = {}
     """What would have been written, had the user wanted it."""
-    undid: bool | None = None
-    """None for a move that is neither /undo nor /redo."""
+    by: Literal["undo", "redo", "tree"] = "tree"
     headline: str = ""
     remarks: list[str] = []
 
@@ -44,22 +44,23 @@ class Moves:
         async with self._one_at_a_time:
             await self._stop_run(ctx)
             restores = recent_restores(ctx)
-            if restores and not restores[0].undid:
-                await self._reverse(restores[0], "Took back the last restore.", answer, ctx)
+            if restores and restores[0].by != "undo":
+                what = "/redo" if restores[0].by == "redo" else "restore"
+                await self._reverse(restores[0], f"Took back the last {what}.", answer, ctx)
                 return
             if (run := last_run(ctx.session.branch())) is None:
                 raise OmkError("There is nothing to undo.")
             way = route(ctx, ctx.session.leaf_id, run.after)
             words = " ".join(run.prompt.split())
             what = f"“{words[:60]}{'…' * (len(words) > 60)}”" if words else "the last run"
-            decision = _Decision(ctx.session.leaf_id, undid=True, headline=f"Took back {what}.")
+            decision = _Decision(ctx.session.leaf_id, by="undo", headline=f"Took back {what}.")
             if await self._go(run.after, way, decision, answer, ctx):
                 self._offer(run.prompt, ctx)
 
     async def redo(self, args: str, ctx: Context) -> None:
         answer = _answer_in(args, "redo")
         async with self._one_at_a_time:
-            undone = [restore for restore in recent_restores(ctx) if restore.undid]
+            undone = [restore for restore in recent_restores(ctx) if restore.by == "undo"]
             if not undone or ctx.running:
                 raise OmkError("There is nothing to redo. /tree shows every branch.")
             if await self._reverse(undone[0], "Brought back what /undo took.", answer, ctx):
@@ -99,8 +100,11 @@ class Moves:
 
     async def _reverse(self, done: Restore, headline: str, answer: str, ctx: Context) -> bool:
         """Reversing the restore itself also brings back changes by hand that it overwrote."""
-        way = Route([(done.step[1], done.step[0])] if done.step else [])
-        decision = _Decision(ctx.session.leaf_id, undid=not done.undid, headline=headline)
+        here = ctx.session.leaf_id
+        # What the /undo before a /redo left in place, or failed to write, gets another chance.
+        way = route(ctx, here, arrival(ctx, done.origin)) if done.by == "redo" else Route()
+        way.exact = done.step[::-1] if done.step else None
+        decision = _Decision(here, by="redo" if done.by == "undo" else "undo", headline=headline)
         return await self._go(done.origin, way, decision, answer, ctx)
 
     async def _go(
@@ -109,7 +113,7 @@ class Moves:
         plan = await self._plan(way, decision)
         if not answer and (plan.conflicts or (way.guessed and plan.edits)):
             if not ctx.ui.interactive:
-                name = "undo" if decision.undid else "redo"
+                name = decision.by
                 raise OmkError(
                     f"{_doubt(plan, way)} Nothing was done. Use /{name} keep to restore only what "
                     f"does not clash, or /{name} overwrite."
@@ -128,14 +132,14 @@ class Moves:
     async def _plan(self, way: Route, decision: _Decision) -> Plan:
         """Without snapshots the conversation can still move."""
         recorder = self._recorder
-        if way.unrecorded or (decision.undid and not recorder.limits.enabled):
+        if way.unrecorded or (decision.by == "undo" and not recorder.limits.enabled):
             decision.remarks.append(
                 f"Changes that were not recorded stay in the files. {recorder.off or ''}".strip()
             )
-        if not (way.steps and recorder.limits.enabled):
+        if not ((way.steps or way.exact) and recorder.limits.enabled):
             return Plan()
         try:
-            return await make_plan(await recorder.store(), await recorder.resolve(way))
+            return await make_plan(await recorder.store(), await recorder.resolve(way), way.exact)
         except OmkError as error:
             decision.remarks.append(f"The files stay as they are. {error}")
             return Plan()
@@ -171,13 +175,13 @@ class Moves:
 
     async def _carry_out(self, decision: _Decision, ctx: Context) -> None:
         said, remarks = [decision.headline], decision.remarks
-        record: dict[str, object] = {"origin": decision.origin, "undid": bool(decision.undid)}
+        record: dict[str, object] = {"origin": decision.origin, "by": decision.by}
         if decision.leave:
             # These changes now belong to this branch, so that a later move can take them back.
             now, there = await (await self._recorder.store()).trees_of(decision.leave)
             ctx.store(STEP, {"before": there, "after": now})
         if not decision.write:
-            if decision.undid is not None:
+            if decision.by != "tree":
                 ctx.store(RESTORE, record)
         else:
             store = await self._recorder.store()
@@ -189,9 +193,9 @@ class Moves:
                 said.append(f"Restored {listed(done)}.")
             if problems:
                 remarks.append(describe_failures(problems))
-            if decision.undid is None:
+            if decision.by == "tree":
                 said.append("/undo takes this back.")
-        if decision.undid:
+        if decision.by == "undo":
             said.append("/redo returns.")
         if text := " ".join(filter(None, said)):
             ctx.ui.notify(text)

@@ -40,9 +40,10 @@ async def net_edits(store: Store, steps: Sequence[Pair]) -> Edits:
     return {path: (old, new) for path, (old, new) in ends.items() if old != new}
 
 
-async def make_plan(store: Store, steps: Sequence[Pair]) -> Plan:
+async def make_plan(store: Store, steps: Sequence[Pair], exact: Pair | None) -> Plan:
     plan = Plan()
-    if not (wanted := await chains(store, steps)):
+    wanted = await chains(store, steps) | await chains(store, [exact] if exact else [])
+    if not wanted:
         return plan
     now = await store.take()
     present, unseen = await store.blobs_at(now, wanted.keys()), store.unseen(now)

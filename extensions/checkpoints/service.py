@@ -69,7 +69,7 @@ class Snapshots:
             step, origin = {"before": before, "after": id}, ctx.session.leaf_id
             ctx.store(STEP, step)
             if not ctx.running:
-                ctx.store(RESTORE, step | {"origin": origin})
+                ctx.store(RESTORE, step | {"origin": origin, "by": "service"})
         await asyncio.shield(recorder.finish(work()))
         if problems:
             raise OmkError(describe_failures(problems))

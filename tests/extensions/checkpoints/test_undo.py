@@ -99,6 +99,8 @@ async def test_a_clash_is_asked_about_and_each_answer_can_be_taken_back(
     if answer:
         await desk.type("/redo")
         assert (desk.prompts, desk.files()) == (["work"], {"a": "mine", "b": "model"})
+        await desk.type("/undo overwrite")
+        assert desk.files() == {"a": "old", "b": "old"}
 
 
 async def test_a_redo_that_overwrote_can_be_undone(desk):

@@ -5,6 +5,7 @@ from omk.view.pieces import Piece, Styled
 from omk.view.rows import Row, Run, Runs, add_gutter, cells, clip, text_of_runs, width_of, wrap
 
 _NAME_CELLS = 5
+_STATUS_CELLS = 13
 _STATUS_COLUMN = 56
 """At the edge of a wide screen, a status would be too far from its subject."""
 
@@ -29,7 +30,7 @@ class Head(Piece, frozen=True):
         mark = ("▾ " if self.opened else "▸ ") if foldable else "  "
         add_gutter(rows, [(mark, "dim"), *name], [(" " * left, "")])
         if status:
-            column = min(_STATUS_COLUMN, width - width_of(status))
+            column = min(_STATUS_COLUMN, width - max(width_of(status), _STATUS_CELLS))
             rows[0].runs += [(" " * max(column - cells(rows[0].text), 2), ""), *status]
         return rows
 

@@ -167,20 +167,30 @@ def _token_colors(file: _File) -> dict[str, Color | None]:
 
 def _color(key: str, value: Value, variables: dict[str, Value]) -> Color | None:
     seen: set[str] = set()
-    while isinstance(value, str) and value in variables:
-        if value in seen:
-            raise ValueError(f'"{key}" leads to "{value}" in "vars", which leads to itself.')
-        seen.add(value)
-        value = variables[value]
+    while isinstance(value, str) and (name := _variable(value, variables)) is not None:
+        if name in seen:
+            raise ValueError(f'"{key}" leads to "{name}" in "vars", which leads to itself.')
+        seen.add(name)
+        value = variables[name]
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,3}", value := value.strip()):
+        value = int(value)
     if value == "":
         return None
     if isinstance(value, int) and 0 <= value <= 255:
         return Color.from_ansi(value)
-    if isinstance(value, str) and re.fullmatch("#([0-9a-fA-F]{3}){1,2}", code := value.strip()):
-        return Color.parse(re.sub(r"\w", r"\g<0>" * (1 + (len(code) == 4)), code.lower()))
+    if isinstance(value, str) and re.fullmatch("#([0-9a-fA-F]{3}){1,2}", value):
+        return Color.parse(re.sub(r"(\w)", r"\1\1", value) if len(value) == 4 else value)
     raise ValueError(
         f'"{key}" is {value!r}. Use "#rrggbb", a number from 0 to 255, "" or a name from "vars".'
     )
+
+
+def _variable(name: str, variables: dict[str, Value]) -> str | None:
+    """The variable of that name, or else the only one that differs in letter case alone."""
+    if name in variables:
+        return name
+    alike = [other for other in variables if other.lower() == name.strip().lower()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _guess_page(colors: dict[str, Color | None]) -> Color:

@@ -76,7 +76,7 @@ class Painter:
             segments.append(Segment(" " * spare, self._style(fill, "")))
         edge = self._style("", "accent")
         left = Segment("▐", edge) if look.marked else Segment(" ", self._page)
-        right = Segment(" ▐", edge) if look.bar else Segment("  ", self._page)
+        right = Segment(" ▐", self._style("", "border")) if look.bar else Segment("  ", self._page)
         return Strip(Segment.simplify([left, *segments, right]), room + LEFT + RIGHT)
 
     def _style(self, fill: str, spec: str) -> Style:

@@ -121,6 +121,7 @@ async def test_dragging_past_the_edge_scrolls_on():
         view.top()
         x, y = await app.see("line 1 ")
         app.mouse(events.MouseDown, x, y)
+        await eventually(lambda: app.mouse_captured)
         app.mouse(events.MouseMove, 40, 14)
         await app.see("line 30")
         app.mouse(events.MouseUp, 40, 14)

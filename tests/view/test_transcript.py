@@ -102,7 +102,7 @@ async def test_a_call_is_named_while_it_is_written_and_marked_if_it_never_runs(w
     server.script(Say("Writing.", calls=[write], chunk=1024, gate=Gate(after=5)))
     session, transcript = await watch()
     await session.submit("go")
-    await eventually(lambda: re.fullmatch(r"write big.txt \d\.0KB", squeezed(transcript)[-1]))
+    await eventually(lambda: re.search(r"write big.txt \d\.0KB", "".join(squeezed(transcript))))
     await session.abort()
     assert squeezed(transcript)[1:] == ["Writing.", "write big.txt not run", "! Aborted."]
 

@@ -163,13 +163,15 @@ class TranscriptView(Widget):
         self._drag() if self._on_bar else self._request_frame()
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self._pressed and event.offset != self._pointer:
+        if not event.button:  # it was released where this widget could not see it
+            self.on_mouse_up()
+        elif self._pressed and event.offset != self._pointer:
             self._pointer = event.offset
             # The timer scrolls on while the pointer rests at an edge.
             self._dragging = self._dragging or self.set_interval(2 * FRAME_SECONDS, self._drag)
             self._drag()
 
-    def on_mouse_up(self, event: events.MouseUp) -> None:
+    def on_mouse_up(self) -> None:
         if self._pressed is None:
             return
         if self._dragging:
@@ -231,8 +233,9 @@ class TranscriptView(Widget):
     def _request_frame(self) -> None:
         if self._loads != self.transcript.loads:
             self._loads, self._rows = self.transcript.loads, []
-            self._viewport.top = self._pressed = None
+            self._viewport.top = None
             self.dismiss()
+            self.on_mouse_up()
         if self._frame is None and self.is_mounted:
             wait = self._drawn_at + FRAME_SECONDS - time.monotonic()
             self._frame = asyncio.get_running_loop().call_later(wait, self.call_next, self._draw)

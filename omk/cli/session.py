@@ -1,6 +1,7 @@
 """`omk session list|search|stats|friction`, and `omk --export`. None of them changes a session."""
 
 import argparse
+import io
 import os
 import re
 import shutil
@@ -30,6 +31,8 @@ _UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 def main(argv: Sequence[str]) -> int:
     options = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale that is not UTF-8
     store = _store(_settings(), options.session_dir)
     options.run(options, store, _chosen(options, store))
     return 0

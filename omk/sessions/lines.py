@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from omk.ai.messages import Usage
 from omk.sessions.entries import Entry, Header, KnownEntry, UnknownEntry, iso_to_ms
 
 _decoder: msgspec.json.Decoder[KnownEntry] = msgspec.json.Decoder(KnownEntry)
@@ -95,6 +96,10 @@ def _understood_message(stored: dict[str, Any], written: str) -> dict[str, Any]:
         message["usage"] = usage = _without_nulls(usage)
         if isinstance(cost := usage.get("cost"), dict):
             usage["cost"] = _without_nulls(cost)
+        try:
+            msgspec.convert(usage, Usage, strict=False)
+        except (msgspec.ValidationError, UnicodeError):
+            message["usage"] = {}
     if role == "assistant":
         message = _REPLY_DEFAULTS | message
         if message.get("stopReason") not in _STOP_REASONS:

@@ -5,20 +5,21 @@ Nothing here writes. Repairs exist in memory, and in copies made from it.
 
 import gc
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 from msgspec import Struct
 
 from omk.errors import OmkError
-from omk.sessions.entries import VERSION, Compaction, Entry, Header
+from omk.sessions.entries import VERSION, Compaction, Entry, Header, UnknownEntry
 from omk.sessions.lines import amend, from_fields, read_entry, read_header, to_fields
 from omk.system.text import plural
 from omk.system.wire import encode
 
 _LINK = re.compile(rb'"id": ?"([\w-]+)", ?"parentId": ?(?:null|"([\w-]+)")')
 _ENTRY_START = re.compile(rb'\{"type":"[a-z_]+","(?:id|customType)":')
+_IN_CONTEXT = ("message", "custom_message", "compaction", "branch_summary")
 
 
 class Contents(Struct):
@@ -32,13 +33,31 @@ class Contents(Struct):
     """0 if the header was lost."""
     damaged: list[int] = []
     """The numbers of the lines that could not be read."""
+    unclear: list[int] = []
+    """Those that are meant for the model, but have a role or fields that omk does not know."""
 
-    def damage_report(self, path: Path) -> str:
-        numbers = ", ".join(map(str, self.damaged[:5])) + (", …" if self.damaged[5:] else "")
-        return (
-            f"Skipped {plural(len(self.damaged), 'damaged line')} of {path} (line {numbers}). "
-            "The rest of the conversation is loaded."
-        )
+    def reports(self, path: Path) -> Iterator[str]:
+        if self.damaged:
+            yield (
+                f"Skipped {plural(len(self.damaged), 'damaged line')} of {path} "
+                f"({_places(self.damaged)}). The rest of the conversation is loaded."
+            )
+        if self.unclear:
+            yield (
+                f"The model will not see {plural(len(self.unclear), 'message')} that omk does not "
+                f"understand in {path} ({_places(self.unclear)}). Nothing is removed from the file."
+            )
+
+
+def _places(numbers: list[int]) -> str:
+    return f"line {', '.join(map(str, numbers[:5]))}{', …' * (len(numbers) > 5)}"
+
+
+def _is_for_the_model(entry: UnknownEntry, line: bytes) -> bool:
+    """pi stores its own system prompt as a message, and omk has no use for that."""
+    message = (to_fields(line) or {}).get("message")
+    system = isinstance(message, dict) and message.get("role") == "system"
+    return entry.type in _IN_CONTEXT and not system
 
 
 def parse(lines: Iterable[bytes], path: Path) -> Contents | None:
@@ -102,6 +121,8 @@ class _Linker:
                 if lines.get(entry.id) == line or not (entry.id or contents.stored_version):
                     continue
                 line = self._rename(entry, line, number)
+            if isinstance(entry, UnknownEntry) and _is_for_the_model(entry, line):
+                contents.unclear.append(number)
             parent = entry.parent_id
             if parent is not None and (parent not in entries or parent in stand_ins):
                 line = self._adopt(entry, parent, line)

@@ -224,8 +224,8 @@ class SessionStore:
 
     def _parse(self, path: Path) -> Contents | None:
         contents = parse(read_lines(path), path)
-        if contents is not None and contents.damaged:
-            self.warn(contents.damage_report(path))
+        for report in contents.reports(path) if contents else ():
+            self.warn(report)
         return contents
 
     def _fork_instead(self, path: Path, reason: str) -> SessionTree:

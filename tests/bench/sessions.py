@@ -1,7 +1,9 @@
 """Many sessions, long sessions and snapshots of a large working tree."""
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 from tests.bench import workload
 from tests.bench.app import LONG_SESSION, ready, time_to_draw
@@ -19,12 +21,19 @@ def write_many_sessions(harness):
 @benchmark(
     "picker",
     Row("Opening `/resume` over 2,000 sessions of 40 messages", "ms", at_most=1000),
+    Row("The same with an empty cache", "ms", at_most=1000),
     runs=3,
     prepare=(write_many_sessions,),
 )
 def picker(harness):
-    with ready(harness) as terminal:
-        return [time_to_draw(terminal, "/resume", workload.FIRST_WORD)]
+    def opening():
+        with ready(harness) as terminal:
+            return time_to_draw(terminal, "/resume", workload.FIRST_WORD)
+
+    for cache in Path(harness.env["HOME"]).glob("**/omk/sessions"):
+        shutil.rmtree(cache)
+    cold = opening()
+    return [opening(), cold]
 
 
 @benchmark(

@@ -216,3 +216,11 @@ def test_version_3_entries_without_ids_get_the_same_ones_each_time(store, file):
     tree = store.open(file)
     talk(tree, "c")
     assert said(store.read(file)) == ["a", "b", "c"]
+
+
+def test_a_message_that_is_not_understood_is_named_and_a_bad_count_hides_none(store, file, notices):
+    odd = {"role": "User", "content": "lost", "timestamp": 1}
+    counted = {"role": "assistant", "content": "kept", "usage": {"input": "n/a"}}
+    write(file, line("a", None), line("b", "a", message=odd), line("c", "b", message=counted))
+    assert said(store.read(file)) == ["a", "kept"]
+    assert len(notices) == 1 and "will not see 1 message" in notices[0] and "line 3" in notices[0]

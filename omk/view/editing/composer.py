@@ -1,9 +1,8 @@
 """The editor without a screen: it takes keys and pastes, and hands over finished messages."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from omk.ai.messages import Image
@@ -13,10 +12,11 @@ from omk.errors import OmkError
 from omk.system.text import short_size
 from omk.view.editing.attachments import Attachments
 from omk.view.editing.buffer import Buffer, cleaned, is_text
-from omk.view.editing.history import History, history_file
+from omk.view.editing.history import History
 from omk.view.editing.keystrokes import MAX_PASTE
 from omk.view.editing.layout import Layout
 from omk.view.editing.menu import Menu
+from omk.view.editing.outbox import Outbox
 from omk.view.editing.recall import Recall
 
 if TYPE_CHECKING:
@@ -30,6 +30,12 @@ _OWN = (
     "app.editor.external",
     "app.clipboard.pasteImage",
 )
+_LEAVING_SEARCH = (
+    "tui.select.confirm",
+    "tui.input.submit",
+    "tui.input.tab",
+    "app.message.followUp",
+)
 _MENU_STEPS = {
     "tui.select.up": -1,
     "tui.select.down": 1,
@@ -41,11 +47,11 @@ _MENU_STEPS = {
 class Host(NamedTuple):
     """What the editor needs from a front end."""
 
-    changed: Callable[[], object]
+    changed: Callable[[], None]
     submit: Callable[[str, list[Image], bool], object]
     """Gets the text, the images, and whether it is a follow-up."""
     notify: Callable[[str, Level], object]
-    copy: Callable[[str], Awaitable[object]]
+    copy: Callable[[str], Coroutine[Any, Any, None]]
     lend_terminal: Callable[[], AbstractAsyncContextManager[object]]
 
 
@@ -64,11 +70,14 @@ class Composer:
         self.jumping: bool | None = None
         """Whether a jump that awaits its character goes forward."""
         self._column: int | None = None
+        self._outbox: Outbox | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     def attach(self, session: "Session") -> None:
         self.session = self.menu.session = session
-        self.recall.history = History(history_file(session.cwd) if session.store.persist else None)
+        self._outbox = Outbox(self, session)
+        if session.store.persist:
+            self.recall.history = History(session.cwd, session.models.secrets)
         self.menu.follow()
 
     @property
@@ -121,35 +130,28 @@ class Composer:
             self.host.notify(f"The paste is over {short_size(MAX_PASTE)}. {advice}", "error")
             return
         text = cleaned(text)
-        if self.session and not (self.recall.searching or self.buffer.text.startswith(("!", "/"))):
-            from omk.view.editing import pictures
-
-            if paths := pictures.dropped(text, self.session.cwd):
-                for path in paths:
-                    self._add_image(path)
-                return
+        wants_text = self.recall.searching or self.buffer.text.startswith(("!", "/"))
+        if self._outbox and not wants_text and self._outbox.take_drop(text):
+            return
         self.buffer.insert(self.attachments.fold(text) if self.session else self._bounded(text))
         self.recall.search() if self.recall.searching else self.menu.close()
         self.host.changed()
 
     def submit(self, follow_up: bool = False) -> None:
         draft = self.buffer.text.rstrip()
-        if self.session is None:
+        if self._outbox is None:
             self.host.submit(self.text, [], follow_up)
         elif draft:
             self.buffer.reset()
             self.menu.close()
             self.recall.restart()
             self._remember(draft)
-            if self._tasks or ("@" in draft and not draft.startswith("!")):
-                self._spawn(self._send_with_images(draft, follow_up, list(self._tasks)))
-            else:
-                self._send(draft, [], follow_up)
+            self._outbox.send(draft, follow_up)
 
     def copy_selection(self) -> bool:
         start, end = self.buffer.selection
         if start < end:
-            self._spawn(self._copy(self.attachments.unfold(self.buffer.text[start:end])))
+            self.spawn(self.host.copy(self.attachments.unfold(self.buffer.text[start:end])))
         return start < end
 
     def _menu_key(self, key: str) -> bool:
@@ -233,9 +235,9 @@ class Composer:
         elif name == "historySearch":
             self.recall.begin_search()
         elif name == "external":
-            self._spawn(self._edit_outside())
+            self.spawn(self._edit_outside())
         else:
-            self._spawn(self._paste_clipboard())
+            self.spawn(self._paste_clipboard())
         return True
 
     def _vertical(self, name: str, column: int | None) -> bool:
@@ -285,68 +287,14 @@ class Composer:
         except OSError as error:
             self.host.notify(f"Cannot save the prompt history: {error.strerror}.", "warning")
 
-    def _send(self, draft: str, named: list[Image], follow_up: bool) -> None:
-        images = self.attachments.images(draft) + named
-        images = [image for n, image in enumerate(images) if image not in images[:n]]
-        self.host.submit(self.attachments.unfold(draft), images, follow_up)
-        self.attachments.prune([self.buffer.text, *self.buffer.kills])
-
-    async def _send_with_images(
-        self, draft: str, follow_up: bool, earlier: list[asyncio.Task[None]]
-    ) -> None:
-        from omk.view.editing import pictures
-
-        assert self.session
-        await asyncio.gather(*earlier)
-        try:
-            if self.attachments.without_unread(draft) != draft:
-                raise OmkError("The message was not sent, because an image could not be read.")
-            paths = pictures.mentioned(draft, self.session.cwd)
-            self._send(draft, [await self._read_image(path) for path in paths], follow_up)
-        except OmkError:
-            self.restore(self.attachments.without_unread(draft))
-            raise
-
-    def _add_image(self, source: Path | bytes) -> None:
-        from omk.config.paths import shorten
-
-        marker = self.attachments.add_image(shorten(source) if isinstance(source, Path) else "")
-        before = self.buffer.text[: self.buffer.selection[0]]
-        self.insert(f"{' ' * bool(before[-1:].strip())}{marker} ")
-
-        async def fill() -> None:
-            try:
-                self.attachments.fill(marker, await self._read_image(source))
-            except OmkError:
-                if (start := self.buffer.text.find(marker)) >= 0:
-                    self.buffer.replace(start, start + len(marker), "")
-                raise
-
-        self._spawn(fill())
-
-    async def _read_image(self, source: Path | bytes) -> Image:
-        from omk.view.editing import pictures
-
-        assert self.session
-        settings, model = self.session.settings.current.images, self.session.route.model
-        image = await pictures.read(source, settings.auto_resize)
-        if settings.block_images:
-            self.host.notify("The model will not see images: images.blockImages is on.", "warning")
-        elif model and "image" not in model.input:
-            self.host.notify(f"{model.ref} cannot see images. Choose another model.", "warning")
-        return image
-
     async def _paste_clipboard(self) -> None:
         from omk.view import clipboard
 
         content = await clipboard.paste()
         if isinstance(content, str):
             self.paste(content)
-        elif self.session:
-            self._add_image(content)
-
-    async def _copy(self, text: str) -> None:
-        await self.host.copy(text)
+        elif self._outbox:
+            self._outbox.add_image(content)
 
     async def _edit_outside(self) -> None:
         from omk.view.editing import external
@@ -356,7 +304,9 @@ class Composer:
         if edited != before:
             self.text = edited
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """An OmkError becomes a notice."""
+
         async def guarded() -> None:
             try:
                 await work
@@ -366,11 +316,4 @@ class Composer:
 
         self._tasks.add(task := asyncio.create_task(guarded()))
         task.add_done_callback(self._tasks.discard)
-
-
-_LEAVING_SEARCH = (
-    "tui.select.confirm",
-    "tui.input.submit",
-    "tui.input.tab",
-    "app.message.followUp",
-)
+        return task

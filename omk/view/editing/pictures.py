@@ -7,9 +7,8 @@ from pathlib import Path
 from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
+from omk.system.paths import find_path
 from omk.system.threads import in_thread
-from omk.tools.images import image_type, load_image
-from omk.tools.paths import find_path
 
 _MAX_DROP = 8192
 _ENDING = r"\.(?:png|jpe?g|gif|webp)"
@@ -40,6 +39,8 @@ def mentioned(text: str, cwd: Path) -> list[Path]:
 
 async def read(source: Path | bytes, resize: bool) -> Image:
     """Raises OmkError."""
+    from omk.tools.images import load_image
+
     try:
         loaded = await in_thread(load_image, source, resize=resize)
     except OSError as error:
@@ -58,6 +59,8 @@ def _from_url(name: str) -> str:
 
 
 def _is_image(path: Path) -> bool:
+    from omk.tools.images import image_type
+
     try:
         with open_regular(path) as file:
             return image_type(file.read(12)) is not None

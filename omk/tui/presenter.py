@@ -13,7 +13,7 @@ from omk.errors import OmkError
 from omk.runtime.session import Session
 from omk.tui.canvas import row_of
 from omk.view.footer import footer_lines
-from omk.view.header import header_lines
+from omk.view.header import header_lines, welcome_lines
 from omk.view.launch import Launch
 from omk.view.rows import Row
 from omk.view.spans import spread
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 1.0
 """For what changes without an event: the theme's file, the git branch, a dialog's time limit."""
 _FRAME_GAP = 1 / 30
+_ROOMY = 24
 _STREAMED = (MessageUpdate, ToolExecutionUpdate, events.BashExecutionUpdate)
 
 
@@ -152,19 +153,22 @@ class Presenter:
         header = self._ui.header
         if header is None:
             header = header_lines(self._session, self._ui.keymap, self._launch.verbose)
+            if self._session.route.model is None:
+                header = [*header, "", *welcome_lines()]
         if header != self._header:
             self._header = header
             self._app.transcript.set_header(header)
 
     def _above(self, width: int) -> list[Row]:
-        """Its last row is always there, so that the transcript does not jump when a run starts."""
+        """Its last row is always there, so that a passing remark moves nothing."""
         keymap = self._ui.keymap
         working, flash = self._working.line(keymap), [Span(self._ui.flashed, "muted")]
         if (dialog := self._screen.dialogs.current) and dialog.asks:
             working = []  # omk is waiting, and Escape is the dialog's
         last = spread(working, flash, width) if working else flash
         lines = [*self._widgets("aboveEditor"), *queue_lines(self._session, keymap), last]
-        return self._rows(lines, width)
+        parted = (working or len(lines) > 1) and self._app.size.height >= _ROOMY
+        return self._rows(["", *lines] if parted else lines, width)
 
     def _footer(self, width: int) -> list[Row]:
         lines = self._ui.footer

@@ -57,7 +57,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def has_guest(self) -> bool:
         """Whether some other widget has the focus, and so gets its input in Textual's way."""
         dialog = self.dialogs.current
-        return dialog.widget is not None if dialog else self.view.searching
+        return dialog.floats if dialog else self.view.searching
 
     def compose(self) -> Iterator[Widget]:
         yield Container(self.sidebar, self.view, self._input, id="body")
@@ -104,10 +104,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
             if hosted not in waiting:
                 hosted.remove()
         self._hosted = [hosted for hosted in self._hosted if hosted in waiting]
-        floating = widget is not None and widget.has_class("overlay")
+        floating = dialog is not None and dialog.floats
         if widget is not None and widget not in self._hosted:
             self._hosted.append(widget)
-            _ = self.mount(widget) if floating else self._input.mount(widget, after=self.dialogs)
+            self.set_focus(None)
+            mounted = (
+                self.mount(widget) if floating else self._input.mount(widget, after=self.dialogs)
+            )
+            self.call_later(mounted)  # so that it is whole before it gets the focus
         if dialog:
             self.sidebar.leave()
         self.editor.display = dialog is None or floating

@@ -17,9 +17,9 @@ _LEAST_PLACE = 12
 def footer_lines(session: Session, statuses: Mapping[str, str], width: int) -> list[list[Span]]:
     """One line where all fits, else two. Extensions' statuses take a line of their own."""
     place, used, model = _place(session), _used(session), _model(session)
-    both = joined([used, model], _GAP)
-    if cells(place) + cells(both) + len(_GAP) <= width:
-        lines = [spread(place, both, width)]
+    both = joined([place, used], _GAP)
+    if cells(both) + cells(model) + len(_GAP) <= width:
+        lines = [spread(both, model, width)]
     else:
         folder = place[0].text
         room = max(width - cells(place[1:]) - (0 if used else cells(model) + 1), _LEAST_PLACE)

@@ -9,11 +9,24 @@ from omk.view.spans import hint, joined
 
 _NAMES_SHOWN = 6
 _HINTS = {
-    "app.interrupt": "stop",
     "app.model.select": "model",
     "app.tools.expand": "output",
     "app.palette": "commands",
 }
+_WORDMARK = (
+    ("▄▀▀▀▄", "█▄ ▄█", "█  ▄▀"),
+    ("█   █", "█ ▀ █", "█▄▀  "),
+    ("▀▄▄▄▀", "█   █", "█ ▀▄▄"),
+)
+_MOTTO = ("Models execute.", "omk routes, verifies,", "measures and controls.")
+
+
+def welcome_lines() -> list[Line]:
+    """For the first screen of someone who has no model yet."""
+    return [
+        [Span("  " + " ".join(letters), "accent"), Span(f"   {words}", "muted")]
+        for letters, words in zip(_WORDMARK, _MOTTO, strict=True)
+    ]
 
 
 def header_lines(session: Session, keymap: Keymap, verbose: bool = False) -> list[Line]:

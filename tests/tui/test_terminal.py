@@ -22,6 +22,10 @@ def ready(terminal, *args, **options):
     return app
 
 
+def bells(app):
+    return re.sub(rb"\x1b\][^\a\x1b]*\a", b"", app.raw).count(b"\a")  # BEL also ends an OSC
+
+
 def extension(agent_dir, source):
     (agent_dir / "extensions").mkdir()
     (agent_dir / "extensions" / "mine.py").write_text(source)
@@ -45,8 +49,8 @@ def test_fixes_a_failing_test_and_goes_on_after_a_restart(terminal, configured, 
     app = ready(terminal, "make the test pass")
     assert "return a + b" in app.wait_for("It subtracted. Mended.")
     app.wait_for("(trunk)")
-    assert "AssertionError" in configured.requests[1].results[0].text
-    assert "fine" in configured.last.results[-1].text
+    assert "AssertionError" in configured.requests[1].results[0]
+    assert "fine" in configured.last.results[-1]
     app.submit("/quit")
     assert app.wait() == 0
     assert app.left_changed() == []
@@ -224,10 +228,10 @@ def test_calls_the_user_back_only_when_they_are_away(terminal, configured):
     app.wait_until(lambda: app.emulator.title == "omk: working · project", "the title")
     app.send("\x1b[Ox")
     app.wait_for(re.compile(r"│\W*x"))
-    assert b"\a" not in app.raw
+    assert bells(app) == 0
     gate.release()
     app.wait_until(lambda: app.emulator.title == "omk: finished · project", "the title")
-    assert app.raw.count(b"\a") == 1
+    assert bells(app) == 1
     app.send("\x1b[I")
     app.wait_until(lambda: app.emulator.title == "omk · project", "the title")
 

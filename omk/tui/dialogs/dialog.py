@@ -25,7 +25,9 @@ _EDGE = "border"
 
 class Dialog(Generic[T]):
     widget: Widget | None = None
-    """Shown below the rows, and given the keys first."""
+    """Shown below the rows."""
+    floats = False
+    """The widget lies over the screen instead, and is given the keys first."""
     busy = False
     """It is waiting for work of its own, so a new dialog is part of it and goes on top."""
     asks = True

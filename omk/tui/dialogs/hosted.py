@@ -25,6 +25,15 @@ class TextDialog(Dialog[str]):
         editor.text = text
         editor.on_submit = lambda text, *_: self.finish(text)
 
+    def press(self, key: str, character: str | None) -> None:
+        if self.keymap.matches(key, "tui.input.submit") and not self._editor.text.strip():
+            self.finish(self._editor.text)  # the editor itself sends nothing blank
+        elif not self._editor.press(key, character):
+            super().press(key, character)
+
+    def paste(self, text: str) -> None:
+        self._editor.paste(text)
+
     def rows(self, width: int, height: int) -> list[Row]:
         hints = [
             self.hint("tui.input.submit", "accept"),
@@ -38,7 +47,7 @@ class TextDialog(Dialog[str]):
 class Overlay(Dialog[Any]):
     """Escape closes it unless the widget stops that key, so the user is never shut in."""
 
-    busy = True
+    busy = floats = True
 
     def __init__(self, keymap: Keymap, factory: Callable[[Callable[[Any], None]], Any]) -> None:
         super().__init__("", keymap)

@@ -16,7 +16,7 @@ from omk.view.editing.field import Field
 from omk.view.lines import line_pieces, line_runs
 from omk.view.pieces import rows_of
 from omk.view.rows import Row, restyle, text_of_runs
-from omk.view.spans import cells, hint, spans, spread
+from omk.view.spans import cells, cut, hint, spans, spread
 
 T = TypeVar("T")
 
@@ -143,6 +143,7 @@ class PickerDialog(Dialog[T]):
 
     def _row(self, choice: Choice[T], highlighted: bool, width: int) -> Row:
         label, detail = spans(choice.label), spans(choice.detail, "dim")
+        detail = cut(detail, max(width - 4 - cells(label), width * 2 // 5))
         runs = list(line_runs(spread(label, detail, width - 2)))
         if query := self._state.query.strip():
             for at in fuzzy.positions(query, text_of_runs(runs)[: cells(label)]):

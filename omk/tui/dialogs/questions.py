@@ -72,7 +72,7 @@ class Confirm(Dialog[bool]):
         rows = [*rows, Row([])] if rows else []
         self._buttons_at = len(rows)
         buttons = [
-            (f" › {word}".ljust(self._BUTTON), "bold accent on:selectedBg")
+            (f" ❯ {word}".ljust(self._BUTTON), "bold accent on:selectedBg")
             if chosen
             else (f"   {word}".ljust(self._BUTTON), "muted")
             for word, chosen in (("Yes", self._yes), ("No", not self._yes))

@@ -17,13 +17,15 @@ from omk.ai.declarations import ModelConfig, PriceConfig
 from omk.ai.model import THINKING_LEVELS, LongPrice, Price
 
 _FILE = "model_prices_and_context_window_backup.json"
-_FORMAT = 2
+_FORMAT = 3
 """Raise it when `_entry` changes, so that old caches are rebuilt."""
+_OPENAI_HOSTS = ("openai", "azure", "chatgpt")
 _NOT_FOR_CODING = r"\bft:|audio|realtime|-search|-tts|-live|-image|computer-use|robotics"
 
 
 class Entry(ModelConfig, kw_only=True):
     retires: str = ""
+    successor: str = ""
     alias: bool = False
     """The id means something only to litellm."""
 
@@ -120,7 +122,7 @@ def _entry(name: str, row: dict[str, Any]) -> Entry:
     return Entry(
         id=name,
         reasoning=reasoning or None,
-        thinking_level_map=(_levels(row) or None) if reasoning else None,
+        thinking_level_map=(_levels(name, row) or None) if reasoning else None,
         input=["text", "image"] if row.get("supports_vision") else None,
         cost=PriceConfig(*msgspec.structs.astuple(price)) if price else None,
         long_cost=LongPrice(tier * 1000, long) if long else None,
@@ -128,6 +130,7 @@ def _entry(name: str, row: dict[str, Any]) -> Entry:
         max_tokens=output or None,
         compat={"forceAdaptiveThinking": True} if row.get("supports_adaptive_thinking") else None,
         retires=str(row.get("deprecation_date") or ""),
+        successor=str(row.get("successor_model") or ""),
     )
 
 
@@ -143,7 +146,7 @@ def _price(row: dict[str, Any], tier: str) -> Price | None:
     return Price(*(round(max(dollars, 0) * 1e6, 6) for dollars in each))
 
 
-def _levels(row: dict[str, Any]) -> dict[str, str | None]:
+def _levels(name: str, row: dict[str, Any]) -> dict[str, str | None]:
     """The `thinkingLevelMap` of a reasoning model."""
     listed = row.get("reasoning_effort_levels")
 
@@ -159,6 +162,10 @@ def _levels(row: dict[str, Any]) -> dict[str, str | None]:
         levels["xhigh"] = "xhigh" if has("xhigh") else "max"
     if has("none"):
         levels["off"] = "none"
-    elif row.get("thinking_always_on") or row["litellm_provider"] in ("openai", "azure"):
+    elif (
+        row.get("thinking_always_on")
+        or row["litellm_provider"] in _OPENAI_HOSTS
+        or re.search(r"gemini-.*pro|gpt-oss", name)
+    ):
         levels["off"] = None
     return levels

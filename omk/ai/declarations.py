@@ -18,6 +18,7 @@ LITELLM_APIS = (
     "github-copilot",
     "openai-codex-responses",
 )
+RESPONSES_APIS = ("openai-responses", "azure-openai-responses", "openai-codex-responses")
 
 _Count = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]

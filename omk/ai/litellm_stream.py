@@ -1,6 +1,7 @@
-"""litellm as a second transport for the chat-completions request and stream."""
+"""litellm as a second transport under omk's own request builders and stream decoders."""
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from omk.ai import http
+from omk.ai.declarations import RESPONSES_APIS
 from omk.ai.litellm_errors import translated
 from omk.ai.litellm_import import load_litellm, loaded_litellm
 from omk.ai.litellm_targets import target
@@ -15,8 +17,8 @@ from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
 from omk.ai.request import Endpoint, ProviderError, Request
 from omk.ai.watchdog import Watchdog
-from omk.ai.wires import anthropic
-from omk.ai.wires.base import Json
+from omk.ai.wires import anthropic, responses
+from omk.ai.wires.base import Decoder, Json
 from omk.ai.wires.completions import CompletionsDecoder
 from omk.ai.wires.completions_request import conversation
 from omk.system import wire
@@ -40,28 +42,28 @@ async def stream(
     except Exception as error:
         raise ProviderError("invalid", f"Cannot load litellm ({error}). Reinstall omk.") from None
     name, access = target(prompt.model, endpoint)
-    claude = name.startswith("anthropic/") or (
-        name.startswith(_ANTHROPIC_HOSTS) and "claude" in name.lower()
-    )
-    # Elsewhere litellm passes the markers on unchanged, or turns them into paid Gemini caches.
-    if claude:
-        prompt = replace(prompt, compat=replace(prompt.compat, cache_control_format="anthropic"))
-    # A copy in strict UTF-8, since litellm changes what it is given.
-    payload = wire.decode(wire.encode(_payload(prompt, name, claude)))
+    access |= {"stream": True, "max_retries": 0, "timeout": _NO_TIMEOUT}
+    access["extra_headers"] = {"user-agent": http.USER_AGENT, **endpoint.headers}
+    decoder: Decoder[Any]
+    if prompt.model.api in RESPONSES_APIS:
+        # litellm would not stream for a name that it does not know, such as an Azure deployment.
+        kind = {"litellm_provider": name.partition("/")[0], "mode": "responses"}
+        if name not in litellm.model_cost:
+            litellm.register_model({name: kind})
+        send, payload = litellm.aresponses, responses.payload(prompt) | {"model": name}
+        decoder = responses.ResponsesDecoder(reply, prompt)
+    else:
+        prompt = _adapted(prompt, name)
+        send, payload = litellm.acompletion, _payload(prompt, name)
+        access["stream_options"] = {"include_usage": True}
+        decoder = CompletionsDecoder(reply, prompt)
+    payload = wire.decode(wire.encode(payload))  # a copy, since litellm changes what it is given
     if request.on_payload:
         payload = await request.on_payload(payload)
-    options = {
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "max_retries": 0,
-        "timeout": _NO_TIMEOUT,
-        "extra_headers": {"user-agent": http.USER_AGENT, **endpoint.headers},
-    }
-    decoder = CompletionsDecoder(reply, prompt)
     where = http.public_address(endpoint.base_url) or prompt.model.ref
     async with watchdog.watching():
         with translated(where, started=False):
-            chunks = await litellm.acompletion(**payload | options | access)
+            chunks = await send(**payload | access)
         try:
             watchdog.pause()
             if request.on_response:
@@ -71,7 +73,7 @@ async def stream(
                 with translated(where, started=bool(reply.message.content)):
                     if (chunk := await anext(chunks, None)) is None:
                         break
-                    fields = chunk.model_dump(exclude_none=True, warnings=False)
+                    fields = chunk.model_dump(mode="json", exclude_none=True, warnings=False)
                     event = msgspec.convert(fields, decoder.shape, strict=False)
                 decoder.handle(event)
                 await report()
@@ -95,22 +97,41 @@ async def release(user: object) -> None:
             litellm.in_memory_llm_clients_cache.flush_cache()
 
 
-def _payload(prompt: Prompt, name: str, claude: bool) -> Json:
+def _is_claude(name: str) -> bool:
+    hosted = name.startswith(_ANTHROPIC_HOSTS) and "claude" in name.lower()
+    return hosted or name.startswith("anthropic/")
+
+
+def _adapted(prompt: Prompt, name: str) -> Prompt:
+    compat = prompt.compat
+    # Elsewhere litellm passes the markers on unchanged, or turns them into paid Gemini caches.
+    if _is_claude(name):
+        compat = replace(compat, cache_control_format="anthropic")
+    if name.startswith("mistral/"):
+        compat = replace(compat, requires_assistant_after_tool_result=True)
+    return replace(prompt, compat=compat)
+
+
+def _payload(prompt: Prompt, name: str) -> Json:
     body = {"model": name, **conversation(prompt, for_litellm=True)}
     body["max_tokens"] = prompt.max_tokens
     if prompt.cache == "long" and name.startswith(("openai/", "azure/")):
         key = {"prompt_cache_key": prompt.session_id[:64]} if prompt.session_id else {}
         body["extra_body"] = {"prompt_cache_retention": "24h", **key}
-    if not prompt.model.reasoning:
-        return body
-    if claude and not name.startswith("openrouter/"):
-        thinking = anthropic.thinking(prompt) if prompt.thinking != "off" else {}
-    elif prompt.effort and prompt.compat.supports_reasoning_effort:
-        thinking = {"reasoning_effort": prompt.effort}
-    else:
-        thinking = {"reasoning_effort": "none"} if "gemini" in name and not prompt.effort else {}
+    thinking = _thinking(prompt, name) if prompt.model.reasoning else {}
     # litellm refuses these for models that its catalogue does not know to think.
     return body | thinking | ({"allowed_openai_params": list(thinking)} if thinking else {})
+
+
+def _thinking(prompt: Prompt, name: str) -> Json:
+    if _is_claude(name) and not name.startswith("openrouter/"):
+        return anthropic.thinking(prompt) if prompt.thinking != "off" else {}
+    gemini = re.match(r"(gemini|vertex_ai)/.*gemini-(2)?", name)
+    if gemini and gemini[2] and prompt.budget:  # later generations take a level, not a number
+        return {"thinking": {"type": "enabled", "budget_tokens": prompt.budget}}
+    if prompt.effort and prompt.compat.supports_reasoning_effort:
+        return {"reasoning_effort": prompt.effort}
+    return {"reasoning_effort": "none"} if gemini and not prompt.effort else {}
 
 
 def _response_headers(chunks: Any) -> dict[str, str]:

@@ -33,13 +33,13 @@ def target(model: Model, endpoint: Endpoint) -> tuple[str, Json]:
         case "azure-openai-responses":
             pairs = os.environ.get("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "").replace(" ", "")
             deployments = dict(pair.partition("=")[::2] for pair in pairs.split(","))
-            name = f"azure/responses/{deployments.get(id) or id}"
+            name = f"azure/{deployments.get(id) or id}"
             base = base.removesuffix("/v1").removesuffix("/openai")
             extra["api_version"] = os.environ.get("AZURE_OPENAI_API_VERSION") or "v1"
         case "github-copilot":
             name, extra = f"github_copilot/{id}", _copilot_login(key or "", base)
         case "openai-codex-responses":
-            name = f"chatgpt/responses/{id}"
+            name = f"chatgpt/{id}"
         case _:
             name = id
             # Under these names litellm would start a login of its own, outside auth.json.

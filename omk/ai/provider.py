@@ -133,8 +133,12 @@ class Provider:
         return self._built.get(id)
 
     def default(self) -> Model | None:
-        named = self.find(self.row.default_model) if self.row else None
-        return named or next(iter(self.models()), None)
+        id = self.row.default_model if self.row else ""
+        for _ in range(8):  # a default outlives its model
+            if isinstance(entry := self._listed.get(id), Entry) and entry.retired:
+                heir = entry.successor.partition("/")[2]
+                id = heir if heir in self._listed else entry.successor
+        return self.find(id) or next(iter(self.models()), None)
 
     def unlisted(self, id: str) -> Model | None:
         """A model that nobody has described, taken to be like the default but for its price."""

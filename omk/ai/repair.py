@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from omk.ai.declarations import RESPONSES_APIS
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
@@ -84,7 +85,7 @@ class _History:
         self._results: dict[str, list[ToolResultMessage]] = {}
         self._held: list[UserMessage] = []  # must wait until the calls are answered
         self._images: list[tuple[list[Content], int]] = []
-        self._accepts_id = _is_responses_id if model.api == "openai-responses" else _is_id
+        self._accepts_id = _is_responses_id if model.api in RESPONSES_APIS else _is_id
         if model.api == "mistral-conversations" or (
             model.api == "litellm" and model.id.startswith("mistral/")
         ):

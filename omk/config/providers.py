@@ -1,6 +1,8 @@
 """Loads models.json and auth.json. Both are the user's own, never a project's."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -8,9 +10,11 @@ import msgspec
 from omk.ai.catalogue import Catalogue
 from omk.ai.declarations import Login, ProviderConfig
 from omk.ai.models import Models
+from omk.ai.provider import built_in
 from omk.config.auth import PRIVATE, read_entries, renew_login
 from omk.config.jsonfile import convert, read_json, update_json
 from omk.config.paths import agent_dir, cache_dir, shorten
+from omk.config.spelling import respell, respell_provider
 from omk.errors import OmkError
 
 
@@ -41,14 +45,24 @@ def save_provider(name: str, config: ProviderConfig | Mapping[str, Any]) -> None
 
 def _configure(models: Models, data: dict[str, Any], keys: Mapping[str, str | Login]) -> None:
     path = agent_dir() / "models.json"
+    with _naming(path):
+        data = respell(data, ["providers"])
     if "providers" not in data and data.keys() - {"$schema"}:
         raise OmkError(f'{shorten(path)} must have the form {{"providers": {{"name": {{...}}}}}}.')
     providers = convert(data.get("providers", {}), dict[str, Any], path, "providers")
+    with _naming(path):
+        providers = {id: respell_provider(x) for id, x in respell(providers, built_in()).items()}
     configs = {
         name: convert(fields, ProviderConfig, path, f"providers.{name}")
         for name, fields in providers.items()
     }
-    try:
+    with _naming(path):
         models.configure(configs, keys)
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OmkError as error:
         raise OmkError(f"{shorten(path)}: {error}") from None

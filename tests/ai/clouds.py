@@ -41,7 +41,10 @@ def bedrock(*blocks, finish="end_turn", **usage):
     if finish:
         usage = {"inputTokens": 10, "outputTokens": 5, **usage}
         usage["totalTokens"] = sum(usage.values())
-        events += [("messageStop", {"stopReason": finish}), ("metadata", {"usage": usage})]
+        events += [
+            ("messageStop", {"stopReason": finish}),
+            ("metadata", {"usage": usage, "metrics": {"latencyMs": 1}}),
+        ]
     return aws_stream(*(aws_event(name, body) for name, body in events))
 
 

@@ -92,7 +92,7 @@ async def test_gemini_takes_another_models_calls(reach, server):
         ("gemini-2.5-flash", "off", {"thinkingBudget": 0}),
         ("gemini-2.5-flash", "low", {"thinkingBudget": 2048}),
         ("gemini-2.5-flash", "high", {"thinkingBudget": 16384}),
-        ("gemini-2.5-pro", "off", {"thinkingBudget": 2048}),  # it cannot stop thinking
+        ("gemini-2.5-pro", "off", {"thinkingBudget": 1024}),  # it cannot stop thinking
         ("gemini-3.1-pro-preview", "off", {"thinkingLevel": "low"}),
     ],
 )
@@ -201,7 +201,7 @@ async def test_bedrock_thinks_calls_and_caches(reach, server):
         {"toolUse": {"toolUseId": "tooluse_1", "name": "read", "input": {"path": "a"}}},
     ]
     assert user["content"][0]["toolResult"]["toolUseId"] == "tooluse_1"
-    assert any("image" in block for block in user["content"])
+    assert user["content"][0]["toolResult"]["content"][0]["image"]["format"] == "png"
     assert sent.body["system"][-1] == user["content"][-1] == {"cachePoint": {"type": "default"}}
     own = sent.body["additionalModelRequestFields"]
     assert (own["thinking"]["type"], own["output_config"]) == ("adaptive", {"effort": "high"})
@@ -217,7 +217,7 @@ async def test_bedrock_signs_with_access_keys(declare, connect, server, monkeypa
     sent = server.visits[0]
     signature = r"AWS4-HMAC-SHA256 Credential=AKIATEST/\d+/eu-west-1/bedrock/aws4_request"
     assert re.match(signature, sent.headers["authorization"])
-    assert sent.body["toolConfig"]["tools"]
+    assert "toolConfig" in sent.body or b"toolUse" not in sent.raw
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,12 @@ class _Usage(Struct):
     cache_creation_input_tokens: int | None = None  # litellm
 
 
+class _Native(Struct):
+    native_finish_reason: str | None = None
+
+
 class _Choice(Struct):
+    provider_specific_fields: _Native | None = None  # litellm
     delta: _Delta | None = None
     finish_reason: str | None = None
     usage: _Usage | None = None  # Moonshot
@@ -112,6 +117,9 @@ class CompletionsDecoder(Decoder[_Chunk]):
             self._usage(choice.usage)
         if choice.delta:
             self._delta(choice.delta)
+        native = choice.provider_specific_fields
+        if native and (native.native_finish_reason or "").startswith("MALFORMED"):
+            raise Refusal("the model wrote a malformed reply or tool call")  # litellm says "stop"
         if choice.finish_reason:
             self._stop(choice.finish_reason)
 

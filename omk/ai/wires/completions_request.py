@@ -112,11 +112,19 @@ def _messages(prompt: Prompt, for_litellm: bool) -> list[Json]:
         result.append({"role": "user", "content": _user_content(content)})
 
     # A tool message holds only text, so its images follow the last result as the user's.
+    # litellm can put them inside Claude's results.
+    for_claude = (
+        for_litellm and compat.cache_control_format and "openrouter/" not in prompt.model.id
+    )
     images: list[Content] = []
     for message in (*prompt.messages, None):
         if isinstance(message, ToolResultMessage):
-            images += [block for block in message.content if isinstance(block, Image)]
-            text = text_of(message.content) or STAND_INS["see_images"]
+            text: str | list[Json]
+            if for_claude:
+                text = _user_content(message.content)
+            else:
+                images += [block for block in message.content if isinstance(block, Image)]
+                text = text_of(message.content) or STAND_INS["see_images"]
             result.append({"role": "tool", "tool_call_id": message.tool_call_id, "content": text})
             if compat.requires_tool_result_name:
                 result[-1]["name"] = message.tool_name

@@ -9,7 +9,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from omk.api import Context, CustomEntry, Entry, MessageEntry, UserMessage, text_of
+from omk.api import (
+    AssistantMessage,
+    Context,
+    CustomEntry,
+    Entry,
+    MessageEntry,
+    ToolResultMessage,
+    UserMessage,
+    text_of,
+)
 
 BEFORE, AFTER = "checkpoint.before", "checkpoint.after"
 STEP, RUN, RESTORE = "checkpoint.step", "checkpoint.run", "checkpoint.restore"
@@ -63,6 +72,20 @@ def last_run(branch: Sequence[Entry]) -> Run | None:
         elif (prompt := prompt_of(entry)) is not None:
             return Run(entry.parent_id, prompt)
     return None
+
+
+def written_since(ctx: Context, after: str | None) -> list[str]:
+    """The paths, as the model named them, that `write` and `edit` have changed."""
+    entries = ctx.session.branch()[len(ctx.session.branch_to(after)) :]
+    paths, written = {}, []
+    for message in (entry.message for entry in entries if isinstance(entry, MessageEntry)):
+        if isinstance(message, AssistantMessage):
+            paths = {call.id: call.arguments.get("path") for call in message.tool_calls}
+        elif isinstance(message, ToolResultMessage) and not message.is_error:
+            path = paths.get(message.tool_call_id)
+            if message.tool_name in ("write", "edit") and isinstance(path, str):
+                written.append(path)
+    return list(dict.fromkeys(written))
 
 
 def recent_restores(ctx: Context) -> list[Restore]:

@@ -4,6 +4,7 @@ Questions are asked before the move. Files are written right after it, while no 
 """
 
 import asyncio
+import os
 from collections.abc import Mapping
 from typing import Literal
 
@@ -11,14 +12,26 @@ from msgspec import Struct
 
 from omk.api import Block, Choice, Context, Document, OmkError, Picker, SessionBeforeTree
 
-from .history import RESTORE, STEP, Restore, Route, arrival, last_run, recent_restores, route
+from .history import (
+    RESTORE,
+    STEP,
+    Restore,
+    Route,
+    arrival,
+    last_run,
+    recent_restores,
+    route,
+    written_since,
+)
 from .plan import Plan, make_plan
 from .recorder import Recorder
 from .report import files
+from .scan import covers
 from .store import Edits, listed, shown
 from .writing import write
 
 _KEEP, _OVERWRITE, _LEAVE, _LOOK = "keep", "overwrite", "leave", "look"
+_STOPPING_SECONDS = 10
 
 
 class _Decision(Struct):
@@ -54,6 +67,11 @@ class Moves:
             words = " ".join(run.prompt.split())
             what = f"“{words[:60]}{'…' * (len(words) > 60)}”" if words else "the last run"
             decision = _Decision(ctx.session.leaf_id, by="undo", headline=f"Took back {what}.")
+            if missed := await self._not_covered(written_since(ctx, run.after), ctx):
+                decision.remarks.append(
+                    f"Left as the run wrote it: {listed(missed)}. Snapshots do not cover files "
+                    "that are ignored, too large or outside the project."
+                )
             if await self._go(run.after, way, decision, answer, ctx):
                 self._offer(run.prompt, ctx)
 
@@ -96,7 +114,23 @@ class Moves:
     async def _stop_run(self, ctx: Context) -> None:
         ctx.abort()
         await ctx.wait()
+        try:  # sub-agents in the background
+            await asyncio.wait_for(self._recorder.between_batches.wait(), _STOPPING_SECONDS)
+        except TimeoutError:
+            raise OmkError("A sub-agent is still running a tool. Try again once it ends.") from None
         await self._recorder.settle()
+
+    async def _not_covered(self, names: list[str], ctx: Context) -> list[str]:
+        if not names or self._recorder.off:
+            return []
+        try:
+            store = await self._recorder.store()
+            unseen = store.unseen(await store.take())
+        except OmkError:  # planning will say so
+            return []
+        places = {name: os.path.realpath(ctx.cwd / os.path.expanduser(name)) for name in names}  # noqa: PTH111
+        paths = {name: os.path.relpath(place, store.root) for name, place in places.items()}
+        return [name for name, path in paths.items() if path[:3] == "../" or covers(unseen, path)]
 
     async def _reverse(self, done: Restore, headline: str, answer: str, ctx: Context) -> bool:
         """Reversing the restore itself also brings back changes by hand that it overwrote."""

@@ -17,6 +17,7 @@ from omk.api import (
     Panel,
     Span,
     ToolCallEvent,
+    TurnEnd,
 )
 
 from .history import AFTER, BEFORE, RUN, Route, prompt_of
@@ -39,9 +40,15 @@ class Recorder:
         self.omk, self.limits = omk, limits
         self.batch: str | None = None
         """The entry that opened the batch now running."""
+        self.between_batches = asyncio.Event()
+        self.between_batches.set()
         self.off = None if limits.enabled else "checkpoints.enabled is false."
         self._store: Store | None = None
         self._opening = asyncio.Lock()
+        self._beginning = asyncio.Lock()
+        self._working: set[object] = set()
+        """The sub-agents that are in the batch, and None for the session itself."""
+        self._before: str | None = None
         self._latest: str | None = None
         self._warming: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -81,7 +88,7 @@ class Recorder:
             await asyncio.wait(self._finishing)
 
     def session_start(self, _: Event, ctx: Context) -> None:
-        self.ctx, self.batch = ctx, None
+        self.ctx = ctx
         self.show_panel()
 
     def run_begins(self, _: Event, ctx: Context) -> None:
@@ -90,30 +97,27 @@ class Recorder:
             self._timer = asyncio.get_running_loop().call_later(_HEAD_START, self._warm_up)
 
     async def tools_begin(self, event: ToolCallEvent, ctx: Context) -> None:
-        if self.batch or event.tool_name in READ_ONLY or not self._wanted(ctx):
+        """Sub-agents' calls count too. Batches that overlap are recorded as one."""
+        agent = ctx.agent
+        if agent in self._working or event.tool_name in READ_ONLY or not self._wanted(self.ctx):
             return
-        self._stop_timer()
-        waiting = asyncio.get_running_loop().call_later(
-            0.5, ctx.ui.set_status, "checkpoints", "saving a checkpoint"
-        )
-        try:
-            just_taken = bool(self._finishing)
-            await self.settle()
-            if self._warming:
-                await asyncio.wait([self._warming])
-            slow = self._store is not None and self._store.scan_seconds > _SLOW_SCAN
-            if not (self._latest and (just_taken or slow)):
-                await self._take()
-        finally:
-            if waiting.when() <= asyncio.get_running_loop().time():
-                ctx.ui.set_status("checkpoints", None)
-            waiting.cancel()
-        self.batch = ctx.store(BEFORE, {"snapshot": self._latest})
+        async with self._beginning:
+            if not self.batch:
+                self._before = await self._snapshot_for_tools()
+                self.batch = self.ctx.store(BEFORE, {"snapshot": self._before})
+                self.between_batches.clear()
+            self._working.add(agent)
+        if agent:
+
+            def watch(event: Event) -> None:
+                if isinstance(event, TurnEnd):
+                    stop_watching()
+                    self._leave(agent)
+
+            stop_watching = agent.subscribe(watch)
 
     def tools_end(self, _: Event, ctx: Context) -> None:
-        batch, self.batch = self.batch, None
-        if batch and self._latest:
-            self.finish(self._close(batch, self._latest, ctx))
+        self._leave(ctx.agent)
 
     async def run_ends(self, event: Event, ctx: Context) -> None:
         self._stop_timer()
@@ -125,12 +129,13 @@ class Recorder:
 
     async def shutdown(self, _: Event, ctx: Context) -> None:
         self._stop_timer()
+        self._working.clear()
+        self._leave(None)
         await self.settle()
 
     def forget_latest(self) -> None:
         """The files have been changed by a restore."""
-        if not self.batch:
-            self._latest = None
+        self._latest = None
         self.show_panel()
 
     def show_panel(self) -> None:
@@ -161,6 +166,32 @@ class Recorder:
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    async def _snapshot_for_tools(self) -> str | None:
+        self._stop_timer()
+        ui, loop = self.ctx.ui, asyncio.get_running_loop()
+        waiting = loop.call_later(0.5, ui.set_status, "checkpoints", "saving a checkpoint")
+        try:
+            just_taken = bool(self._finishing)
+            await self.settle()
+            if self._warming:
+                await asyncio.wait([self._warming])
+            slow = self._store is not None and self._store.scan_seconds > _SLOW_SCAN
+            if not (self._latest and (just_taken or slow)):
+                await self._take()
+            return self._latest
+        finally:
+            waiting.cancel()
+            if waiting.when() <= loop.time():
+                ui.set_status("checkpoints", None)
+
+    def _leave(self, agent: object) -> None:
+        self._working.discard(agent)
+        if self.batch and not self._working:
+            batch, self.batch = self.batch, None
+            self.between_batches.set()
+            if self._before:
+                self.finish(self._close(batch, self._before, self.ctx))
 
     async def _close(self, batch: str, before: str, ctx: Context) -> None:
         await self._take()

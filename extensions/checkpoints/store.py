@@ -272,7 +272,8 @@ def _remove_unused(stores: Path) -> None:
     """Each store names its own term, since projects may differ in the setting."""
     for folder in stores.iterdir():
         with contextlib.suppress(OSError, ValueError):
-            days = float((folder / "pruned").read_text())
+            mark = folder / "pruned"
+            days = float(mark.read_text()) if mark.exists() else Limits().keep_days
             unused = (folder / "snapshots").stat().st_mtime < time.time() - days * _DAY
             if unused and (descriptor := _try_lock(folder)) is not None:
                 shutil.rmtree(folder, ignore_errors=True)

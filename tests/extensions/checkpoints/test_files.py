@@ -127,10 +127,14 @@ async def test_a_subfolder_covers_its_repository_unless_it_is_ignored(
     assert desk.files() == {}
 
 
-async def test_no_git_configuration_runs_or_changes_anything(desk, tmp_path, monkeypatch):
+async def test_no_git_configuration_runs_or_changes_anything(
+    open_desk, project, tmp_path, monkeypatch
+):
+    (project / "inner").mkdir()
+    desk = await open_desk(cwd=project / "inner")
     marker, other = tmp_path / "marker", tmp_path / "other"
     sh(tmp_path, "git init -q other")
-    sh(desk.cwd, r"git init -q; printf 'x\r\n' >a; git add a; git commit -qm one")
+    sh(desk.cwd, r"git init -q ..; printf 'x\r\n' >a; git add a; git commit -qm one")
     desk.write(**{".gitattributes": "* text filter=f diff=f merge=f\n"})
     programs = ["core.fsmonitor", "filter.f.clean", "filter.f.smudge", "diff.f.textconv"]
     for where in ("--local", "--global"):

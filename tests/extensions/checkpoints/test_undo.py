@@ -7,6 +7,7 @@ import pytest
 from omk.api import OmkError
 from omk.api.ui import plain
 from tests.support.server import Call, Gate, Say
+from tests.support.setup import ROOT
 from tests.support.wait import eventually
 
 TEN = "".join(f"{n}\n" for n in range(1, 11))
@@ -281,3 +282,43 @@ async def test_a_restore_between_turns_belongs_to_the_run(open_desk):
     assert desk.files() == {"a": "good"}
     await desk.type("/undo")
     assert (desk.prompts, desk.files()) == ([], {"a": "0"})
+
+
+async def test_the_example_in_the_manual(open_desk, tmp_path):
+    manual = (ROOT / "docs" / "undo.md").read_text()
+    (tmp_path / "attempt.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    desk = await open_desk(extensions=[tmp_path / "attempt.py"])
+    await desk.type("/try touch a")
+    assert (desk.user.notices, desk.files()) == (["added a"], {})
+
+
+async def test_a_sub_agent_that_works_after_the_run_is_recorded(desk):
+    await desk.run(prompt="delegate")
+    agent = await desk.session.ctx.spawn("helper")
+    desk.server.script(Call("bash", command="touch theirs"), "done")
+    await agent.run("work")
+    await desk.run("touch ours", prompt="later")
+    await desk.type("/undo")
+    assert desk.files() == {"theirs": ""}
+    await desk.type("/undo")
+    assert desk.files() == {}
+
+
+async def test_undo_stops_a_sub_agent_in_the_background(desk):
+    await desk.run(prompt="delegate")
+    agent = await desk.session.ctx.spawn("helper")
+    desk.server.script(Call("bash", command="touch half; sleep 60"))
+    working = asyncio.create_task(agent.run("work"))
+    await eventually((desk.cwd / "half").exists)
+    await desk.type("/undo")
+    await asyncio.gather(working, return_exceptions=True)
+    assert (desk.files(), desk.user.asked) == ({}, [])
+
+
+async def test_undo_names_written_files_that_it_does_not_cover(desk):
+    desk.write(**{".gitignore": ".env\n"})
+    await desk.run(*(Call("write", path=path, content="x") for path in (".env", "../out", "a")))
+    await desk.session.ctx.reload()
+    await desk.type("/undo")
+    assert desk.files().keys() == {".gitignore", ".env"}
+    assert desk.user.notices[-1].startswith("Left as the run wrote it: .env, ../out. ")

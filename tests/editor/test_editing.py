@@ -99,7 +99,7 @@ def test_rows_hold_all_the_text_and_every_place_maps_to_a_cell_and_back():
         for count in range(len(pieces) + 1):
             index = len("".join(pieces[:count]))
             row, cell = layout.locate(index)
-            assert cell <= width and layout.index_at(row, cell) == index
+            assert cell <= width and layout.index_at(row, cell) == index, (text, width)
 
 
 def test_any_keys_keep_the_box_whole_and_can_all_be_undone(plain):

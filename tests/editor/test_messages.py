@@ -142,6 +142,7 @@ async def test_history_keeps_the_draft_and_outlasts_the_run(make_typist, home, p
     first.paste(LONG)
     first.paste(str(picture(home / "a.png")))
     first.press("enter")
+    await eventually(lambda: len(first.sent) == 5)
     assert history_file(project).stat().st_mode & 0o777 == 0o600
 
     typist = (await make_typist(persist=True)).type("draft")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from textual import events
 from textual._xterm_parser import XTermParser
-from textual.keys import _character_to_key, key_to_character
+from textual.keys import REPLACED_KEYS, _character_to_key, key_to_character
 from textual.message import Message
 
 from omk.config.keys import spell
@@ -16,7 +16,7 @@ def key_of(event: events.Key) -> str:
     if not modifiers and event.character and event.is_printable:
         return typed(event.character).key
     if modifiers and name not in ("space", "escape", "delete", "backspace"):
-        character = key_to_character(name)
+        character = key_to_character(REPLACED_KEYS.get(name, name))
         name = character if character and character.isprintable() else name
     return spell(modifiers, name)
 

@@ -36,7 +36,8 @@ def clusters(text: str) -> list[str]:
     if text.isascii():
         return list(text)
     found: list[str] = []
-    for start, end, _ in split_graphemes(text)[0]:
+    # To Rich a tab has no width, which would make it a part of the character before.
+    for start, end, _ in split_graphemes(text.replace("\t", " "))[0]:
         if found and _FLAG.fullmatch(found[-1] + text[start:end]):
             found[-1] += text[start:end]
         else:

@@ -140,7 +140,8 @@ class Composer:
     def submit(self, follow_up: bool = False) -> None:
         draft = self.buffer.text.rstrip()
         if self._outbox is None:
-            self.host.submit(self.text, [], follow_up)
+            text, self.text = self.text, ""
+            self.host.submit(text, [], follow_up)
         elif draft:
             self.buffer.reset()
             self.menu.close()
@@ -172,8 +173,7 @@ class Composer:
             else:
                 return False
         elif take and menu.request and menu.chosen:
-            typed = self.buffer.text[menu.request.start : self.buffer.cursor]
-            if menu.chosen.text == f"{typed} " and not menu.index:
+            if menu.typed_in_full():
                 return False  # it is all there, so Enter sends
             runs = menu.request.kind in ("command", "argument") and self._at_end()
             if (item := menu.take()) and item.whole and runs:

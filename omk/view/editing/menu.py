@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omk.config.paths import absolute
 from omk.system.threads import in_thread
 from omk.view.editing import suggestions
 from omk.view.editing.buffer import Buffer
@@ -41,6 +43,14 @@ class Menu:
     @property
     def chosen(self) -> Suggestion | None:
         return None if self.index is None or not self.items else self.items[self.index]
+
+    def typed_in_full(self) -> bool:
+        """Whether the text names something already, and the user has not moved on to another."""
+        if self.index or not (self.request and self.session and self.chosen):
+            return False
+        if self.request.kind == "file":  # the items may be late, so the disk is asked
+            return os.path.isfile(absolute(self.request.query, self.session.cwd))  # noqa: PTH113
+        return self.chosen.text == self._buffer.text[self.request.start : self._buffer.cursor] + " "
 
     def follow(self) -> None:
         """Take up a change of the text."""
@@ -120,7 +130,13 @@ class Menu:
             if new:
                 self.show(request, [])
             self.request, self._behind = request, True
-            self._fetching = asyncio.create_task(self._fetch(request, self.session, new))
+            cwd = self.session.cwd
+            if request.kind == "path" or request.query.startswith(("/", "~", "./", "../")):
+                self._fetching = asyncio.create_task(self._look_in_folder(request, cwd))
+            else:
+                files = self._index(cwd)
+                listing = files.refresh(unless_any=not new)
+                self._fetching = asyncio.create_task(self._search(request, files, listing))
 
     def _show_arguments(self, request: Request, session: "Session") -> None:
         command = session.commands.get(request.command)
@@ -129,34 +145,40 @@ class Menu:
         except Exception as error:  # an extension's mistake must not cost the message
             self.show(request, [], f"/{request.command} could not suggest anything: {error!r}")
 
-    async def _fetch(self, request: Request, session: "Session", new: bool) -> None:
-        query = request.query
-        if request.kind == "path":
-            paths = await in_thread(suggestions.folder_entries, query, session.cwd)
-            self._arrive(request, [*map(suggestions.bare_path, paths)])
-            return
+    def _index(self, cwd: Path) -> "FileIndex":
         from omk.view.editing.file_index import FileIndex
 
-        if self._files is None or self._files.root != session.cwd:
-            self._files = FileIndex(session.cwd)
-        files = self._files
-        outside = query.startswith(("/", "~", "./", "../"))
-        listing = files.refresh(unless_any=not new) if not outside else None
-        while True:
-            last = listing is None or listing.done()
-            paths = await files.search(query) if query and not outside else []
-            # The folder itself has what is ignored or brand new, and answers before any listing.
-            paths = paths or await in_thread(suggestions.folder_entries, query, session.cwd)
-            note = ""
-            if query and not outside:
-                note = "Not every file is listed: there are too many" if files.partial else ""
-                note = "Listing files…" if files.paths is None else note
-            if last or not (self._take_next and files.paths is None):
-                self._arrive(request, [*map(suggestions.mention, paths)], note)
-            if last or listing is None:
-                return
-            self._behind = files.paths is None and bool(query)
+        if self._files is None or self._files.root != cwd:
+            self._files = FileIndex(cwd)
+        return self._files
+
+    async def _look_in_folder(self, request: Request, cwd: Path, note: str = "") -> None:
+        paths = await in_thread(suggestions.folder_entries, request.query, cwd)
+        suggest = suggestions.bare_path if request.kind == "path" else suggestions.mention
+        self._arrive(request, [*map(suggest, paths)], note)
+
+    async def _search(
+        self, request: Request, files: "FileIndex", listing: asyncio.Task[None]
+    ) -> None:
+        """Answer at once from what is known, and again when a listing under way has ended."""
+        if not request.query:
+            await self._look_in_folder(request, files.root)
+            return
+        if not listing.done():
+            if files.paths:
+                await self._search_once(request, files)
+            elif not self._take_next:
+                await self._look_in_folder(request, files.root, "Listing files…")
+                self._behind = not self.items
             await asyncio.shield(listing)
+        await self._search_once(request, files)
+
+    async def _search_once(self, request: Request, files: "FileIndex") -> None:
+        note = "Not every file is listed: there are too many" if files.partial else ""
+        if paths := await files.search(request.query):
+            self._arrive(request, [*map(suggestions.mention, paths)], note)
+        else:  # the folder itself has what is ignored or brand new
+            await self._look_in_folder(request, files.root, note)
 
     def _arrive(self, request: Request, items: list[Suggestion], note: str = "") -> None:
         take, kept = self._take_next, self.chosen if self.index else None

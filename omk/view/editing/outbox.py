@@ -1,9 +1,9 @@
 """Reads a message's images off the event loop, and hands messages over in the order typed."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from omk.ai.messages import Image
 from omk.config.paths import shorten
@@ -32,21 +32,21 @@ class Outbox:
         marker = self._attachments.add_image(shorten(source) if isinstance(source, Path) else "")
         before = self._buffer.text[: self._buffer.selection[0]]
         self._composer.insert(f"{' ' * bool(before[-1:].strip())}{marker} ")
-        self._in_turn(self._fill(marker, source))
+        self._in_turn(lambda: self._fill(marker, source))
 
     def send(self, draft: str, follow_up: bool) -> None:
         named = [] if draft.startswith("!") else pictures.mentioned(draft, self._session.cwd)
         waiting = self._last and not self._last.done()
         if named or waiting or self._attachments.without_unread(draft) != draft:
-            self._in_turn(self._send_later(draft, named, follow_up))
+            self._in_turn(lambda: self._send_later(draft, named, follow_up))
         else:
             self._send(draft, [], follow_up)
 
-    def _in_turn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_turn(self, work: Callable[[], Awaitable[None]]) -> None:
         async def after(earlier: asyncio.Task[None] | None) -> None:
             if earlier:
                 await asyncio.wait([earlier])
-            await work
+            await work()
 
         self._last = self._composer.spawn(after(self._last))
 

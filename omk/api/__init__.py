@@ -45,6 +45,7 @@ from omk.api.events import (
     BeforeAgentStart,
     BeforeProviderRequest,
     BeforeStop,
+    Checkup,
     CompactionEnd,
     CompactionStart,
     ContextEvent,
@@ -79,6 +80,7 @@ from omk.config.paths import data_dir
 from omk.errors import OmkError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.system.files import write_safely
+from omk.system.paths import resolve_path
 from omk.system.process import run as run_process
 from omk.system.threads import in_thread
 
@@ -98,6 +100,7 @@ __all__ = [
     "BeforeProviderRequest",
     "BeforeStop",
     "Block",
+    "Checkup",
     "Choice",
     "Command",
     "CompactionEnd",
@@ -171,6 +174,7 @@ __all__ = [
     "UserMessage",
     "data_dir",
     "in_thread",
+    "resolve_path",
     "run_process",
     "text_of",
     "tool",

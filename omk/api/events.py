@@ -64,6 +64,14 @@ class ResourcesDiscover(Event, tag="resources_discover"):
     theme_paths: list[Path] = []
 
 
+class Checkup(Event, tag="checkup"):
+    """`omk doctor` is running. A handler may add findings, each saying how to mend it."""
+
+    changeable = ("problems", "notes")
+    problems: list[str] = []
+    notes: list[str] = []
+
+
 class SessionBeforeSwitch(Event, tag="session_before_switch"):
     accepts = (Block,)
     reason: Literal["new", "resume"]

@@ -10,8 +10,8 @@ from pathlib import Path
 from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
+from omk.system.paths import find_path
 from omk.system.text import short_size
-from omk.tools.paths import find_path
 
 MAX_INPUT = 16 * 1024**2
 _SILENT_SECONDS = 3

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from omk.config.globs import is_glob, matches
 from omk.config.paths import absolute
 from omk.errors import OmkError
+from omk.system.globs import is_glob, matches
 
 
 def is_pattern(entry: str) -> bool:

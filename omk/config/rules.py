@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from omk.config import paths
 from omk.config.frontmatter import Markdown
-from omk.config.globs import expand_braces, matches
 from omk.config.instructions import ContextFile, InstructionReader
 from omk.config.scan import walk_files
 from omk.config.source import Diagnostic
 from omk.config.templates import wording
 from omk.errors import OmkError
+from omk.system.globs import expand_braces, matches
 from omk.system.text import one_line
 
 _FOLDERS = {

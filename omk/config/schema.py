@@ -29,7 +29,7 @@ def explain(error: msgspec.ValidationError, expected: object, key: str = "") -> 
         reason, rest = rest, "`$`"
     place = rest.partition("`$")[2].rstrip("`")
     info = types.type_info(expected)
-    for step in re.findall(r"\.([^.\[]+)|\[", place):
+    for step in re.findall(r"\.([^.\[]+)|\[", place.replace("[...]", "[]")):
         info = _child(info, step)
     name = (key + place.replace("[...]", ".*")).lstrip(".")
     subject = f'"{name}"' if name else "the file"

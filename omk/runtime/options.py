@@ -14,6 +14,8 @@ class Options(Struct, kw_only=True):
     cwd: Path = field(default_factory=Path.cwd)
     trust: bool | None = None
     """Settles the project's trust for this session only."""
+    quiet: bool = False
+    """Only looking: say nothing of an untrusted project, and install no missing package."""
     settings: Mapping[str, Any] = {}
     """Overrides, with keys as in settings.json."""
 

@@ -24,6 +24,7 @@ class Project:
         self._session = session
         self.decision = options.trust
         """For this process. It outranks every saved one."""
+        self._quiet = options.quiet
         self._inline = [given for given in options.extensions if callable(given)]
         shared = {name: getattr(options, name) for name in ResourceOptions.__struct_fields__}
         shared["extensions"] = [given for given in options.extensions if not callable(given)]
@@ -43,7 +44,7 @@ class Project:
             session.settings.trust()
         elif items and self._attended:
             session.ui.notify("This project's own configuration is off. /trust turns it on.")
-        elif items:
+        elif items and not self._quiet:
             # Not through the UI: a protocol's client may never show it.
             UI().notify(
                 "This project is not trusted, so these were skipped:\n"
@@ -51,7 +52,8 @@ class Project:
                 + "Pass --approve to load them once, or run omk here and use /trust.",
                 "warning",
             )
-        await install_missing(session.cwd, session.settings, self._wanted, session.ui.notify)
+        if not self._quiet:
+            await install_missing(session.cwd, session.settings, self._wanted, session.ui.notify)
         await self._load_extensions()
         session.resources = discover(session.cwd, session.settings, self._wanted)
 

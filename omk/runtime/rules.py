@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from omk.agent.events import Event, ToolResultEvent
 from omk.ai.messages import CustomMessage
 from omk.runtime.prompt import instructions
-from omk.tools.paths import resolve_path
+from omk.system.paths import resolve_path
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session

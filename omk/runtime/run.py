@@ -90,7 +90,8 @@ class Run:
             if self.abort.requested or (error and not await self._recover(error)):
                 return
             if not error:
-                if session.mode != "print":  # the next prompt will do it, if there ever is one
+                # Where there may never be another prompt, compaction is left to that prompt.
+                if session.mode != "print" and not session.family.parent:
                     await session.compactor.when_due()
                 if self.abort.requested or not self.queues:
                     return

@@ -237,7 +237,9 @@ def _living(groups: set[int]) -> set[int]:
 def _forget_ended() -> None:
     """Drop groups whose number may since have gone to someone else's process."""
     for group, leader in list(_leaders.items()):
-        if leader.returncode is not None and (_exists(group) or not _signal([group], 0)):
+        # A job with a group of its own is known by the pipe that it still holds.
+        held = leader.stdout is not None and not leader.stdout.closed
+        if leader.returncode is not None and (_exists(group) or not (held or _signal([group], 0))):
             _leaders.pop(group, None)
 
 

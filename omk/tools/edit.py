@@ -11,13 +11,13 @@ from omk.agent.tool import InvalidArguments, ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.files import open_regular, write_safely
+from omk.system.paths import resolve_path
 from omk.system.text import short_size
 from omk.system.wire import decode
 from omk.tools import turns
 from omk.tools.diffs import Change, compare, describe, split_lines
 from omk.tools.marks import split_mark
 from omk.tools.matching import Haystack
-from omk.tools.paths import resolve_path
 
 MAX_FILE = 10 * 1024**2
 

@@ -9,9 +9,9 @@ from omk.agent.tool import ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system import process
+from omk.system.globs import typed_glob
 from omk.system.threads import in_thread
 from omk.tools import ripgrep, turns
-from omk.tools.globs import typed_glob
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
 from omk.tools.ls import folder_at
 from omk.tools.walk import walk

@@ -11,9 +11,9 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system import process
 from omk.system.files import open_regular
+from omk.system.paths import find_path
 from omk.tools import ripgrep, turns
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
-from omk.tools.paths import find_path
 from omk.tools.scan import MAX_COLUMNS, file_filter
 
 MAX_WIDTH = 500

@@ -7,9 +7,9 @@ from pathlib import Path
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
+from omk.system.paths import find_path
 from omk.tools import turns
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
-from omk.tools.paths import find_path
 
 
 async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:

@@ -11,12 +11,12 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.files import open_regular
+from omk.system.paths import find_path
 from omk.system.text import plural, short_size
 from omk.tools import turns
 from omk.tools.images import image_type, load_image
 from omk.tools.limits import MAX_BYTES, keep_head, with_notices
 from omk.tools.marks import as_text, split_mark
-from omk.tools.paths import find_path
 
 _CHUNK = 64 * 1024
 _MAX_SKIPPED = 1024**3
@@ -90,7 +90,9 @@ def _page(file: TextIO, path: Path, size: int, first: int, limit: int | None) ->
     if cut.output_lines and last < total:
         notice += f" Use offset={last + 1} to continue."
     cut.total_lines, cut.total_bytes = total, size
-    return ToolResult.text(with_notices(cut.content, [notice]), cut.as_details() or None)
+    # A cut page has lost its last line end, and may itself end in a blank line.
+    page = cut.content + "\n" * bool(cut.truncated and cut.output_lines)
+    return ToolResult.text(with_notices(page, [notice]), cut.as_details() or None)
 
 
 def _skip_to(file: TextIO, line: int) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from omk.system.files import open_regular
-from omk.tools.globs import typed_glob
+from omk.system.globs import typed_glob
 from omk.tools.marks import as_text
 from omk.tools.walk import walk
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from omk.config.paths import repository_root
 from omk.system.files import open_regular
-from omk.tools.globs import Glob
+from omk.system.globs import Glob
 
 _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore", ".git/info/exclude")
 """The strongest first. Within one kind, the deepest folder's file decides."""

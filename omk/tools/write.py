@@ -6,10 +6,10 @@ from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.files import open_regular, write_safely
+from omk.system.paths import resolve_path
 from omk.tools import turns
 from omk.tools.diffs import compare, describe, split_lines
 from omk.tools.marks import split_mark
-from omk.tools.paths import resolve_path
 
 _MAX_COMPARED = 2 * 1024**2
 

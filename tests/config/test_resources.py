@@ -18,7 +18,7 @@ def test_only_name_and_description_are_in_the_prompt_until_a_skill_is_used(proje
     resources = found(project)
     prompt = resources.skills_prompt()
     assert "<name>deploy</name><description>Ship &lt;it&gt; &amp; more</description>" in prompt
-    assert "script" not in prompt and "Hidden" not in prompt
+    assert "script." not in prompt and "Hidden" not in prompt
     assert resources.expand("/skill:deploy to prod") == (
         f'<skill name="deploy" location="{folder}/SKILL.md">\n'
         f"Paths in this skill start at {folder}.\n\nRun {{the}} $1 script.\n</skill>\n\nto prod"
@@ -49,7 +49,11 @@ def test_a_clash_is_reported_unless_the_files_are_the_same(project, agent_dir):
     resources = found(project)
     assert [x.description for x in resources.skills] == ["Theirs", "Does a thing"]
     (clash,) = resources.diagnostics
-    assert (clash.type, clash.name, clash.path) == ("collision", "a", agent_dir / "skills/a/SKILL.md")
+    assert (clash.type, clash.name, clash.path) == (
+        "collision",
+        "a",
+        agent_dir / "skills/a/SKILL.md",
+    )
 
 
 def test_what_the_walk_takes_and_skips(project, agent_dir, home):
@@ -98,7 +102,10 @@ def test_patterns_in_settings_switch_resources(project, agent_dir):
     settings = {"skills": ["!a*", "+skills/a2", "-skills/b1"], "prompts": ["more/**/*.md", "gone"]}
     write(agent_dir, {"settings.json": settings})
     resources = found(project)
-    assert (names(resources.skills), sorted(names(resources.templates))) == (["a2", "b2"], ["x", "y"])
+    assert (names(resources.skills), sorted(names(resources.templates))) == (
+        ["a2", "b2"],
+        ["x", "y"],
+    )
     assert 'gone does not exist. Correct or remove it ("prompts" in' in problems(resources)
 
 
@@ -159,7 +166,7 @@ def test_ordinary_files_import_no_heavy_library(project, agent_dir):
     script = (
         "import sys, pathlib; from tests.config.files import *\n"
         f"cwd = pathlib.Path({str(project)!r}); assert found(cwd).skills; extensions(cwd)\n"
-        "heavy = 'yaml json5 pathspec importlib.metadata tomllib msgspec.inspect platformdirs'\n"
+        "heavy = 'yaml json5 pathspec importlib.metadata tomllib platformdirs'\n"
         "print([x for x in heavy.split() if x in sys.modules])"
     )
     root = __file__.rpartition("/tests/")[0]

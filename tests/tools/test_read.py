@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 
 from omk.agent.tool import ToolError
-from omk.tools.paths import resolve_path
+from omk.system.paths import resolve_path
 
 
 @pytest.mark.parametrize(

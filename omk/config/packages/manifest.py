@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from omk.config.filters import allows
-from omk.config.globs import expand_braces, is_glob
 from omk.config.jsonfile import convert, read_json
 from omk.config.paths import absolute, shorten
 from omk.config.scan import files_of
 from omk.config.source import KINDS, Diagnostic, Kind
 from omk.config.textfile import read_text
 from omk.errors import OmkError
+from omk.system.globs import expand_braces, is_glob
 from omk.system.wire import Record
 
 

@@ -15,8 +15,8 @@ from omk.api.command import Command
 from omk.api.context import ContextUsage
 from omk.api.events import AutoRetryStart, CompactionEnd
 from omk.errors import OmkError
+from omk.system.paths import resolve_path
 from omk.system.text import one_line, short_count, short_time
-from omk.tools.paths import resolve_path
 
 _KINDS: dict[str, Any] = {
     "read": "read",

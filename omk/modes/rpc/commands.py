@@ -152,6 +152,8 @@ async def set_follow_up_mode(session: Session, command: p.SetFollowUpMode) -> No
 
 @_handles
 async def compact(session: Session, command: p.Compact) -> CompactionResult:
+    if not session.running:
+        session.budget.renew()
     return await session.compactor.compact(command.custom_instructions)
 
 
@@ -233,6 +235,8 @@ async def clone(session: Session, _: p.Command) -> p.Moved:
 
 @_handles
 async def navigate_tree(session: Session, command: p.NavigateTree) -> p.Moved:
+    if not session.running:
+        session.budget.renew()
     moved = await session.navigator.move(
         command.target_id,
         summarize=command.summarize,

@@ -1,11 +1,11 @@
-"""Globs as ignore files, find and grep use them: `*`, `?`, `[a-z]`, `{a,b}` and `**`."""
+"""Globs of ignore files, tools, rules and filters: `*`, `?`, `[a-z]`, `{a,b}` and `**`."""
 
 import fnmatch
 import re
 from collections.abc import Callable, Sequence
 
 _MAX_ALTERNATIVES = 256
-_BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
+_BRACES = re.compile(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
 
 _Segment = Callable[[str], object] | None
 """None stands for `**`."""
@@ -16,7 +16,7 @@ class Glob:
 
     def __init__(self, pattern: str, *, anchored: bool) -> None:
         self._alternatives = [
-            _segments(each if anchored else f"**/{each}") for each in _expand(pattern)
+            _segments(each if anchored else f"**/{each}") for each in expand_braces(pattern)
         ]
 
     def matches(self, parts: Sequence[str]) -> bool:
@@ -32,7 +32,17 @@ def typed_glob(pattern: str) -> Glob:
     return Glob(pattern.removeprefix("./").strip("/"), anchored=pattern.startswith(("./", "/")))
 
 
-def _expand(pattern: str) -> list[str]:
+def is_glob(text: str) -> bool:
+    return any(mark in text for mark in "*?[{")
+
+
+def matches(pattern: str, path: str) -> bool:
+    """Whether all of `path` fits. `*` stops at a slash and `**` spans folders."""
+    return Glob(pattern.removeprefix("./"), anchored=True).matches(path.split("/"))
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """Raises ValueError for a pattern with too many alternatives."""
     done: list[str] = []
     todo = [pattern]
     while todo:
@@ -40,7 +50,9 @@ def _expand(pattern: str) -> list[str]:
             raise ValueError(f"the glob has over {_MAX_ALTERNATIVES} alternatives")
         text = todo.pop()
         if match := _BRACES.search(text):
-            todo += [text[: match.start()] + x + text[match.end() :] for x in match[1].split(",")]
+            todo += [
+                text[: match.start()] + x.strip() + text[match.end() :] for x in match[1].split(",")
+            ]
         else:
             done.append(text)
     return done
@@ -60,7 +72,9 @@ def _name_matcher(name: str) -> Callable[[str], object]:
             return "[!"
         return f"[{match[1]}]" if match[1] in "*?[" else match[1]
 
-    return re.compile(fnmatch.translate(re.sub(r"\\(.)|\[\^", respell, name))).match
+    pattern = fnmatch.translate(re.sub(r"\\(.)|\[\^", respell, name))
+    # A name also matches itself, for folders such as `[id]`, which web frameworks use.
+    return re.compile(rf"{pattern}|{re.escape(name)}\Z" if "[" in name else pattern).match
 
 
 def _reaches_end(segments: list[_Segment], parts: Sequence[str]) -> bool:

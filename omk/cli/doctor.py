@@ -1,0 +1,172 @@
+"""`omk doctor`: checks the set-up, and says how to mend each finding. It contacts no server."""
+
+import argparse
+import asyncio
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from omk import __version__
+from omk.api.events import Checkup
+from omk.api.ui import UI, Level
+from omk.config import paths, trust
+from omk.config.keys import load_keymap
+from omk.config.settings import SettingsStore
+from omk.config.settings_layer import FOREIGN_KEYS
+from omk.errors import OmkError
+from omk.runtime.assembly import load_project
+from omk.runtime.options import Options
+from omk.runtime.route import NO_MODEL
+from omk.runtime.session import Session
+from omk.system.text import plural, printable
+from omk.view.theme import load_theme, theme_names
+
+Finding = tuple[Literal["ok", "note", "problem"], str]
+_MARKS = {"ok": ("✓", 32), "note": ("·", 33), "problem": ("✗", 31)}
+_PROGRAMS = {
+    "git": "/undo, checks and git packages need it",
+    "rg": "grep and find are slower without ripgrep",
+    "gh": "/share needs the GitHub CLI",
+}
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "omk doctor", description="Check the set-up. Exit 1 on a problem."
+    )
+    parser.add_argument("-a", "--approve", action="store_true", help="trust this project this once")
+    sections = asyncio.run(_examine(parser.parse_args(argv).approve))
+    print(f"omk {__version__} on Python {sys.version.split()[0]}")
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for title, findings in sections.items():
+        print(f"\n{title}")
+        for kind, text in dict.fromkeys(findings):
+            mark, colour = _MARKS[kind]
+            mark = f"\x1b[{colour}m{mark}\x1b[0m" if coloured else mark
+            print(f"  {mark} " + printable(text).replace("\n", "\n    "))
+    count = len({f for findings in sections.values() for f in findings if f[0] == "problem"})
+    print(f"\n{plural(count, 'problem')}." if count else "\nNo problems.")
+    return 1 if count else 0
+
+
+class _Listening(UI):
+    def __init__(self) -> None:
+        self.heard: list[str] = []
+
+    def notify(self, message: str, level: Level = "info") -> None:
+        if level != "info":
+            self.heard.append(message)
+
+
+async def _examine(approve: bool) -> dict[str, list[Finding]]:
+    ui, cwd = _Listening(), Path.cwd()
+    try:
+        default = SettingsStore(cwd, False).current.default_project_trust
+        trusted = approve or bool(trust.standing_decision(cwd, default))
+        session = await load_project(Options(trust=trusted, quiet=True), ui, "print")
+    except OmkError as error:
+        return {"Configuration": [("problem", f"{error}\nThe other checks wait for that.")]}
+    try:
+        checkup = Checkup()
+        await session.events.emit(checkup)
+        extensions = [*_extensions(session), *_problems([*ui.heard, *checkup.problems])]
+        ui.heard.clear()
+        return {
+            "Settings": list(_settings(session)),
+            "Models": [*_models(session), *_problems(ui.heard)],
+            "Project": list(_project(session)),
+            "Resources": list(_resources(session)),
+            "Extensions": extensions + [("note", text) for text in checkup.notes],
+            "Programs": list(_programs(session)),
+        }
+    finally:
+        await session.close()
+
+
+def _problems(texts: Sequence[str]) -> list[Finding]:
+    return [("problem", text) for text in texts]
+
+
+def _settings(session: Session) -> Iterator[Finding]:
+    store = session.settings
+    for layer in (store.user, store.project)[: 1 + session.trusted]:
+        file = paths.shorten(layer.path)
+        if layer.path.exists() and not layer.warnings:
+            yield "ok", file
+        yield from _problems(layer.warnings)
+        for key in layer.unknown:
+            if key in FOREIGN_KEYS:
+                yield "note", f'{file}: "{key}" has no effect here, since {FOREIGN_KEYS[key]}.'
+            elif key not in store.claimed:
+                yield "problem", f'{file}: nothing reads "{key}". Remove it, or load its extension.'
+    if not store.user.path.exists():
+        yield "ok", f"The defaults: there is no {paths.shorten(store.user.path)}"
+    yield from _problems(load_keymap().warnings)
+
+
+def _models(session: Session) -> Iterator[Finding]:
+    session.route.choose(None, None)
+    if model := session.route.model:
+        yield "ok", f"The default is {model.ref}, with {session.models.key_source(model)}"
+    else:
+        yield "problem", NO_MODEL
+    if keyed := [x.id for x in session.models.providers() if x.has_credentials]:
+        yield "ok", f"Credentials for {', '.join(keyed)} (found, not tried)"
+    chains = session.route.chains()
+    yield from _problems(broken := chains.problems())
+    for name in () if broken else session.settings.current.routes:
+        for link in chains.route(name).links:
+            if missing := session.models.explain_missing_key(link.model):
+                yield "problem", f'The route "{name}" skips {link.model.ref}. {missing}'
+    if (file := paths.agent_dir() / "auth.json").exists() and file.stat().st_mode & 0o077:
+        yield "problem", f"Others can read your keys. Run: chmod 600 {paths.shorten(file)}"
+
+
+def _project(session: Session) -> Iterator[Finding]:
+    items = trust.project_items(session.cwd)
+    if items and not session.trusted:
+        way = "Use /trust in omk, or check them with omk doctor --approve."
+        yield "note", "\n".join(["Not trusted, so these are off:", *items, way])
+    else:
+        yield "ok", "Trusted" if items else "It has no omk configuration that needs trust"
+
+
+def _resources(session: Session) -> Iterator[Finding]:
+    found = session.resources
+    counts = {
+        "skill": len(found.skills),
+        "template": len(found.templates),
+        "context file": len(found.context_files),
+        "path rule": len(found.rules),
+    }
+    yield "ok", ", ".join(plural(count, noun) for noun, count in counts.items())
+    for each in found.diagnostics:
+        yield "note" if each.type in ("note", "collision") else "problem", each.message
+    for name in [session.settings.current.theme, *theme_names(found.theme_files)]:
+        try:
+            load_theme(name, found.theme_files)
+        except OmkError as error:
+            yield "problem", str(error)
+
+
+def _extensions(session: Session) -> Iterator[Finding]:
+    yield "ok", f"Loaded: {', '.join(x.name for x in session.extensions.loaded) or 'none'}"
+    yield from _problems(session.extensions.clashes())
+    known = session.toolbox.toolsets()
+    for name in session.settings.current.toolsets:
+        if name not in known:
+            yield "problem", f'"with" names no toolset "{name}". There are: {", ".join(known)}.'
+
+
+def _programs(session: Session) -> Iterator[Finding]:
+    shell = session.settings.current.shell_path or "bash"
+    if found := shutil.which(Path(shell).expanduser()):
+        yield "ok", f"{shell}: {found}"
+    else:
+        yield "problem", f"The shell {shell} was not found. Install it, or set shellPath."
+    for name, why in _PROGRAMS.items():
+        found = shutil.which(name)
+        yield ("ok", f"{name}: {found}") if found else ("note", f"No {name} on PATH: {why}.")

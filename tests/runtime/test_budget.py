@@ -1,0 +1,152 @@
+import asyncio
+import json
+import re
+
+import pytest
+
+from omk import OmkError
+from omk.commands.builtin import install_all
+from tests.support.process import is_alive
+from tests.support.server import Call, Fail, Gate, Say, Usage
+from tests.support.ui import ScriptedUI
+
+DIME = Usage(input=100_000)
+
+
+def busy(request):
+    return Say(calls=[Call("bash", command=f"echo {len(request.results)}")], usage=DIME)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "requests", "reason"),
+    [
+        ("--max-cost", "$1", 10, "$1.00 spent, and --max-cost is $1.00"),
+        ("--max-tokens", "250K", 3, "300,000 tokens used, and --max-tokens is 250,000"),
+        ("--max-turns", "2", 2, "2 requests made, and --max-turns is 2"),
+    ],
+)
+def test_a_limit_exits_4_and_leaves_a_session_to_resume(
+    configured, run_omk, flag, value, requests, reason
+):
+    configured.fallback = busy
+    done = run_omk("-p", flag, value, "work")
+    assert (done.returncode, done.stdout, len(configured.requests)) == (4, "", requests)
+    assert reason in done.stderr
+    configured.script("finished")
+    session = re.search(r"--session (\S+)", done.stderr)[1]
+    assert run_omk("--session", session, "-p", "go on").stdout == "finished\n"
+    assert len(configured.last.results) == requests
+
+
+def test_headless_time_runs_out_inside_a_command(configured, run_omk, project):
+    configured.script(Call("bash", command="echo $$ >pid; exec sleep 600"))
+    done = run_omk("-p", "--max-time", "3s", "work")
+    assert done.returncode == 4 and "--max-time is 3.0s" in done.stderr
+    assert not (project / "pid").exists() or not is_alive(int((project / "pid").read_text()))
+
+
+def test_retries_and_later_prompts_draw_on_one_budget(configured, run_omk):
+    configured.script(Fail(503), "one")
+    done = run_omk("--mode", "json", "--max-turns", "2", "first", "second")
+    assert done.returncode == 4 and len(configured.requests) == 2
+
+
+def test_a_cost_cap_needs_a_price(configured, agent_dir, run_omk):
+    file = agent_dir / "models.json"
+    config = json.loads(file.read_text())
+    del config["providers"]["mock"]["models"][0]["cost"]
+    file.write_text(json.dumps(config))
+    done = run_omk("-p", "--max-cost", "1", "hi")
+    assert done.returncode == 1 and "knows no price for mock/mock" in done.stderr
+    assert not configured.requests
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["--max-cost 0", "--max-cost nan", "--max-turns 1.5", "--max-time 5x", "--max-tokens -3"],
+)
+def test_a_senseless_limit_is_bad_usage(configured, run_omk, words):
+    done = run_omk("-p", *words.split(), "hi")
+    assert done.returncode == 2 and f"{words.split()[0]} takes an amount above 0" in done.stderr
+
+
+@pytest.mark.parametrize("budget", [{"maxCost": "five"}, {"maxCots": 5}])
+def test_a_mistyped_limit_is_not_taken_for_none(configure, server, run_omk, budget):
+    configure(settings={"budget": budget})
+    done = run_omk("-p", "hi")
+    assert done.returncode == 1 and "maxCost" in done.stderr and not server.requests
+
+
+async def test_the_app_asks_whether_to_go_on(make_session, server):
+    server.fallback = busy
+    session = await make_session(
+        ui=(ui := ScriptedUI(True, False)), settings={"budget.maxTurns": 2}
+    )
+    session.mode = "tui"
+    with pytest.raises(OmkError, match="Stopped"):
+        await session.prompt("work")
+    assert len(server.requests) == 4
+    assert ui.questions[0] == ("Budget reached. Go on?", "2 requests made, and --max-turns is 2.")
+    server.script("a new prompt has a new budget")
+    assert await session.prompt("again") == "a new prompt has a new budget"
+
+
+@pytest.mark.parametrize("cycle", [["echo a"], ["echo a", "echo b"]])
+def test_a_model_that_repeats_itself_is_told_and_then_stopped(configured, run_omk, cycle):
+    configured.fallback = lambda r: Call("bash", command=cycle[len(r.results) % len(cycle)])
+    done = run_omk("-p", "work")
+    assert done.returncode == 4 and "repeated a call 5 times" in done.stderr
+    told = ["same tool calls" in request.text for request in configured.requests]
+    assert told == [False] * (len(cycle) + 3) + [True] * 2
+
+
+async def test_the_same_call_with_new_results_is_no_repeat(make_session, server):
+    server.script(*[Call("bash", command="echo x >>f; cat f")] * 8, "done")
+    assert await (await make_session()).prompt("work") == "done"
+    assert "same tool calls" not in server.last.text
+
+
+async def test_one_budget_covers_a_tree_of_sub_agents(make_session, server):
+    async def task(ctx):
+        """Delegate."""
+        agent = await ctx.spawn("worker")
+        try:
+            return await agent.run("go")
+        finally:
+            await agent.close()
+
+    server.fallback = lambda _: Say(calls=[Call("task")] * 3, usage=DIME)
+    settings = {"budget.maxCost": 1, "subAgents.maxConcurrent": 1}
+    session = await make_session(tools=[task], settings=settings, ui=(ui := ScriptedUI()))
+    with pytest.raises(OmkError, match="--max-cost"):
+        await session.prompt("work")
+    assert len(server.requests) == 10
+    assert session.tree.totals().cost == pytest.approx(1)
+    install_all(session)
+    await session.prompt("/cost")
+    assert "| `worker` | 9 |" in ui.shown[0] and "| `main` | 1 |" in ui.shown[0]
+
+
+async def test_cost_says_what_caching_saved(make_session, server):
+    server.script(Say("hi", usage=Usage(cache_read=100_000)))
+    session = await make_session(ui=(ui := ScriptedUI()))
+    install_all(session)
+    await session.prompt("hello")
+    await session.prompt("/cost")
+    assert ui.shown[0].startswith("**$0.010** in all. Caching has saved $0.090.")
+
+
+async def test_escape_answers_the_question_too(make_session, server):
+    server.script(busy, Say("never", gate=Gate()))
+    asked = asyncio.Event()
+
+    async def ponder(_):
+        asked.set()
+        await asyncio.Future()
+
+    session = await make_session(ui=ScriptedUI(ponder), settings={"budget.maxTurns": 1})
+    session.mode = "tui"
+    await session.submit("work")
+    await asked.wait()
+    await session.abort()
+    assert len(server.requests) == 1

@@ -1,0 +1,1 @@
+"""`omk --inline`: the interactive session in the terminal's own scrollback."""

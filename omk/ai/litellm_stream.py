@@ -45,12 +45,13 @@ async def stream(
     access |= {"stream": True, "max_retries": 0, "timeout": _NO_TIMEOUT}
     access["extra_headers"] = {"user-agent": http.USER_AGENT, **endpoint.headers}
     decoder: Decoder[Any]
-    if prompt.model.api in RESPONSES_APIS:
+    copilot = litellm.model_cost.get(name, {}) if prompt.model.api == "github-copilot" else {}
+    if prompt.model.api in RESPONSES_APIS or copilot.get("mode") == "responses":
         # litellm would not stream for a name that it does not know, such as an Azure deployment.
         kind = {"litellm_provider": name.partition("/")[0], "mode": "responses"}
         if name not in litellm.model_cost:
             litellm.register_model({name: kind})
-        send, payload = litellm.aresponses, responses.payload(prompt) | {"model": name}
+        send, payload = litellm.aresponses, _responses_payload(prompt, name)
         decoder = responses.ResponsesDecoder(reply, prompt)
     else:
         prompt = _adapted(prompt, name)
@@ -112,9 +113,19 @@ def _adapted(prompt: Prompt, name: str) -> Prompt:
     return replace(prompt, compat=compat)
 
 
+def _responses_payload(prompt: Prompt, name: str) -> Json:
+    if not name.startswith("chatgpt/"):
+        return responses.payload(prompt) | {"model": name}
+    # ChatGPT's backend insists on `instructions`, and refuses a limit on the output.
+    body = responses.payload(replace(prompt, system=""))
+    del body["max_output_tokens"]
+    return body | {"model": name, "instructions": prompt.system}
+
+
 def _payload(prompt: Prompt, name: str) -> Json:
     body = {"model": name, **conversation(prompt, for_litellm=True)}
-    body["max_tokens"] = prompt.max_tokens
+    newer = re.match(r"github_copilot/gpt-[5-9]", name)  # these refuse the older field
+    body["max_completion_tokens" if newer else "max_tokens"] = prompt.max_tokens
     if prompt.cache == "long" and name.startswith(("openai/", "azure/")):
         key = {"prompt_cache_key": prompt.session_id[:64]} if prompt.session_id else {}
         body["extra_body"] = {"prompt_cache_retention": "24h", **key}

@@ -37,6 +37,7 @@ class LlamaServer:
         self._lines: deque[str] = deque(maxlen=40)
         self._unfinished = b""
         self._heard = self._began = time.monotonic()
+        self._share = ""  # of a download, since it was last reported
         self._ready = False
         argv = [program, "--model" if source.startswith("/") else "--hf-repo", source, "--jinja"]
         argv += ["--host", "127.0.0.1", "--port", str(port)]
@@ -94,11 +95,14 @@ class LlamaServer:
         *lines, rest = re.split(rb"[\r\n]", self._unfinished + chunk)
         self._unfinished, self._heard = rest[-1000:], time.monotonic()
         texts = (one_line(line[:1000].decode(errors="replace")) for line in lines[-100:])
-        self._lines.extend(filter(None, texts))
+        for text in filter(None, texts):
+            self._lines.append(text)
+            self._share = _downloaded(text) or self._share
 
     def _doing(self) -> str:
-        if share := re.fullmatch(r"Downloading .* (\d+)%", self._lines[-1] if self._lines else ""):
-            return f"Downloading {self.name}: {share[1]}%"
+        share, self._share = self._share, ""
+        if share := share or _downloaded(self._lines[-1] if self._lines else ""):
+            return f"Downloading {self.name}: {share}"
         return f"Loading {self.name}: {int(time.monotonic() - self._began)}s"
 
     def _failure(self) -> ProviderError:
@@ -113,3 +117,7 @@ class LlamaServer:
             f"llama-server could not start {self.name}: {reason[:500].rstrip('.')}. Check the "
             "model's name, and that it fits in memory.",
         )
+
+
+def _downloaded(line: str) -> str:
+    return line.rpartition(" ")[2] if line.startswith("Downloading ") and line[-1] == "%" else ""

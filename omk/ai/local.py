@@ -8,7 +8,7 @@ from omk.ai.llama import LlamaServer
 from omk.ai.model import Model
 from omk.ai.probe import Probe
 from omk.ai.provider import Provider
-from omk.ai.request import Endpoint, Notices
+from omk.ai.request import Endpoint, Notices, ProviderError
 
 _ROOMY_ENOUGH = 8192
 """In a smaller window, the system prompt and one file leave no room to work."""
@@ -26,7 +26,9 @@ class LocalServers:
         self, provider: Provider, model: Model, endpoint: Endpoint
     ) -> AsyncIterator[Endpoint]:
         if not provider.runs(model.id):
-            await self._measure(provider, model, Probe(provider.id, endpoint, self.connections))
+            # A server that will not say may still answer, and if not, the request tells why.
+            with contextlib.suppress(ProviderError):
+                await self._measure(provider, model, Probe(provider.id, endpoint, self.connections))
             yield endpoint
             return
         server = await self._server(provider, model)

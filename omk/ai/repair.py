@@ -6,6 +6,7 @@ request stays the same from turn to turn and the provider's prompt cache keeps m
 
 import base64
 import re
+import string
 import zlib
 from collections.abc import Iterable
 
@@ -41,6 +42,7 @@ _is_id = re.compile(r"[\w-]{1,40}", re.ASCII).fullmatch
 _is_name = re.compile(r"[\w-]{1,64}", re.ASCII).fullmatch
 _is_mistral_id = re.compile(r"[A-Za-z0-9]{9}").fullmatch
 _is_responses_id = re.compile(r"[\w-]{1,64}(\|[\w-]{1,64})?", re.ASCII).fullmatch
+_BASE64 = f"{string.ascii_letters}{string.digits}+/".encode()
 _IMAGE_TYPE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)",
     re.DOTALL,
@@ -211,9 +213,15 @@ def _image(image: Image) -> Content:
         found = _IMAGE_TYPE.match(base64.b64decode(image.data[:16], validate=True))
     except ValueError:
         found = None
-    if not found or len(image.data) > MAX_IMAGE_BASE64 or len(image.data) % 4:
+    if not found or len(image.data) > MAX_IMAGE_BASE64 or not _is_base64(image.data):
         return Text(STAND_INS["image_invalid"])
     return Image(image.data, f"image/{found.lastgroup}")
+
+
+def _is_base64(text: str) -> bool:
+    """Several times quicker than decoding it, which matters since it is done for each request."""
+    others = text.encode(errors="replace").translate(None, _BASE64)
+    return others in (b"", b"=", b"==") and text.endswith(others.decode()) and not len(text) % 4
 
 
 def _user_content(

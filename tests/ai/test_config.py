@@ -168,7 +168,8 @@ def test_auth_json_is_private_and_keeps_what_other_programs_wrote(agent_dir):
 
 
 def test_processes_that_save_at_once_lose_nothing():
-    code = "import sys, omk.config.auth as a\nfor n in range(15): a.save_key(sys.argv[1] + str(n), 'k')"
+    code = "import sys\nfrom omk.config.auth import save_key\n"
+    code += "for n in range(15): save_key(sys.argv[1] + str(n), 'k')"
     writers = [subprocess.Popen([sys.executable, "-c", code, name]) for name in "abc"]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     assert len(auth.read_entries()) == 45

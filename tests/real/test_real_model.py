@@ -1,16 +1,19 @@
 """A real model behind a real server calls a tool through omk. This tests plumbing, not skill."""
 
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.real.programs import need, need_modules
 from tests.real.small_model import MODEL_FILE
 from tests.support.process import json_lines
 from tests.support.request import ANTHROPIC, APIS
+from tests.support.script import Fail
 from tests.support.setup import OUTER_ENVIRONMENT, ROOT, write_config
 from tests.support.wait import until
 
@@ -19,12 +22,18 @@ TEMPLATE = Path(__file__).with_name("small_model.jinja")
 
 
 @pytest.fixture(scope="module")
-def llama_url(tmp_path_factory):
-    program = need("llama-server")
+def program():
+    """llama-server, once the model is there too."""
+    found = need("llama-server")
     if not MODEL_FILE.exists():
         need_modules("gguf", "huggingface_hub", "numpy")
         convert = [sys.executable, "-m", "tests.real.small_model"]
         subprocess.run(convert, cwd=ROOT, env=OUTER_ENVIRONMENT, check=True)
+    return found
+
+
+@pytest.fixture(scope="module")
+def llama_url(program, tmp_path_factory):
     log = tmp_path_factory.mktemp("llama") / "log"
     command = [program, "--model", MODEL_FILE, "--jinja", "--chat-template-file", TEMPLATE]
     command += ["--host", "127.0.0.1", "--port", "0", "--ctx-size", "8192", "--parallel", "1"]
@@ -61,3 +70,54 @@ def test_a_real_model_calls_a_tool(llama_url, agent_dir, project, run_omk, api):
     assert answer["stopReason"] == "stop"
     assert answer["usage"]["output"] > 0
     assert answer["usage"]["cacheRead"] > 0, "the second request should extend the first"
+
+
+def test_a_running_server_is_found_by_name(llama_url, run_omk):
+    listed = run_omk("--list-models", env={"LLAMA_BASE_URL": llama_url}).stdout.splitlines()
+    assert listed[1].split()[:3] == ["llama.cpp", MODEL_FILE.name, "8.2k"]
+
+
+@pytest.fixture
+def own_server(program, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
+    monkeypatch.setenv("LLAMA_ARG_N_PREDICT", "8")
+    monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", "4096")
+
+
+@pytest.mark.parametrize("ending", ["quit", "kill"])
+def test_omk_starts_a_gguf_file_and_the_server_ends_with_it(own_server, start_omk, ending):
+    omk = start_omk("--model", f"llama.cpp/{MODEL_FILE}", "--mode", "rpc", "--no-tools")
+    omk.call("prompt", message="Say hello.")
+    until(lambda: "agent_settled" in omk.stdout, timeout=240)
+    assert omk.call("get_state")["data"]["model"]["contextWindow"] == 4096
+    [server] = psutil.Process(omk.pid).children()
+    assert [x.laddr.ip for x in server.net_connections() if not x.raddr] == ["127.0.0.1"]
+    omk.close_stdin() if ending == "quit" else omk.signal(9)
+
+    def ended():
+        try:
+            return server.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    until(ended)
+
+
+def test_a_repository_is_downloaded_with_progress(own_server, server, run_omk):
+    content = MODEL_FILE.read_bytes()
+    file = {"type": "file", "path": "smol-Q8_0.gguf", "size": len(content), "oid": "b" * 40}
+    server.pages = {
+        "/team/smol/refs": {"branches": [{"name": "main", "targetCommit": "a" * 40}]},
+        "a" * 40: Fail(200, body=json.dumps([file])),
+        ".gguf": Fail(200, body=content),
+    }
+    hub = {"MODEL_ENDPOINT": f"{server.url}/", "HF_HOME": None, "HF_HUB_CACHE": None}
+    done = run_omk("--model", "llama.cpp/team/smol", "-nt", "-p", "Hello.", env=hub, timeout=240)
+    assert (done.returncode, bool(done.stdout.strip())) == (0, True), done.stderr
+    assert re.search(r"Downloading smol: \d+%", done.stderr)
+
+
+def test_a_broken_file_gets_the_servers_own_reason(own_server, project, run_omk):
+    (project / "broken.gguf").write_text("junk")
+    done = run_omk("--model", "llama.cpp/broken.gguf", "-p", "hi")
+    assert done.returncode == 1 and "invalid magic" in done.stderr

@@ -157,6 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(COMPLETIONS, Fail(200, body=step) if isinstance(step, dict) else step)
         return True
 
+    def do_HEAD(self):
+        self.do_GET()
+
     def do_GET(self):
         if self._page(b""):
             return
@@ -202,7 +205,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
-        self.wfile.write(data)
+        if self.command != "HEAD":
+            self.wfile.write(data)
 
     def _start_stream(self, content_type="text/event-stream"):
         self.send_response(200)

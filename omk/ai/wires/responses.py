@@ -4,6 +4,7 @@ Each output item goes back as it came. A reasoning item is kept whole in its thi
 message's id and phase in its text signature, and a call's item id after a bar in its call id.
 """
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -119,10 +120,14 @@ def _reply_items(message: AssistantMessage) -> list[Json]:
             item = {"type": "message", "role": "assistant", "content": [part]}
             if signature.get("phase") in ("commentary", "final_answer"):
                 item["phase"] = signature["phase"]
-        if reasoned and item_id.startswith(("fc", "msg")) and len(item_id) <= 64:
+        if reasoned and _is_item_id(item_id, "fc" if "call_id" in item else "msg"):
             item["id"] = item_id
         items.append(item)
     return items
+
+
+def _is_item_id(id: str, prefix: str) -> bool:
+    return id.startswith(prefix) and re.fullmatch(r"[\w-]{1,64}", id, re.ASCII) is not None
 
 
 def _object(signature: str | None) -> Json:

@@ -233,7 +233,7 @@ class _Scanner:
         self._sources.append(source)
 
     def _add_code(self, text: str) -> None:
-        if is_full(self._lines):
+        if is_full(self._lines, self._language()):
             self._flush()
         self._lines.append(text)
 
@@ -242,8 +242,7 @@ class _Scanner:
         if lines and self._leaf == "prose":
             self._emit(Prose(lines, tuple(self._sources), self._tone(), self._joins))
         elif lines:
-            language = self._fence[2] if self._leaf == "fence" else ""
-            code = Listing(lines, "mdCodeBlock", language, joins=self._joins)
+            code = Listing(lines, "mdCodeBlock", self._language(), joins=self._joins)
             self._emit(Inset(code, _CODE_BAR, _CODE_BAR))
         self._lines, self._sources, self._joins = [], [], False
 
@@ -254,6 +253,9 @@ class _Scanner:
         if self._leaf == "fence":
             self._emit(Border((("╰─", "mdCodeBlockBorder"),), closing_fence))
         self._leaf = self.table_start = None
+
+    def _language(self) -> str:
+        return self._fence[2] if self._leaf == "fence" else ""
 
     def _tone(self) -> str:
         quoted = any(not container.indent for container in self._containers)

@@ -4,6 +4,7 @@ Everything long is a list of pieces, so only the pieces in sight are ever laid o
 pieces share one entry of the cache.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -26,6 +27,10 @@ from omk.view.rows import (
 CACHED_PIECES = 512
 LINES_PER_PIECE = 40
 _MOST_LINES_PER_PIECE = 160
+_LINES_PER_FLAT_PIECE = 6
+_FLAT = re.compile("python|py|javascript|js|typescript|ts|go|rust|rs|java|c|cpp|h|sql|json")
+"""Languages whose colours need no context but strings and comments. A growing piece is coloured
+anew in every frame, so theirs are kept short."""
 _LONGEST_LINE = 4000
 """A longer line is laid out in parts, each of which starts a new row."""
 _NARROWEST = 4
@@ -157,13 +162,18 @@ class Listing(Piece, frozen=True):
         return "\n".join(self.lines)
 
 
-def is_full(lines: list[str]) -> bool:
+def is_full(lines: list[str], language: str) -> bool:
     """Whether a piece of code should end here.
 
     Each piece is coloured on its own, so it runs on while a long string or comment is open.
     """
-    if not LINES_PER_PIECE <= len(lines) < _MOST_LINES_PER_PIECE:
+    least = (
+        _LINES_PER_FLAT_PIECE if _FLAT.fullmatch(language.rpartition(".")[2]) else LINES_PER_PIECE
+    )
+    if not least <= len(lines) < _MOST_LINES_PER_PIECE:
         return len(lines) >= _MOST_LINES_PER_PIECE
+    if not language:
+        return True
     text = "\n".join(lines)
     quoted = any(text.count(quote) % 2 for quote in ('"""', "'''", "`"))
     return not quoted and text.rfind("/*") <= text.rfind("*/")
@@ -180,7 +190,7 @@ def listing(
     """Any number of lines, as pieces."""
     digits = max(3, len(str((number or 0) + len(lines) - 1)))
     pieces: list[Piece] = []
-    for group, joins in _groups(lines, bool(language), clipped):
+    for group, joins in _groups(lines, language or "", clipped):
         first = None if number is None else number - joins
         pieces.append(Listing(tuple(group), style, language, first, digits, clipped, joins))
         if first is not None:
@@ -188,12 +198,12 @@ def listing(
     return pieces
 
 
-def _groups(lines: Sequence[str], code: bool, clipped: bool) -> Iterator[tuple[list[str], bool]]:
+def _groups(lines: Sequence[str], language: str, clipped: bool) -> Iterator[tuple[list[str], bool]]:
     """Each group of lines, and whether it goes on with the last line of the one before."""
     group: list[str] = []
     for line in lines:
         long = len(line) > _LONGEST_LINE
-        if group and (long or (is_full(group) if code else len(group) >= LINES_PER_PIECE)):
+        if group and (long or is_full(group, language)):
             yield group, False
             group = []
         if long and not clipped:

@@ -5,6 +5,8 @@ from textual import events
 from textual.app import App
 from textual.widgets import Input
 
+from omk.ai.messages import UserMessage
+from omk.sessions.store import SessionStore
 from omk.tui.transcript.paint import Painter
 from omk.tui.transcript.view import TranscriptView
 from omk.view.theme import load_theme
@@ -160,3 +162,24 @@ async def test_a_resize_rewraps_and_a_theme_repaints():
         for size in ((3, 4), (1, 1), (60, 15)):
             await pilot.resize_terminal(*size)
         await app.see("one two three four five six seven")
+
+
+def test_the_real_app_scrolls_and_searches_a_resumed_session(terminal, configured, project):
+    store = SessionStore(project, project / "sessions")
+    tree = store.create()
+    for number in range(200):
+        tree.append_message(UserMessage(f"question {number}."))
+        tree.append_message(reply(f"answer {number}."))
+    tree.close()
+    app = terminal("--session", tree.path)
+    app.wait_for("answer 199.")
+    app.press("ctrl+home")
+    app.wait_for("question 0.")
+    app.send("\x1b/")
+    app.wait_for("older")
+    app.send("answer 77.")
+    app.wait_for("question 78.")
+    app.press("escape")
+    app.wait_gone("older")
+    app.send("typed")
+    app.wait_for("│ typed")

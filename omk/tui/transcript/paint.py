@@ -1,5 +1,6 @@
 """Turns rows, with the selection, the matches and the scroll bar over them, into strips."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -77,9 +78,30 @@ class Painter:
         edge = self._style("", "accent")
         left = Segment("▐", edge) if look.marked else Segment(" ", self._page)
         right = Segment(" ▐", self._style("", "border")) if look.bar else Segment("  ", self._page)
-        return Strip(Segment.simplify([left, *segments, right]), room + LEFT + RIGHT)
+        return Strip(_merged([left, *segments, right]), room + LEFT + RIGHT)
 
     def _style(self, fill: str, spec: str) -> Style:
         if (style := self._styles.get((fill, spec))) is None:
             style = self._styles[fill, spec] = self._page + self._theme.style(f"{fill} {spec}")
         return style
+
+
+def _merged(segments: list[Segment]) -> list[Segment]:
+    """Each segment costs the terminal some 40 bytes, and a space has no colour worth sending."""
+    merged = segments[:1]
+    for segment in segments[1:]:
+        text, style, _ = merged[-1]
+        if segment.style is style or (
+            segment.text.isspace() and _same_ground(style, segment.style)
+        ):
+            merged[-1] = Segment(text + segment.text, style)
+        else:
+            merged.append(segment)
+    return merged
+
+
+@lru_cache(1024)
+def _same_ground(one: Style, other: Style) -> bool:
+    """Whether a space looks the same in both."""
+    lined = any(style.reverse or style.underline or style.strike for style in (one, other))
+    return one.bgcolor == other.bgcolor and not lined

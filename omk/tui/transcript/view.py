@@ -26,7 +26,7 @@ _WHEEL_ROWS = 3
 
 
 class TranscriptView(Widget):
-    """`copy` is given the source text of a finished selection."""
+    """`copy` is given the source text of a finished selection. It takes no border or padding."""
 
     ALLOW_SELECT = False  # Textual's own selection would copy wrapped rows and margins
     DEFAULT_CSS = "TranscriptView { height: 1fr; }"
@@ -40,7 +40,6 @@ class TranscriptView(Widget):
         id: str | None = None,
     ) -> None:
         super().__init__(id=id)
-        self.auto_links = False
         self.transcript, self._theme, self._copy = transcript, theme, copy
         self._viewport = Viewport(transcript)
         self._painter = Painter(theme)
@@ -65,7 +64,8 @@ class TranscriptView(Widget):
         return self._search is not None
 
     def on_mount(self) -> None:
-        self.transcript.on_change = self._request_frame
+        self.transcript.on_change, self._loads = self._request_frame, self.transcript.loads
+        self.call_next(self._draw)
 
     def on_unmount(self) -> None:
         self.transcript.on_change = lambda: None
@@ -139,11 +139,11 @@ class TranscriptView(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.size != (self._painter.width, len(self._painter.strips)):
             self._compose_frame()
-        return super().render_lines(crop)
-
-    def render_line(self, y: int) -> Strip:
-        strips = self._painter.strips
-        return strips[y] if y < len(strips) else Strip.blank(self.size.width)
+        # Textual's own cache is by line number, so it would restyle every row that has scrolled.
+        strips = self._painter.strips[crop.y : crop.bottom]
+        for line_filter in self.get_line_filters():
+            strips = [strip.apply_filter(line_filter, self.styles.background) for strip in strips]
+        return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.stop()

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from omk.view import fuzzy
 MAX_FILES = 500_000
 MAX_QUERY = 200
 LIMIT = 50
+_SCORED = 300
 _DEADLINE = 20.0
 _FRESH_SECONDS = 2.0
 _CHUNK = 2048
@@ -47,24 +49,26 @@ class Paths:
         self._chunks = [_chunk(ordered[n : n + _CHUNK]) for n in range(0, len(ordered), _CHUNK)]
 
     def search(self, query: str, wanted: Callable[[], bool] = lambda: True) -> list[str]:
-        """The best matches. Ever looser patterns gather candidates, and only those are scored."""
+        """The best matches. Of very many, only the likeliest few hundred are scored."""
         word = query.lower()[:MAX_QUERY]
         exact = re.escape(word)
+
+        def first(pattern: str, in_names: bool) -> dict[str, None]:
+            found = self._matching(re.compile(pattern), in_names, wanted)
+            return dict.fromkeys(islice(found, _SCORED))
+
         # Possessive and tied to the start of a line, so that no query is worse than linear.
         loose = "\n" + "".join(f"[^\n{c}]*+{c}" for c in map(re.escape, word))
-        patterns = [(f"\n{exact}", False), (exact, False), (loose, False)]
-        if "/" not in word:
-            by_name = [f"\n{exact}[.\n]", f"\n{exact}", exact]
-            patterns = [*((x, True) for x in by_name), patterns[1], (loose, True), patterns[2]]
-        candidates: dict[str, None] = {}
-        for pattern, in_names in patterns:
-            before = len(candidates)
-            for path in self._matching(re.compile(pattern), in_names, wanted):
-                candidates[path] = None
-                if len(candidates) - before >= 6 * LIMIT:
-                    break
-            if len(candidates) >= LIMIT:
-                break
+        candidates = first(loose, False)
+        if len(candidates) == _SCORED:
+            tiers = [(f"\n{exact}", False), (exact, False)]
+            if "/" not in word:
+                tiers = [(f"\n{exact}[.\n]", True), (f"\n{exact}", True), (exact, True)]
+                tiers += [(exact, False), (loose, True)]
+            better: dict[str, None] = {}
+            for tier in tiers:
+                better |= first(*tier) if len(better) < LIMIT else {}
+            candidates = better if len(better) >= LIMIT else better | candidates
         if word.endswith("/"):
             candidates.pop(query, None)
         return sorted(candidates, key=lambda path: (-_score(word, path), len(path)))[:LIMIT]

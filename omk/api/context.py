@@ -95,6 +95,9 @@ class Context(Protocol):
 
     def spent(self) -> Spent: ...
 
+    def state_dir(self, name: str, *, create: bool = True) -> Path:
+        """A folder for files that belong to the project but not in its repository."""
+
     def store(self, custom_type: str, data: Any = None) -> str:
         """Append JSON to the active branch, unseen by the model. Returns the entry's id."""
 

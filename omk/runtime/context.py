@@ -14,6 +14,7 @@ from omk.api.context import ContextUsage, Mode, Spent
 from omk.api.events import CompactionResult, Delivery, Signal
 from omk.api.ui import UI
 from omk.config.settings import Settings
+from omk.config.state import state_dir
 from omk.sessions.entries import CustomEntry, Label
 from omk.sessions.tree import SessionTree
 from omk.system.wire import decode, encode
@@ -88,6 +89,9 @@ class SessionContext:
 
     def spent(self) -> Spent:
         return self._session.budget.spent()
+
+    def state_dir(self, name: str, *, create: bool = True) -> Path:
+        return state_dir(self._session.family.top.cwd, name, create=create, trusted=self.trusted)
 
     def store(self, custom_type: str, data: Any = None) -> str:
         # Through JSON, so that it reads the same now as after a restart.

@@ -1,6 +1,5 @@
-"""The JSON Schema of the protocol. `python -m omk.modes.rpc.schema` prints it."""
+"""The JSON Schema of the protocol."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -43,7 +42,3 @@ def protocol_schema() -> dict[str, Any]:
             **dict(sorted(definitions.items())),
         },
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(protocol_schema(), indent=1, ensure_ascii=False))

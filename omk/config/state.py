@@ -1,0 +1,43 @@
+"""The one root of what omk generates for a project: goals, plans, journals, artifacts, memory."""
+
+import os
+import re
+from pathlib import Path
+
+from omk.config import paths
+from omk.errors import OmkError
+
+MARKER = ".omk-workspace"
+
+
+def state_root(cwd: Path) -> Path:
+    marked = (folder for folder in (cwd, *cwd.parents) if os.path.lexists(folder / MARKER))
+    project = next(marked, None) or paths.repository_root(cwd) or cwd
+    if not (custom := os.environ.get("OMK_STATE_DIR")):
+        return paths.project_dir(project)
+    from hashlib import sha256
+
+    digest = sha256(os.fsencode(project.resolve())).hexdigest()[:16]
+    return paths.absolute(custom) / f"{project.name[:100]}-{digest}"
+
+
+def state_dir(cwd: Path, name: str, *, create: bool, trusted: bool) -> Path:
+    """A folder of the root. Once created, it keeps itself out of `git status`."""
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError(f'a state folder has a plain name such as "goals", not "{name}"')
+    folder = state_root(cwd) / name
+    if not trusted and (link := next(filter(os.path.islink, (folder.parent, folder)), None)):
+        raise OmkError(
+            f"{paths.shorten(link)} is a link, which omk follows only in a trusted project. "
+            "Use /trust, or set OMK_STATE_DIR."
+        )
+    if create and not os.path.lexists(folder / ".gitignore"):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise OmkError(
+                f"Cannot create {paths.shorten(folder)}: {error.strerror}. "
+                "Set OMK_STATE_DIR to a folder that you can write."
+            ) from None
+    return folder

@@ -41,9 +41,8 @@ async def stream(
         litellm = await in_thread(load_litellm)
     except Exception as error:
         raise ProviderError("invalid", f"Cannot load litellm ({error}). Reinstall omk.") from None
-    name, access = target(prompt.model, endpoint)
+    name, access = target(prompt, endpoint)
     access |= {"stream": True, "max_retries": 0, "timeout": _NO_TIMEOUT}
-    access["extra_headers"] = {"user-agent": http.USER_AGENT, **endpoint.headers}
     decoder: Decoder[Any]
     copilot = litellm.model_cost.get(name, {}) if prompt.model.api == "github-copilot" else {}
     if prompt.model.api in RESPONSES_APIS or copilot.get("mode") == "responses":

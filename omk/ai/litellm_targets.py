@@ -3,7 +3,9 @@
 import os
 from importlib.util import find_spec
 
-from omk.ai.model import Model
+from omk.ai.http import USER_AGENT
+from omk.ai.messages import Image, ToolResultMessage
+from omk.ai.prompt import Prompt
 from omk.ai.request import Endpoint, ProviderError
 from omk.ai.wires.base import Json
 
@@ -12,8 +14,9 @@ _CLOUD_LOGINS = ("bedrock", "sagemaker", "vertex_ai")
 _SUBSCRIPTIONS = {"github_copilot": "github-copilot", "chatgpt": "openai-codex"}
 
 
-def target(model: Model, endpoint: Endpoint) -> tuple[str, Json]:
+def target(prompt: Prompt, endpoint: Endpoint) -> tuple[str, Json]:
     """Call it only once litellm is loaded."""
+    model, headers = prompt.model, {"user-agent": USER_AGENT, **endpoint.headers}
     id, base, key = model.id, endpoint.base_url.rstrip("/"), endpoint.key
     extra: Json = {}
     match model.api:
@@ -38,6 +41,7 @@ def target(model: Model, endpoint: Endpoint) -> tuple[str, Json]:
             extra["api_version"] = os.environ.get("AZURE_OPENAI_API_VERSION") or "v1"
         case "github-copilot":
             name, extra = f"github_copilot/{id}", _copilot_login(key or "", base)
+            headers = _copilot_headers(prompt) | headers
         case "openai-codex-responses":
             name = f"chatgpt/{id}"
         case _:
@@ -49,7 +53,7 @@ def target(model: Model, endpoint: Endpoint) -> tuple[str, Json]:
                 )
     if base and not key and not name.startswith(_CLOUD_LOGINS):
         key = "none"  # or litellm would send this server the key of the API that it imitates
-    access = {"api_base": base, "api_key": key, **extra}
+    access = {"api_base": base, "api_key": key, "extra_headers": headers, **extra}
     return name, {field: value for field, value in access.items() if value}
 
 
@@ -73,3 +77,17 @@ def _copilot_login(token: str, base: str) -> Json:
     except ImportError:
         raise ProviderError("invalid", "Copilot needs litellm 1.114 or later. Update it.") from None
     return {"github_copilot_user_session": GithubCopilotUserSession(token, base)}
+
+
+def _copilot_headers(prompt: Prompt) -> dict[str, str]:
+    """Copilot requires these, and litellm drops its own when it is given any headers."""
+    from litellm.llms.github_copilot.common_utils import get_copilot_default_headers
+
+    usual = get_copilot_default_headers("")
+    headers = {name: x for name, x in usual.items() if name.lower() != "authorization"}
+    # Copilot charges for what a user asks, and not for the steps that follow from it.
+    follows = isinstance(prompt.messages[-1], ToolResultMessage)
+    headers["X-Initiator"] = "agent" if follows else "user"
+    if any(isinstance(block, Image) for message in prompt.messages for block in message.content):
+        headers["Copilot-Vision-Request"] = "true"
+    return headers

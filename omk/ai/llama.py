@@ -36,7 +36,7 @@ class LlamaServer:
         self.requests = 0
         self._lines: deque[str] = deque(maxlen=40)
         self._unfinished = b""
-        self._heard = self._began = time.monotonic()
+        self._heard = time.monotonic()
         self._share = ""  # of a download, since it was last reported
         self._ready = False
         argv = [program, "--model" if source.startswith("/") else "--hf-repo", source, "--jinja"]
@@ -103,7 +103,7 @@ class LlamaServer:
         share, self._share = self._share, ""
         if share := share or _downloaded(self._lines[-1] if self._lines else ""):
             return f"Downloading {self.name}: {share}"
-        return f"Loading {self.name}: {int(time.monotonic() - self._began)}s"
+        return f"Loading {self.name}"
 
     def _failure(self) -> ProviderError:
         if self.ended and not self._run.cancelled() and (error := self._run.exception()):

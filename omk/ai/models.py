@@ -59,14 +59,12 @@ class Models:
 
     async def discover(self, names: Iterable[str | None] = (), *, configured: bool = False) -> None:
         """Ask local servers for their models: those that `names` such as `ollama/qwen3` point at,
-        and with `configured` those in models.json or with an address in the environment.
+        and with `configured` those with an address in models.json or the environment.
 
         omk calls no local port that the user has not named in one of these ways.
         """
         local = {id: x for id, x in self._providers.items() if x.local}
-        asked = {
-            id for id, x in local.items() if configured and (id in self._configs or x.has_address)
-        }
+        asked = {id for id, x in local.items() if configured and x.has_address}
         for head, _, rest in (name.strip().partition("/") for name in names if name):
             if provider := local.get(head.lower()):
                 bare = rest.rpartition(":")[0]  # without a thinking level

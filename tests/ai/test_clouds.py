@@ -18,7 +18,7 @@ from omk.ai.messages import Usage as Counted
 from omk.system import wire
 from tests.ai.clouds import aws_event, aws_stream, bedrock, gemini, in_turn
 from tests.ai.talk import PNG, READ, failure, results
-from tests.support.script import Call, Fail, Raw, Say, Usage
+from tests.support.script import Call, Cut, Fail, Gate, Raw, Say, Usage
 from tests.support.setup import KEY
 
 GEMINI, CONVERSE = ":streamGenerateContent", "/converse-stream"
@@ -257,6 +257,24 @@ async def test_azure_uses_the_deployment_and_replays_reasoning(connect, server, 
     assert sent.messages[1].thinking == [("hm", "S")]
 
 
+@pytest.mark.parametrize(
+    ("step", "kind", "wait"),
+    [
+        (Fail(429, "Slow down", headers={"Retry-After": "7"}), "rate_limit", 7),
+        (Fail(400, "Too long", code="context_length_exceeded"), "overflow", None),
+        (Say(["half", " more"], cut=Cut(1)), "network", None),
+        (Say(["half", " more"], cut=Cut(1, error="Overloaded")), "server", None),
+        (Say(["half", " more"], gate=Gate(after=1)), "stall", None),
+    ],
+)
+async def test_azure_failures(reach, server, step, kind, wait):
+    server.script("warm", step)
+    ask = reach("azure-openai-responses", "gpt-5.4")
+    await ask()
+    error = await failure(ask(idle_timeout=0.3 if kind == "stall" else 30))
+    assert (error.kind, error.retry_after, len(server.requests)) == (kind, wait, 2), error
+
+
 async def test_mistral_gets_nine_character_ids_and_its_thinking_is_read(reach, server):
     def chunk(content, finish=None):
         choice = {"index": 0, "delta": {"content": content}, "finish_reason": finish}
@@ -274,7 +292,7 @@ async def test_mistral_gets_nine_character_ids_and_its_thinking_is_read(reach, s
     assert re.fullmatch(r"[A-Za-z0-9]{9}", sent.messages[1].calls[0].id)
     assert sent.body["reasoning_effort"] == "high"
     # Mistral refuses unknown fields, and a user's message straight after a tool's.
-    assert b"reasoning_content" not in sent.raw
+    assert b"reasoning_content" not in sent.raw and "stream_options" not in sent.body
     assert sent.roles[2:5] == ["tool", "assistant", "user"]
 
 

@@ -20,10 +20,11 @@ from omk.config.providers import load_models
 from omk.errors import OmkError
 from tests.ai.clouds import in_turn
 from tests.ai.talk import READ, failure, results
-from tests.sessions.user import User
 from tests.support.script import Call, Fail, Say
 from tests.support.setup import KEY
+from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
+from tests.tui.driving import running
 
 
 def stored():
@@ -32,7 +33,7 @@ def stored():
 
 @pytest.fixture
 def user():
-    return User()
+    return ScriptedUI()
 
 
 @pytest.fixture
@@ -58,24 +59,24 @@ async def session(make_session, hosted, user):
 
 async def test_a_key_is_checked_saved_and_used(session, server, user, agent_dir):
     server.key, server.fallback = KEY, "ok"
-    user.will("Anthropic", "two words", "sk-ant-oat01-x", "wrong-key-1234")
-    user.will(f'export ANTHROPIC_API_KEY="{KEY}"\n', "claude-opus-4-8")
+    user.answers += ["Anthropic", "two words", "sk-ant-oat01-x", "wrong-key-1234"]
+    user.answers += [f'export ANTHROPIC_API_KEY="{KEY}"\n', "claude-opus-4-8"]
     await session.submit("/login")
-    assert "one word" in user.asked[2] and "subscription" in user.asked[3]
-    assert "answered 401" in user.asked[4]
+    assert "one word" in str(user.questions[2]) and "subscription" in str(user.questions[3])
+    assert "answered 401" in str(user.questions[4])
     assert [request.body["max_tokens"] for request in server.requests] == [16, 16]
     assert stored() == {"anthropic": {"type": "api_key", "key": KEY}}
     assert json.loads((agent_dir / "settings.json").read_text())["defaultProvider"] == "anthropic"
     assert await session.prompt("hi") == "ok"
-    assert KEY not in user.heard + "".join(user.asked)
+    assert KEY not in user.said + str(user.questions)
 
 
 @pytest.mark.parametrize("keep", [True, False])
 async def test_a_key_that_cannot_be_checked_is_saved_only_on_request(session, server, user, keep):
     server.script(Fail(400, "Your credit balance is too low"))
-    user.will(KEY, keep, None)
+    user.answers += [KEY, keep, None]
     assert await commands.login(session, "anthropic") is keep
-    assert "credit balance" in user.asked[1] and auth.auth_file().exists() is keep
+    assert "credit balance" in str(user.questions[1]) and auth.auth_file().exists() is keep
     assert (session.route.model is not None) is keep
 
 
@@ -88,9 +89,9 @@ async def test_logout_says_what_is_still_in_use(session, user, monkeypatch):
     auth.save_key("anthropic", KEY)
     auth.save_key("groq", KEY)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "another")
-    user.will("anthropic")
+    user.answers += ["anthropic"]
     await session.submit("/logout")
-    assert list(stored()) == ["groq"] and "still uses ANTHROPIC_API_KEY" in user.heard
+    assert list(stored()) == ["groq"] and "still uses ANTHROPIC_API_KEY" in user.said
     with pytest.raises(OmkError, match="There are: groq"):
         await session.submit("/logout openai")
 
@@ -99,9 +100,9 @@ async def test_another_server_with_a_key(session, server, user, closed_url, agen
     listing = {"data": [{"id": "big", "max_model_len": 9000}]}
     server.pages["/v1/models"] = lambda x: listing if "authorization" in x.headers else Fail(401)
     server.key, server.fallback = KEY, "ok"
-    user.will("Another", closed_url, server.url.removeprefix("http://"), KEY)
+    user.answers += ["Another", closed_url, server.url.removeprefix("http://"), KEY]
     assert await commands.login(session, kind="server")
-    assert "connection refused" in user.asked[2]
+    assert "connection refused" in str(user.questions[2])
     assert (session.route.model.ref, session.route.model.context_window) == ("local/big", 9000)
     assert KEY not in (agent_dir / "models.json").read_text()
     assert await session.prompt("hi") == "ok"
@@ -109,7 +110,7 @@ async def test_another_server_with_a_key(session, server, user, closed_url, agen
 
 async def test_a_named_server_is_the_default_from_then_on(server, user, run_omk):
     server.model_ids, server.fallback = ["big"], "ok"
-    user.will(server.url)
+    user.answers += [server.url]
     await SignIn(user, load_models()).run("vllm")
     server.model_ids = ["newer"]
     assert (run_omk("-p", "hi").stdout, server.last.model) == ("ok\n", "newer")
@@ -153,11 +154,11 @@ async def test_copilot_shows_its_code_until_the_login_is_done(github, session, u
     shown = []
 
     async def look(dialog):
-        shown.append(dialog.preview("Cancel"))
+        shown.append(dialog.preview(False).text)
         await asyncio.Event().wait()
 
     github.pages["/access_token"] = in_turn(PENDING, Fail(502), {"access_token": "gho_token123"})
-    user.will(look, "claude-sonnet")
+    user.answers += [look, "claude-sonnet"]
     await session.submit("/login copilot")
     assert "ABCD-1234" in shown[0] and f"{github.url}/enter" in shown[0]
     assert github.visits[-1].body["device_code"] == "secret"
@@ -186,7 +187,25 @@ async def test_copilot_calls_tools_with_a_token_from_the_environment(
     assert "high" in json.dumps(
         [server.last.body.get(x) for x in ("reasoning", "reasoning_effort")]
     )
+    assert [request.headers["x-initiator"] for request in server.requests] == ["user", "agent"]
+    assert server.last.headers["copilot-integration-id"]
     assert "claude" in ask.model.id or "max_tokens" not in server.last.body
+
+
+async def test_the_device_login_from_the_apps_first_screen(github, project):
+    github.pages["/access_token"] = PENDING
+    async with running() as user:
+        await user.sees("Sign in to a subscription")
+        await user.submit("subscription")
+        await user.loses("Paste an API key")
+        await user.submit("copilot")
+        await user.sees("ABCD-1234", f"{github.url}/enter")
+        github.pages["/access_token"] = {"access_token": "t"}
+        await user.sees("Model · GitHub Copilot")
+        assert "ABCD-1234" not in user.screen
+        await user.press("enter")
+        await user.until(lambda: user.session.route.model)
+    assert stored()["github-copilot"]["refresh"] == "t"
 
 
 async def test_cancelling_a_device_login_stops_asking(github, session, user):
@@ -194,7 +213,7 @@ async def test_cancelling_a_device_login_stops_asking(github, session, user):
         await eventually(lambda: len(github.visits) > 1)
 
     github.pages["/access_token"] = PENDING
-    user.will(cancel)
+    user.answers += [cancel]
     before = asyncio.all_tasks()
     assert not await commands.login(session, "github-copilot")
     assert asyncio.all_tasks() <= before and not auth.auth_file().exists()

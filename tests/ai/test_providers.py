@@ -57,6 +57,20 @@ def test_the_default_is_the_first_key_and_a_cloud_login_comes_last(monkeypatch):
         assert load_models().default().provider == provider
 
 
+@pytest.mark.parametrize(
+    ("provider", "id", "level"),
+    [
+        ("anthropic", "claude-opus-4-8", "off"),
+        ("anthropic", "claude-fable-5", "low"),
+        ("amazon-bedrock", "anthropic.claude-fable-5", "low"),
+        ("google", "gemini-3.1-pro-preview", "low"),
+        ("groq", "openai/gpt-oss-120b", "low"),
+    ],
+)
+def test_a_model_that_must_think_is_never_told_not_to(provider, id, level):
+    assert load_models().find(provider, id).clamp("off") == level
+
+
 def test_a_known_host_under_another_name_keeps_its_quirks(declare):
     declare({"mine": {"baseUrl": "https://api.deepseek.com/v1", "models": [{"id": "x"}]}})
     assert load_models().find("mine", "x").compat["thinkingFormat"] == "deepseek"

@@ -9,13 +9,15 @@ from pathlib import Path
 import psutil
 import pytest
 
+from omk import create_session
+from omk.errors import OmkError
 from tests.real.programs import need, need_modules
 from tests.real.small_model import MODEL_FILE
 from tests.support.process import json_lines
 from tests.support.request import ANTHROPIC, APIS
 from tests.support.script import Fail
 from tests.support.setup import OUTER_ENVIRONMENT, ROOT, write_config
-from tests.support.wait import until
+from tests.support.wait import eventually, until
 
 pytestmark = pytest.mark.timeout(400)
 TEMPLATE = Path(__file__).with_name("small_model.jinja")
@@ -78,9 +80,11 @@ def test_a_running_server_is_found_by_name(llama_url, run_omk):
 
 
 @pytest.fixture
-def own_server(program, monkeypatch):
+def own_server(program, agent_dir, monkeypatch):
+    brief = {id: {"maxTokens": 8} for id in (str(MODEL_FILE), "team/smol")}
+    providers = {"llama.cpp": {"modelOverrides": brief}}
+    (agent_dir / "models.json").write_text(json.dumps({"providers": providers}))
     monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
-    monkeypatch.setenv("LLAMA_ARG_N_PREDICT", "8")
     monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", "4096")
 
 
@@ -117,7 +121,23 @@ def test_a_repository_is_downloaded_with_progress(own_server, server, run_omk):
     assert re.search(r"Downloading smol: \d+%", done.stderr)
 
 
-def test_a_broken_file_gets_the_servers_own_reason(own_server, project, run_omk):
+async def test_a_start_outlasts_an_abort_and_an_idle_server_makes_way(own_server, project):
+    def servers():
+        """Those that omk started, each on a terminal of its own."""
+        return [
+            x.pid
+            for x in psutil.Process().children()
+            if x.name() == "llama-server"
+            and x.terminal() not in (None, psutil.Process().terminal())
+        ]
+
     (project / "broken.gguf").write_text("junk")
-    done = run_omk("--model", "llama.cpp/broken.gguf", "-p", "hi")
-    assert done.returncode == 1 and "invalid magic" in done.stderr
+    async with await create_session(model=f"llama.cpp/{MODEL_FILE}", active_tools=[]) as session:
+        await session.submit("Hello.")
+        first = await eventually(servers)
+        await session.abort()
+        assert await session.prompt("Hello.") and servers() == first
+        await session.route.select_pattern("llama.cpp/broken.gguf")
+        with pytest.raises(OmkError, match="invalid magic"):
+            await session.prompt("Hello.")
+        assert not servers()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, pairwise, takewhile
 
 from msgspec import Struct
 
@@ -16,7 +16,8 @@ _HUNK = re.compile(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))?
 _NUMBERED = re.compile(r"([-+ ]) *(\d{1,12})(?: (.*))?")
 _WORD = re.compile(r"\w+|\s+|.")
 _NOISE = ("index ", "--- ", "\\")
-_MOST_WORDS = 300
+_MOST_WORDS = 60
+"""Aligning can take cubic time, so more differing words than this count as one change."""
 _TONES = {"+": "toolDiffAdded", "-": "toolDiffRemoved", " ": "toolDiffContext"}
 _SIDES = {"+": "added", "-": "removed"}
 
@@ -164,11 +165,9 @@ def _changed_words(change: Change) -> list[tuple[int, int]]:
     if change.partner is None:
         return []
     own, other = (_WORD.findall(_shown(text)) for text in (change.text, change.partner))
-    if max(len(own), len(other)) > _MOST_WORDS:
-        return []
     removed = change.sign == "-"
     old, new = (own, other) if removed else (other, own)
-    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    steps = _aligned(old, new)
     shared = sum(_ink(old[a:b]) for tag, a, b, _, _ in steps if tag == "equal")
     if shared < 0.4 * min(_ink(old), _ink(new)) or not shared:
         return []
@@ -181,6 +180,22 @@ def _changed_words(change: Change) -> list[tuple[int, int]]:
                 start = ranges.pop()[0]
             ranges.append((start, end))
     return ranges
+
+
+def _aligned(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
+    """difflib's opcodes."""
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    middle = [("replace", head, old_end, head, new_end)]
+    if max(old_end, new_end) - head <= _MOST_WORDS:
+        steps = SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
+        middle = [(tag, a + head, b + head, c + head, d + head) for tag, a, b, c, d in steps]
+    return [("equal", 0, head, 0, head), *middle, ("equal", old_end, len(old), new_end, len(new))]
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
 
 
 def _ink(words: list[str]) -> int:

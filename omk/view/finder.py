@@ -3,9 +3,10 @@
 Items are sifted by their raw text, so only those that hold the words are laid out.
 """
 
+import math
 import re
+import time
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 from omk.view.items import Item
@@ -30,28 +31,48 @@ class Finder:
         self._origin = Match(rows[-1][0] if viewport.top and rows else END, 1 << 60)
         self._query = ""
         self._pattern: re.Pattern[str] | None = None
+        self._search: Iterator[Match | None] | None = None
         self._opened: Item | None = None
         self.match: Match | None = None
         self.wrapped = False
         """The last step went past one end of the transcript."""
 
+    @property
+    def busy(self) -> bool:
+        """`work` has more to do."""
+        return self._search is not None
+
     def ask(self, query: str) -> None:
-        """Go to the nearest match above where the search began."""
+        """Look for the nearest match above where the search began."""
         flags = re.IGNORECASE if query == query.lower() else re.NOFLAG
-        hopeless = self._pattern and not self.match and query.startswith(self._query)
         self._query, self.match = query, None
         self._pattern = re.compile(re.escape(query), flags) if query.strip() else None
-        if not hopeless:
-            self.step(-1)
+        self.step(-1)
 
     def step(self, direction: int) -> None:
-        """-1 is towards the start."""
+        """Look for the next match. -1 is towards the start."""
         self._refold()
-        start = self.match or self._origin
-        found = self._matches(start, direction) if self._pattern else iter(())
-        self.match, self.wrapped = next(found, (None, False))
-        if self.match:
-            self._viewport.reveal(self.match.place)
+        self.wrapped = False
+        self._search = (
+            self._matches(self.match or self._origin, direction) if self._pattern else None
+        )
+
+    def work(self, seconds: float = math.inf) -> None:
+        """Go on looking for so long. A long history takes longer than a key may wait."""
+        deadline = time.monotonic() + seconds
+        if self._search is None:
+            return
+        for match in self._search:
+            if match:
+                self.match, self._search = match, None
+                self._viewport.reveal(match.place)
+                return
+            if time.monotonic() > deadline:
+                return
+        self.match, self._search, self.wrapped = None, None, False
+
+    def stop(self) -> None:
+        self._search = None
 
     def on(self, place: Place, row: Row) -> Iterator[tuple[int, int, bool]]:
         """The characters of a row that match, and whether theirs is the current match."""
@@ -69,18 +90,21 @@ class Finder:
         found = self._pattern.finditer(row.line, max(row.start - reach, 0), row.end + reach)
         return [match.span() for match in found]
 
-    def _matches(self, start: Match, direction: int) -> Iterator[tuple[Match, bool]]:
+    def _matches(self, start: Match, direction: int) -> Iterator[Match | None]:
+        """None is a chance to pause."""
         count = len(self._viewport.transcript.items)
         here = min(start.place.item, count - 1)
         onward = range(here, count) if direction > 0 else range(here, -1, -1)
         around = range(here + 1) if direction > 0 else range(count - 1, here - 1, -1)
-        for index, wrapped in chain(((i, False) for i in onward), ((i, True) for i in around)):
-            skip_to = None if wrapped or index != here else start
-            for match in self._within(index, direction, skip_to):
-                yield match, wrapped
-            self._refold()
+        for indexes in (onward, around):
+            self.wrapped = indexes is around
+            for index in indexes:
+                beyond = start if index == here and not self.wrapped else None
+                yield from self._within(index, direction, beyond)
+                self._refold()
+                yield None
 
-    def _within(self, index: int, direction: int, beyond: Match | None) -> Iterator[Match]:
+    def _within(self, index: int, direction: int, beyond: Match | None) -> Iterator[Match | None]:
         transcript = self._viewport.transcript
         item, look, wanted = transcript.items[index], transcript.look, self._bare(self._query)
         if wanted not in self._bare(item.text(look)):
@@ -107,6 +131,7 @@ class Finder:
             for match in found[::direction]:
                 if beyond is None or (match > beyond if direction > 0 else match < beyond):
                     yield match
+            yield None
 
     def _refold(self) -> None:
         """What was opened for a match closes when the search moves on."""
@@ -115,6 +140,8 @@ class Finder:
             self._opened = None
 
     def _bare(self, text: str) -> str:
-        """Without the marks that Markdown hides."""
+        """Without the marks that Markdown hides, unless they are what is sought."""
         text = text.lower() if self._query == self._query.lower() else text
-        return text.replace("*", "").replace("`", "")
+        for mark in "*`":
+            text = text if mark in self._query else text.replace(mark, "")
+        return text

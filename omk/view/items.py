@@ -112,7 +112,7 @@ class Notice(Item):
 
 class Prompt(Item):
     def __init__(self, message: UserMessage) -> None:
-        self._content = message.content
+        self._blocks = [] if isinstance(message.content, str) else message.content
         text = self._text = text_of(message.content).strip("\n")
         self.foldable = (
             len(text) > _PROMPT_CHARACTERS
@@ -125,7 +125,7 @@ class Prompt(Item):
         pieces = listing(shown.split("\n"), "userMessageText") if shown else []
         if shown != self._text and not _SKILL.match(self._text):
             pieces.append(more_lines(self._text.count("\n", len(shown))))
-        if images := sum(isinstance(block, Image) for block in self._content):
+        if images := sum(isinstance(block, Image) for block in self._blocks):
             pieces.append(Styled(((f"[{plural(images, 'image')}]", "dim"),)))
         return marked(pieces, ("› ", "bold accent"), "on:userMessageBg")
 

@@ -11,6 +11,7 @@ from omk.view.diff import diff_pieces
 from omk.view.markdown import Markdown
 from omk.view.pieces import Piece, Styled, listing, rows_of
 from omk.view.rows import Row, Runs, width_of
+from omk.view.spans import cut
 from omk.view.theme import Theme
 
 _TONES = get_args(Tone)
@@ -21,6 +22,10 @@ def line_runs(line: Line) -> Runs:
     return tuple(
         (printable(text).expandtabs(4), tone if tone in _TONES else "text") for text, tone in spans
     )
+
+
+def row_of(line: Line, width: int, fill: str = "") -> Row:
+    return Row(list(line_runs(cut(line, width))), fill=fill)
 
 
 def to_text(line: Line, theme: Theme) -> Text:

@@ -138,7 +138,10 @@ async def test_a_double_click_copies_a_path_and_a_triple_click_the_line():
 
 
 async def test_search_finds_folded_text_and_gives_the_keyboard_back():
-    messages = [*call("read", numbered(50) + "the [b needle", path="a.txt"), reply(numbered(90))]
+    messages = [
+        *call("read", numbered(50) + "the [b needle", path="a.txt"),
+        *[reply(numbered(9))] * 9000,
+    ]
     async with showing(*messages) as (app, view, pilot):
         view.search()
         await app.see("search")

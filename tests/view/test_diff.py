@@ -26,6 +26,14 @@ def test_lines_are_numbered_and_coloured_and_changed_words_are_marked():
     assert [row.fill for row in drawn[1:]] == ["", "on:removedBg", "on:addedBg", "on:addedBg"]
 
 
+def test_one_changed_word_is_marked_in_a_very_long_line():
+    patch = details("a b " * 2000 + "old " + "a b " * 9, "a b " * 2000 + "new " + "a b " * 9)[
+        "patch"
+    ]
+    runs = [run for row in rows(diff_pieces(patch), 60) for run in row.runs]
+    assert [text for text, style in runs if "WordBg" in style] == ["old", "new"]
+
+
 def test_every_line_shown_has_its_true_number_in_both_stored_forms():
     rng = random.Random(0)
     for _ in range(200):

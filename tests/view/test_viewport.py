@@ -42,7 +42,10 @@ def test_only_what_is_in_sight_is_drawn_or_searched_closely(monkeypatch):
     assert sight(viewport)[0] == "› question 0"
     viewport.jump(0.5)
     assert "› question 1250" in sight(viewport)
-    Finder(viewport).ask("answer number 77.")
+    (finder := Finder(viewport)).ask("answer number 77.")
+    finder.work(0)
+    assert finder.busy
+    finder.work()
     assert "  Answer number 77." in sight(viewport)
     assert len(drawn) < 80
 
@@ -92,6 +95,7 @@ def test_search_visits_every_match_in_both_directions_and_refolds():
     finder = Finder(viewport)
 
     def current():
+        finder.work()
         rows = viewport.rows()
         (after,) = [row.text[b:] for at, row in rows for _, b, now in finder.on(at, row) if now]
         return after.split()[0], finder.wrapped
@@ -106,6 +110,7 @@ def test_search_visits_every_match_in_both_directions_and_refolds():
     finder.ask("Needle")
     assert current()[0] == "two"
     finder.ask("Needles")
+    finder.work()
     assert finder.match is None
     assert shown(transcript, 60) == folded
 

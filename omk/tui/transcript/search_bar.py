@@ -7,12 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.timer import Timer
 from textual.widgets import Input, Static
 
 from omk.view.finder import Finder
 from omk.view.theme import Theme
 
 _KEYS = "↑ older  ↓ newer  esc close"
+_SLICE_SECONDS = 0.015
 
 
 class SearchBar(Horizontal):
@@ -35,6 +37,8 @@ class SearchBar(Horizontal):
         super().__init__()
         self.finder, self._moved, self._close = finder, moved, close
         self._label, self._status = Static(), Static()
+        self._shown = Content()
+        self._resume: Timer | None = None
         self._field = Input(compact=True, select_on_focus=False)
         self._field.cursor_blink = False
         self.set_theme(theme)
@@ -56,7 +60,7 @@ class SearchBar(Horizontal):
         event.stop()
         if event.value == self._field.value:  # else more has been typed already
             self.finder.ask(event.value)
-            self._report()
+            self._work()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -69,16 +73,30 @@ class SearchBar(Horizontal):
         event.stop()
 
     def action_step(self, direction: int) -> None:
-        self.finder.step(direction)
-        self._report()
+        if not self.finder.busy:
+            self.finder.step(direction)
+            self._work()
 
     def action_close(self) -> None:
         self._close()
 
+    def _work(self) -> None:
+        self.finder.work(_SLICE_SECONDS)
+        if self._resume:
+            self._resume.stop()
+        # A timer, unlike a message, lets keys and frames go first.
+        self._resume = self.set_timer(0.001, self._work) if self.finder.busy else None
+        self._report()
+
     def _report(self) -> None:
         note = "wrapped around  " if self.finder.wrapped else ""
-        if self._field.value.strip() and self.finder.match is None:
+        if self.finder.busy:
+            note = "searching…  "
+        elif self._field.value.strip() and self.finder.match is None:
             note = "no match  "
         colour = self._theme.hex
-        self._status.update(Content.assemble((note, colour("warning")), (_KEYS, colour("muted"))))
+        status = Content.assemble((note, colour("warning")), (_KEYS, colour("muted")))
+        if not status.is_same(self._shown):
+            self._shown = status
+            self._status.update(status)
         self._moved()

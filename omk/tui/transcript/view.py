@@ -225,6 +225,7 @@ class TranscriptView(Widget):
     def _close_search(self) -> None:
         if search := self._search:
             self._search = None
+            search.finder.stop()
             if search.has_focus_within:
                 self.screen.set_focus(self._focused_before)
             search.remove()

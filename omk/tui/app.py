@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import ParamSpec, TypeVar
@@ -15,17 +16,15 @@ from omk.ai.messages import Image
 from omk.config.keys import ACTIONS, section
 from omk.config.settings import SettingsStore
 from omk.runtime.session import Session
-from omk.tui.attention import Attention
 from omk.tui.driver import Terminal
 from omk.tui.editor.keys import key_of
 from omk.tui.editor.widget import Editor
 from omk.tui.log import write_log
-from omk.tui.presenter import Presenter
+from omk.tui.presenter import ScreenPresenter
 from omk.tui.screen import MainScreen
 from omk.tui.ui import ScreenUI
 from omk.view.controls import Controls
 from omk.view.launch import Launch
-from omk.view.transcript import Transcript
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,13 +42,11 @@ class OmkApp(App[None], inherit_bindings=False):
         # With `ansi_color`, Textual leaves colours as they are, and NO_COLOR removes them all.
         super().__init__(driver_class=Terminal, ansi_color=True)
         self._launch = launch
-        self.transcript = Transcript(Path.cwd())
         self.ui = ScreenUI(self)
-        self.attention = Attention(self)
         self.session: Session | None = None
         self.controls: Controls | None = None
         self.failure: BaseException | None = None
-        self._presenter: Presenter | None = None
+        self._presenter: ScreenPresenter | None = None
         self._mouse_wanted = True
         self._showable, self._shown = asyncio.Event(), asyncio.Event()
 
@@ -59,14 +56,8 @@ class OmkApp(App[None], inherit_bindings=False):
     async def on_load(self) -> None:
         """Most often the session opens, or fails to, before the terminal is touched."""
         ui = self.ui
-        self.main = MainScreen(
-            self.transcript,
-            ui.keymap,
-            ui.theme,
-            copy=ui.copy_soon,
-            run=lambda command: self._submit(command, [], False),
-            changed=self.changed,
-        )
+        self.main = MainScreen(ui, lambda command: self._submit(command, [], False))
+        ui.dialogs.changed = partial(self.inside, self.main.show_dialog)
         self.main.editor.on_submit = self._submit
         self._work = asyncio.create_task(self._run_session())
         with contextlib.suppress(TimeoutError):
@@ -97,7 +88,8 @@ class OmkApp(App[None], inherit_bindings=False):
             self.controls = controls = Controls(session)
             controls.restore = lambda *message: self.main.editor.restore(*message)
             self.main.editor.attach(session)
-            self._presenter = Presenter(self, session, self._launch)
+            self._presenter = ScreenPresenter(self, session, self._launch)
+            self._presenter.start()
             self._showable.set()
             controls.spawn(controls.begin(self._launch))
             await self._shown.wait()
@@ -114,46 +106,44 @@ class OmkApp(App[None], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         """Input is handled here and now, so that keys typed ahead keep their order."""
         if isinstance(event, events.AppFocus | events.AppBlur):
-            self.attention.focus(isinstance(event, events.AppFocus))
+            self.ui.attention.focus(isinstance(event, events.AppFocus))
         elif not isinstance(event, events.Key | events.Paste) or self.main.has_guest:
             await super().on_event(event)
         elif event.is_forwarded:
             pass
         elif isinstance(event, events.Key):
-            await self._press(key_of(event), event.character if event.is_printable else None)
-        elif self.main.dialogs.current:
-            self.main.dialogs.give(lambda dialog: dialog.paste(event.text))
-            self.main.dialogs.update()
+            await self._press(key_of(event), event.character)
+        elif self.ui.dialogs.current:
+            self.ui.dialogs.give(lambda dialog: dialog.paste(event.text))
+            self.main.box.update()
         else:
             self.main.editor.paste(event.text)
 
     def on_key(self, event: events.Key) -> None:
         """A key that a focused widget has let through."""
-        self.main.dialogs.give(lambda dialog: dialog.press(key_of(event), None))
+        self.ui.dialogs.give(lambda dialog: dialog.press(key_of(event), None))
 
     def on_editor_notice(self, notice: Editor.Notice) -> None:
         self.ui.notify(notice.message, notice.level)
 
     async def _press(self, key: str, character: str | None) -> None:
-        main, keymap = self.main, self.ui.keymap
-        self.attention.pressed()
-        main.dialogs.typed_at = 0
-        if main.dialogs.current and not keymap.matches(key, "app.suspend"):
-            main.dialogs.give(lambda dialog: dialog.press(key, character))
-            main.dialogs.update()
+        main, keymap, dialogs = self.main, self.ui.keymap, self.ui.dialogs
+        self.ui.attention.pressed()
+        dialogs.typed_at = 0
+        if dialogs.current and not keymap.matches(key, "app.suspend"):
+            dialogs.give(lambda dialog: dialog.press(key, character))
+            main.box.update()
         elif main.sidebar.press(key):
             pass
-        elif not main.dialogs.current and main.editor.press(key, character):
+        elif not dialogs.current and main.editor.press(key, character):
             if main.editor.text:
-                main.dialogs.typed_at = monotonic()
-            if character:
+                dialogs.typed_at = monotonic()
+            if character and character.isprintable():
                 return
         elif action := keymap.find(key, _ACTIONS):
             self.perform(action)
-        elif self.session and self.controls and not keymap.shortcut_problem(key):
-            shortcuts = {shortcut.key: shortcut for shortcut in self.session.extensions.shortcuts}
-            if name := keymap.find(key, shortcuts):
-                self.controls.spawn(shortcuts[name].run())
+        elif self.controls:
+            self.controls.shortcut(key)
         for _ in range(4):  # lets a dialog that the key asked for open before the next key
             await asyncio.sleep(0)
 
@@ -161,8 +151,8 @@ class OmkApp(App[None], inherit_bindings=False):
         view, sidebar = self.main.view, self.main.sidebar
         own: dict[str, Callable[[], object]] = {
             "app.suspend": self.action_suspend_process,
-            "app.tools.expand": self.transcript.toggle_tools,
-            "app.thinking.toggle": self.transcript.toggle_thinking,
+            "app.tools.expand": self.ui.transcript.toggle_tools,
+            "app.thinking.toggle": self.ui.transcript.toggle_thinking,
             "app.sidebar.toggle": sidebar.toggle,
             "app.sidebar.focus": sidebar.enter,
             "app.transcript.pageUp": view.page_up,
@@ -204,18 +194,14 @@ class OmkApp(App[None], inherit_bindings=False):
         if self._presenter:
             self._presenter.changed()
         else:
-            if self.main.dialogs.current:
+            if self.ui.dialogs.current:
                 self._showable.set()
-            self.main.dialogs.update()
+            self.main.box.update()
 
     def inside(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call into Textual from a task that is not the app's, as the session's tasks are."""
         with self._context():
             return function(*args, **kwargs)
-
-    def write(self, sequence: str) -> bool:
-        """Straight to the terminal. False if the app is not on the screen."""
-        return isinstance(self._driver, Terminal) and self._driver.send(sequence)
 
     def capture_mouse_input(self, capture: bool) -> None:
         self._mouse_wanted = capture
@@ -228,7 +214,7 @@ class OmkApp(App[None], inherit_bindings=False):
         return super()._build_driver(headless, inline, self._mouse_wanted, size)
 
     def _resumed(self, _: object) -> None:
-        self.attention.resumed()
+        self.ui.attention.resumed()
         self.main.refresh(layout=True)
 
     def _handle_exception(self, error: Exception) -> None:

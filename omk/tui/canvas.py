@@ -8,15 +8,8 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from omk.api.ui import Line
-from omk.view.lines import line_runs
 from omk.view.rows import Row
-from omk.view.spans import cut
 from omk.view.theme import Theme
-
-
-def row_of(line: Line, width: int, fill: str = "") -> Row:
-    return Row(list(line_runs(cut(line, width))), fill=fill)
 
 
 class Canvas(Widget):

@@ -94,11 +94,15 @@ class Terminal(LinuxDriver):
             self._mouse = capture
             self._enable_mouse_support()
 
+    def write(self, data: str) -> None:
+        # While another program has the terminal, the stopped thread's queue would fill and block.
+        if self._writer_thread and self._writer_thread.is_alive():
+            super().write(data)
+
     def send(self, sequence: str) -> bool:
         """False if the terminal is not ours just now."""
         if self._streams:
             self.write(sequence)
-            self.flush()
         return bool(self._streams)
 
     @classmethod

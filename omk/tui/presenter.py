@@ -1,191 +1,64 @@
-"""Keeps all that surrounds the transcript true to the session and its settings."""
+"""Puts what the shared presenter lays out into the app's widgets, and feeds the sidebar."""
 
-import asyncio
-from collections.abc import Sequence
-from time import monotonic
 from typing import TYPE_CHECKING
 
-from omk.agent.events import Event, MessageUpdate, ToolExecutionUpdate
-from omk.api import events
-from omk.api.ui import Line, Span
+from omk.agent.events import Event
+from omk.api.events import ModelSelect, PanelUpdate, ThinkingLevelChanged
+from omk.api.ui import Line
 from omk.config.settings import Settings
-from omk.errors import OmkError
 from omk.runtime.session import Session
-from omk.tui.canvas import row_of
-from omk.view.footer import footer_lines
-from omk.view.header import header_lines, welcome_lines
+from omk.view.header import welcome_lines
 from omk.view.launch import Launch
-from omk.view.rows import Row
-from omk.view.spans import spread
-from omk.view.theme import load_theme
-from omk.view.working import FRAME_SECONDS, Working, queue_lines
+from omk.view.presenter import Presenter
 
 if TYPE_CHECKING:
     from omk.tui.app import OmkApp
 
-_POLL_SECONDS = 1.0
-"""For what changes without an event: the theme's file, the git branch, a dialog's time limit."""
-_FRAME_GAP = 1 / 30
-_ROOMY = 24
-_STREAMED = (MessageUpdate, ToolExecutionUpdate, events.BashExecutionUpdate)
 
-
-class Presenter:
+class ScreenPresenter(Presenter):
     def __init__(self, app: "OmkApp", session: Session, launch: Launch) -> None:
-        self._app, self._session, self._launch = app, session, launch
-        self._ui, self._screen = app.ui, app.main
-        self._working = Working(session)
-        self._settings: Settings | None = None
-        self._header: Sequence[Line] | None = None
+        super().__init__(app.ui, session, launch)
+        self._app, self._screen = app, app.main
         self._panels = session.panels.all()
-        self._stale = True
-        self._timer: asyncio.TimerHandle | None = None
-        self._drawn_at = self._checked_at = 0.0
-        self._screen.above.draw = self._above
-        self._screen.below.draw = lambda width: self._rows(self._widgets("belowEditor"), width)
-        self._screen.footer.draw = self._footer
-        app.transcript.cwd = session.cwd
-        app.transcript.renderers = lambda: session.extensions.renderers
-        session.subscribe(self._hear)
-        self._draw()
-
-    def changed(self) -> None:
-        """Draw soon. However often this is called, that happens at most 30 times a second."""
-        if not self._stale:
-            self._stale = True
-            self._draw_in(self._drawn_at + _FRAME_GAP - monotonic())
-
-    def stop(self) -> None:
-        self._stale = True
-        if self._timer:
-            self._timer.cancel()
-
-    def _hear(self, event: Event) -> None:
-        self._app.transcript.apply(event)
-        self._working.apply(event)
-        if isinstance(event, _STREAMED):
-            return
-        if isinstance(event, events.SessionStart | events.SessionTreeEvent):
-            self._app.transcript.load(self._session.tree)
-        match event:
-            case events.SessionStart(reason="startup" | "reload"):
-                self._read_keys(again=event.reason == "reload")
-            case events.SessionShutdown(reason="reload"):
-                self._ui.forget_extensions()
-            case events.PanelUpdate(id, panel) if panel and id in self._panels:
-                self._panels[id] = panel
-            case events.PanelUpdate():  # only the session knows the order
-                self._panels = self._session.panels.all()
-            case events.ModelSelect(model):
-                self._session.client.preload(model)
-                self._screen.editor.redraw()
-            case events.ThinkingLevelChanged():
-                self._screen.editor.redraw()
-        self.changed()
-
-    def _read_keys(self, again: bool) -> None:
-        keymap = self._ui.keymap
-        if again:
-            keymap.reload()
-        for warning in keymap.warnings:
-            self._ui.notify(warning, "warning")
-        for shortcut in self._session.extensions.shortcuts:
-            if problem := keymap.shortcut_problem(shortcut.key):
-                self._ui.notify(f"The shortcut {shortcut.key} is ignored: {problem}.", "warning")
-
-    def _draw_in(self, seconds: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(max(seconds, 0), self._app.inside, self._draw)
-
-    def _draw(self) -> None:
-        screen, now = self._screen, monotonic()
-        stale, self._stale, self._drawn_at = self._stale, False, now
-        self._draw_in(FRAME_SECONDS if self._working.active else _POLL_SECONDS)
-        self._working.message = self._ui.working_message
-        if due := now - self._checked_at >= _POLL_SECONDS:
-            self._checked_at = now
-            self._reload_theme()
-        screen.above.update()
-        if stale or due:
-            self._apply_settings()
-            screen.footer.update()
-            screen.dialogs.update()
-        if stale:
-            self._show_header()
-            screen.below.update()
-            screen.sidebar.show(self._panels)
-            self._app.attention.update(self._session)
-
-    def _apply_settings(self) -> None:
-        before, now = self._settings, self._session.settings.current
-        files, known = self._session.resources.theme_files, self._ui.theme_files
-        self._settings, self._ui.theme_files = now, files
-        if before is None or before.theme != now.theme:
-            self._choose_theme(self._launch.theme if before is None else None, now)
-        elif files != known and self._theme_missing:  # an extension may have brought it
-            self._choose_theme(self._launch.theme, now)
-        if before is None or before.sidebar != now.sidebar:
-            self._screen.sidebar.want(now.sidebar)
-        if before is None or before.hide_thinking_block != now.hide_thinking_block:
-            self._app.transcript.set_hide_thinking(now.hide_thinking_block)
-        if before != now:
-            self._app.capture_mouse_input(now.mouse)
-            self._screen.editor.redraw()
-
-    def _choose_theme(self, asked: str | None, settings: Settings) -> None:
-        self._theme_missing = False
-        try:
-            self._ui.use_theme(load_theme(asked or settings.theme, self._ui.theme_files))
-        except OmkError as error:
-            self._theme_missing = True
-            self._ui.notify(str(error), "warning")
-
-    def _reload_theme(self) -> None:
-        try:
-            if theme := self._ui.theme.reloaded():
-                self._ui.use_theme(theme)
-        except OmkError as error:
-            self._ui.notify(str(error), "warning")
-
-    def _show_header(self) -> None:
-        header = self._ui.header
-        if header is None:
-            header = header_lines(self._session, self._ui.keymap, self._launch.verbose)
-            if self._session.route.model is None:
-                header = [*header, "", *welcome_lines()]
-        if header != self._header:
-            self._header = header
-            self._app.transcript.set_header(header)
-
-    def _above(self, width: int) -> list[Row]:
-        """Its last row is always there, so that a passing remark moves nothing."""
-        keymap = self._ui.keymap
-        working, flash = self._working.line(keymap), [Span(self._ui.flashed, "muted")]
-        if (dialog := self._screen.dialogs.current) and dialog.asks:
-            working = []  # omk is waiting, and Escape is the dialog's
-        last = spread(working, flash, width) if working else flash
-        lines = [*self._widgets("aboveEditor"), *queue_lines(self._session, keymap), last]
-        parted = (working or len(lines) > 1) and self._app.size.height >= _ROOMY
-        return self._rows(["", *lines] if parted else lines, width)
-
-    def _footer(self, width: int) -> list[Row]:
-        lines = self._ui.footer
-        if lines is None:
-            lines = footer_lines(self._session, self._ui.statuses, width)
-        return self._rows(lines[: self._most_rows], width)
-
-    def _widgets(self, placement: str) -> list[Line]:
-        found = self._ui.widgets.values()
-        lines: list[Line] = [line for place, own in found if place == placement for line in own]
-        if len(lines) > (most := self._most_rows):
-            lines[most - 1 :] = [[Span(f"… and {len(lines) - most + 1} more lines", "dim")]]
-        return lines
+        self._panels_changed = True
+        screen = self._screen
+        screen.above.draw, screen.below.draw = self.above, self.below
+        screen.footer.draw = self.footer
+        session.subscribe(self._watch)
 
     @property
-    def _most_rows(self) -> int:
-        return max(3, self._app.size.height // 4)
+    def height(self) -> int:
+        return self._app.size.height
 
-    def _rows(self, lines: Sequence[Line], width: int) -> list[Row]:
-        return [row_of(line, width) for line in lines]
+    def own_header(self) -> list[Line]:
+        header = super().own_header()
+        return header if self._session.route.model else [*header, "", *welcome_lines()]
+
+    def paint(self, everything: bool) -> None:
+        self._app.inside(self._paint, everything)
+
+    def settings_changed(self, before: Settings | None, now: Settings) -> None:
+        if before is None or before.sidebar != now.sidebar:
+            self._app.inside(self._screen.sidebar.want, now.sidebar)
+        self._app.capture_mouse_input(now.mouse)
+        self._screen.editor.redraw()
+
+    def _paint(self, everything: bool) -> None:
+        screen = self._screen
+        screen.above.update()
+        if everything:
+            for canvas in (screen.below, screen.footer, screen.box):
+                canvas.update()
+        if self._panels_changed:
+            self._panels_changed = False
+            screen.sidebar.show(dict(self._panels))
+
+    def _watch(self, event: Event) -> None:
+        if isinstance(event, PanelUpdate):
+            self._panels_changed = True
+            if event.panel and event.id in self._panels:
+                self._panels[event.id] = event.panel
+            else:  # only the session knows the order
+                self._panels = self._session.panels.all()
+        elif isinstance(event, ModelSelect | ThinkingLevelChanged):
+            self._screen.editor.redraw()

@@ -7,14 +7,13 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
-from omk.config.keys import Keymap
 from omk.tui.canvas import Canvas
-from omk.tui.dialogs.box import DialogBox
+from omk.tui.dialog_box import DialogBox
 from omk.tui.editor.widget import Editor
 from omk.tui.sidebar import Sidebar
 from omk.tui.transcript.view import TranscriptView
+from omk.view.front import FrontEnd
 from omk.view.theme import Theme
-from omk.view.transcript import Transcript
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -30,33 +29,26 @@ class MainScreen(Screen[None], inherit_bindings=False):
     .overlay { layer: over; dock: top; height: 100%; align: center middle; }
     """
 
-    def __init__(
-        self,
-        transcript: Transcript,
-        keymap: Keymap,
-        theme: Theme,
-        *,
-        copy: Callable[[str], None],
-        run: Callable[[str], None],
-        changed: Callable[[], None],
-    ) -> None:
+    def __init__(self, ui: FrontEnd, run: Callable[[str], None]) -> None:
+        """`run` takes the command of a panel that was opened."""
         super().__init__()
-        self._changed = changed
+        self._ui, self._dialogs = ui, ui.dialogs
+        keymap, theme = ui.keymap, ui.theme
         self._hosted: list[Widget] = []
-        self.view = TranscriptView(transcript, theme, copy=copy, id="transcript")
+        self.view = TranscriptView(ui.transcript, theme, copy=ui.copy_soon, id="transcript")
         self.above = Canvas(theme, lambda _: [], "above")
-        self.dialogs = DialogBox(theme, self._dialog_room, self._show_dialog)
+        self.box = DialogBox(theme, ui.dialogs, self._dialog_room)
         self.editor = Editor(keymap, theme)
         self.below = Canvas(theme, lambda _: [], "below")
         self.footer = Canvas(theme, lambda _: [], "footer")
         self.sidebar = Sidebar(theme, keymap, run)
         self.sidebar.display = False
-        self._input = Container(self.above, self.dialogs, self.editor, self.below, id="input")
+        self._input = Container(self.above, self.box, self.editor, self.below, id="input")
 
     @property
     def has_guest(self) -> bool:
         """Whether some other widget has the focus, and so gets its input in Textual's way."""
-        dialog = self.dialogs.current
+        dialog = self._dialogs.current
         return dialog.floats if dialog else self.view.searching
 
     def compose(self) -> Iterator[Widget]:
@@ -65,15 +57,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.sidebar.fit(self.app.size.width)
-        self._show_dialog()
+        self.show_dialog()
 
     def on_resize(self, event: events.Resize) -> None:
         self.sidebar.fit(event.size.width)
-        self.dialogs.update()
+        self.box.update()
 
     def set_theme(self, theme: Theme) -> None:
         self.styles.background, self.styles.color = theme.background, theme.foreground
-        canvases = (self.above, self.dialogs, self.below, self.footer, self.sidebar)
+        canvases = (self.above, self.box, self.below, self.footer, self.sidebar)
         for widget in (self.view, self.editor, *canvases):
             widget.set_theme(theme)
 
@@ -82,23 +74,23 @@ class MainScreen(Screen[None], inherit_bindings=False):
         editor.take_over(old)
         self._input.mount(editor, after=old)
         old.remove()
-        self._show_dialog()
+        self.show_dialog()
 
     def _dialog_room(self) -> int:
         """All but the footer and the lines around the editor, and a glimpse of the transcript."""
         height = self.app.size.height
         taken = sum(canvas.row_count for canvas in (self.above, self.below, self.footer))
-        dialog = self.dialogs.current
+        dialog = self._dialogs.current
         glimpse = 5 if height >= 28 and dialog and dialog.asks else 1
         return max(height - taken - glimpse, 6)
 
-    def _show_dialog(self) -> None:
-        self._changed()
+    def show_dialog(self) -> None:
+        self._ui.changed()
         if not self._input.is_attached:
             return
-        dialog = self.dialogs.current
+        dialog = self._dialogs.current
         widget = dialog.widget if dialog else None
-        waiting = self.dialogs.widgets
+        waiting = [dialog.widget for dialog in self._dialogs.open]
         for hosted in self._hosted:
             hosted.display = hosted is widget
             if hosted not in waiting:
@@ -108,18 +100,16 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if widget is not None and widget not in self._hosted:
             self._hosted.append(widget)
             self.set_focus(None)
-            mounted = (
-                self.mount(widget) if floating else self._input.mount(widget, after=self.dialogs)
-            )
+            mounted = self.mount(widget) if floating else self._input.mount(widget, after=self.box)
             self.call_later(mounted)  # so that it is whole before it gets the focus
         if dialog:
             self.sidebar.leave()
         self.editor.display = dialog is None or floating
-        self.dialogs.update()
+        self.box.update()
         self.call_later(self._focus_input)
 
     def _focus_input(self) -> None:
-        dialog = self.dialogs.current
+        dialog = self._dialogs.current
         if dialog is None:
             self.set_focus(self.editor, scroll_visible=False)
         else:

@@ -6,7 +6,8 @@ from textual import events
 
 from omk.api.ui import Panel
 from omk.config.keys import Keymap
-from omk.tui.canvas import Canvas, row_of
+from omk.tui.canvas import Canvas
+from omk.view.lines import row_of
 from omk.view.panels import panel_lines
 from omk.view.rows import Row
 from omk.view.spans import hint, joined

@@ -84,6 +84,15 @@ class Controls:
             return False
         return True
 
+    def shortcut(self, key: str) -> bool:
+        """Run the extension's shortcut for this key, if there is one that may have it."""
+        keymap = self._ui.keymap
+        shortcuts = {shortcut.key: shortcut for shortcut in self._session.extensions.shortcuts}
+        if (name := keymap.find(key, shortcuts)) is None or keymap.shortcut_problem(key):
+            return False
+        self.spawn(shortcuts[name].run())
+        return True
+
     async def _guarded(self, work: Awaitable[object]) -> None:
         try:
             await work

@@ -12,7 +12,7 @@ import pytest
 from tests.support.server import Call, Gate, Say
 from tests.support.wait import until
 
-READY = "OMK//CONTROL"
+READY = "mock/mock"
 MARKUP = "[/x] [k=1,j=2] [@click=app.quit]q[/] [b"
 
 
@@ -226,7 +226,8 @@ def test_calls_the_user_back_only_when_they_are_away(terminal, configured):
     app.wait_gone("to stop")
     app.submit("two")
     app.wait_until(lambda: app.emulator.title == "omk: working · project", "the title")
-    app.send("\x1b[Ox")
+    app.send("\x1b[O")
+    app.paste("x")  # once it shows, the report before it has been read
     app.wait_for(re.compile(r"│\W*x"))
     assert bells(app) == 0
     gate.release()

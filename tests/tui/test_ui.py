@@ -54,14 +54,14 @@ async def test_dialogs_end_with_their_time_or_task_and_wait_their_turn():
 
 
 async def test_a_question_cannot_be_answered_by_what_is_being_typed(monkeypatch):
-    monkeypatch.setattr("omk.tui.dialogs.box.PAUSE_SECONDS", 60)
+    monkeypatch.setattr("omk.view.dialogs.stack.PAUSE_SECONDS", 60)
     async with running() as user:
         await user.send("tr")
         task = asyncio.ensure_future(user.ui.confirm("Delete everything?"))
         await user.send("y harder")
         await user.sees("try harder")
         assert not task.done()
-        monkeypatch.setattr("omk.tui.dialogs.box.PAUSE_SECONDS", 0)
+        monkeypatch.setattr("omk.view.dialogs.stack.PAUSE_SECONDS", 0)
         await user.sees("Delete everything?")
         await user.press("n")
         assert await task is False and user.ui.editor_text() == "try harder"

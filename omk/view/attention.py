@@ -8,15 +8,15 @@ from omk.view.alerts import alert_sequence, title_sequence
 from omk.view.footer import window_title
 
 if TYPE_CHECKING:
-    from omk.tui.app import OmkApp
+    from omk.view.front import FrontEnd
 
 _AWAY_SECONDS = 10
 """Where the terminal does not report its focus, the user counts as away after this long."""
 
 
 class Attention:
-    def __init__(self, app: "OmkApp") -> None:
-        self._app = app
+    def __init__(self, ui: "FrontEnd") -> None:
+        self._ui = ui
         self._focused: bool | None = None
         self._pressed_at = monotonic()
         self._state = self._title = ""
@@ -25,7 +25,7 @@ class Attention:
 
     def focus(self, focused: bool) -> None:
         self._focused = focused
-        self._app.changed()
+        self._ui.changed()
 
     def pressed(self) -> None:
         self._pressed_at = monotonic()
@@ -34,10 +34,10 @@ class Attention:
 
     def resumed(self) -> None:
         self._title = ""
-        self._app.changed()
+        self._ui.changed()
 
     def update(self, session: Session) -> None:
-        dialog = self._app.main.dialogs.current
+        dialog = self._ui.dialogs.current
         before, self.ran = "working" if self.ran else self._state, False
         if session.running:
             self._state = "needs an answer" if dialog and dialog.asks else "working"
@@ -48,11 +48,11 @@ class Attention:
         setting = session.settings.current.notify
         calling = self._state != before and self._state in ("finished", "needs an answer")
         if calling and (self._away or setting == "bell"):
-            self._app.write(alert_sequence(setting, f"{session.cwd.name} {self._state}"))
+            self._ui.write(alert_sequence(setting, f"{session.cwd.name} {self._state}"))
         if self._state == "finished" and not self._away:
             self._state = ""
-        title = self._app.ui.title or window_title(session, self._state)
-        if title != self._title and self._app.write(title_sequence(title)):
+        title = self._ui.title or window_title(session, self._state)
+        if title != self._title and self._ui.write(title_sequence(title)):
             self._title = title
 
     @property

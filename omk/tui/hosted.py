@@ -10,9 +10,9 @@ from textual.widget import Widget
 
 from omk.api.ui import Span
 from omk.config.keys import Keymap
-from omk.tui.canvas import row_of
-from omk.tui.dialogs.dialog import Dialog
 from omk.tui.editor.widget import Editor
+from omk.view.dialogs.dialog import Dialog
+from omk.view.lines import row_of
 from omk.view.rows import Row
 from omk.view.spans import hint, joined, spread
 from omk.view.theme import Theme

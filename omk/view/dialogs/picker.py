@@ -7,13 +7,12 @@ from typing import TypeVar
 from omk.api.ui import Action, Choice, Document, Line, Picker
 from omk.config.keys import Keymap
 from omk.errors import OmkError
-from omk.tui.canvas import row_of
-from omk.tui.dialogs.dialog import RULE, Dialog, field_row
-from omk.tui.dialogs.pager import Pager
 from omk.view import fuzzy
 from omk.view.choosing import Choosing
+from omk.view.dialogs.dialog import RULE, Dialog, field_row
+from omk.view.dialogs.pager import Pager
 from omk.view.editing.field import Field
-from omk.view.lines import line_pieces, line_runs
+from omk.view.lines import line_pieces, line_runs, row_of
 from omk.view.pieces import rows_of
 from omk.view.rows import Row, restyle, text_of_runs
 from omk.view.spans import cells, cut, hint, spans, spread

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from omk.api.ui import Document, Line
 from omk.config.keys import Keymap
-from omk.tui.dialogs.dialog import Dialog, field_row
-from omk.tui.dialogs.pager import FAR, Pager
+from omk.view.dialogs.dialog import Dialog, field_row
+from omk.view.dialogs.pager import FAR, Pager
 from omk.view.editing.field import Field
 from omk.view.rows import Row
 from omk.view.spans import hint

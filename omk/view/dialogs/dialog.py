@@ -3,15 +3,13 @@
 import asyncio
 import math
 from time import monotonic
-from typing import Generic, TypeVar
-
-from textual.widget import Widget
+from typing import Any, Generic, TypeVar
 
 from omk.api.ui import Line
 from omk.config.keys import Keymap
 from omk.system.text import one_line, printable
-from omk.tui.canvas import row_of
 from omk.view.editing.field import Field
+from omk.view.lines import row_of
 from omk.view.pieces import Styled, rows_of
 from omk.view.rows import Row, Run, cells, clip, fit, width_of
 from omk.view.spans import flowed, hint
@@ -24,8 +22,8 @@ _EDGE = "border"
 
 
 class Dialog(Generic[T]):
-    widget: Widget | None = None
-    """Shown below the rows."""
+    widget: Any = None
+    """One of the front end's own, shown below the rows."""
     floats = False
     """The widget lies over the screen instead, and is given the keys first."""
     busy = False

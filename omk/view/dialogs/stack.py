@@ -1,0 +1,61 @@
+"""The open dialogs. The first is shown and gets the input; the others wait their turn."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from omk.view.rows import Row
+
+if TYPE_CHECKING:
+    from omk.view.dialogs.dialog import Dialog
+
+T = TypeVar("T")
+
+PAUSE_SECONDS = 0.8
+"""A dialog waits for this much of a pause in typing, so that a stray key cannot answer it."""
+
+
+class Dialogs:
+    """`changed` is called when one opens or closes."""
+
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.changed = changed
+        self.open: list[Dialog[Any]] = []
+        self.typed_at = 0.0
+        """When the user last typed into a message that is still unsent, by `monotonic`."""
+
+    @property
+    def current(self) -> "Dialog[Any] | None":
+        return next((dialog for dialog in self.open if not dialog.answer.done()), None)
+
+    async def ask(self, dialog: "Dialog[T]", timeout: float | None = None) -> T | None:
+        dialog.deadline = None if timeout is None else monotonic() + timeout
+        while (wait := self.typed_at + PAUSE_SECONDS - monotonic()) > 0:
+            if dialog.deadline is not None and dialog.deadline < monotonic():
+                return None
+            await asyncio.sleep(min(wait, 0.05))
+        nested = self.current is not None and self.current.busy
+        self.open.insert(0 if nested else len(self.open), dialog)
+        try:
+            self.changed()
+            left = None if dialog.deadline is None else dialog.deadline - monotonic()
+            await asyncio.wait([dialog.answer], timeout=left)
+            return dialog.answer.result() if dialog.answer.done() else None
+        finally:
+            self.open.remove(dialog)
+            self.changed()
+
+    def give(self, deliver: "Callable[[Dialog[Any]], object]") -> None:
+        """A dialog runs its owner's code. If that fails, it is the owner who hears of it."""
+        if dialog := self.current:
+            try:
+                deliver(dialog)
+            except Exception as error:
+                if not dialog.answer.done():
+                    dialog.answer.set_exception(error)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        rows: list[Row] = []
+        self.give(lambda dialog: rows.extend(dialog.rows(max(width, 12), height)))
+        return rows

@@ -5,6 +5,8 @@ import random
 from typing import TYPE_CHECKING
 
 from omk.agent.abort import Aborted
+from omk.agent.events import Event, MessageEnd
+from omk.ai.messages import AssistantMessage
 from omk.ai.request import ProviderError
 from omk.api.events import AutoRetryEnd, AutoRetryStart
 from omk.system.text import short_time
@@ -67,9 +69,15 @@ class Retry:
         if self._waiting:
             self._session.activity.interrupt()
 
-    async def succeeded(self, provider: str) -> None:
+    def reached(self, provider: str) -> None:
         self._reached.add(provider)
-        await self.finish(None)
+
+    def watch(self, event: Event) -> None:
+        """Clients expect the end of the retries to follow the first good reply."""
+        reply = event.message if self._attempt and isinstance(event, MessageEnd) else None
+        if isinstance(reply, AssistantMessage) and not reply.failed:
+            self._session.events.post(AutoRetryEnd(True, self._attempt))
+            self._attempt = 0
 
     async def finish(self, failure: str | None) -> None:
         attempt, self._attempt = self._attempt, 0

@@ -100,6 +100,7 @@ class Session:
         self.shell = UserShell(self)
         self.panels = Panels(self)
         self.subscribe(self._store)
+        self.subscribe(self.retry.watch)
         self.subscribe(Rules(self).watch)
         self._task: asyncio.Task[Run] | None = None
         self._started = self.closed = False

@@ -75,4 +75,6 @@ def test_one_conversation_gives_the_same_events(pi, configured, project, run_omk
         streams.append(comparable(harness("--mode", "json", "go").stdout))
     theirs, ours = streams
     assert (len(ours[0]), len(ours[1])) == (26, 4)
-    assert ours == theirs
+    for mine, its in zip(ours[0], theirs[0], strict=True):
+        assert mine == its
+    assert ours[1] == theirs[1]

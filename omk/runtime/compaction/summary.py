@@ -133,6 +133,7 @@ class Summariser:
                     await session.retry.finish(str(error))
                     raise
             else:
+                await session.retry.finish(None)
                 return reply.message
             finally:
                 self._spent.append(reply.message.usage)

@@ -62,7 +62,7 @@ class Failover:
         health_of(model).answered(
             (first or ended) - started, ended - started, reply.message.usage.output
         )
-        await session.retry.succeeded(model.provider)
+        session.retry.reached(model.provider)
 
     def delay(self, error: ProviderError | None) -> float | None:
         """Seconds until the next try, or None to give up."""

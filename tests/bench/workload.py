@@ -53,9 +53,10 @@ def answer(deltas):
 _numbers = itertools.count(1)
 
 
-def canned(text="", **fields):
+def canned(text="", prompt_tokens=1000, **fields):
     """A reply encoded in advance, so that the server's own work stays out of the timings."""
-    reply = dialects.Reply(Say(text, **fields), next(_numbers), "mock", "", Usage(1000, 10))
+    usage = Usage(prompt_tokens, 10)
+    reply = dialects.Reply(Say(text, **fields), next(_numbers), "mock", "", usage)
     return Raw([dialects.frame(event) for event, _ in dialects.STREAMS[COMPLETIONS](reply)])
 
 

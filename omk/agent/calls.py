@@ -1,29 +1,35 @@
 """Runs the tool calls of one reply. Every call gets exactly one result, whatever happens."""
 
 import asyncio
+import contextlib
 import copy
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from omk.agent.abort import Abort, Aborted
 from omk.agent.events import (
+    Amend,
     Block,
     Emit,
     MessageEnd,
     MessageStart,
     ToolCallEvent,
+    ToolCheck,
     ToolExecutionEnd,
     ToolExecutionStart,
     ToolExecutionUpdate,
     ToolResultEvent,
 )
-from omk.agent.tool import InvalidArguments, Tool, ToolError, ToolResult, ToolRun
+from omk.agent.tool import Effects, InvalidArguments, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import Text, ToolCall, ToolResultMessage, text_of
 from omk.system.wire import encode
 
 _SHOWN_ARGUMENTS = 2000
+_MOST_AMENDMENTS = 8
 
 
 @dataclass
@@ -40,11 +46,14 @@ class Batch:
     def __init__(self, tools: Mapping[str, Tool], emit: Emit, abort: Abort, ctx: Any) -> None:
         self._tools, self._emit, self._abort, self._ctx = tools, emit, abort, ctx
         self.results: list[ToolResultMessage] = []
+        self._asked: dict[str, str] = {}
         self.terminate = True
         """Whether every result asked to end the run."""
 
     async def run(self, calls: list[ToolCall]) -> None:
-        in_order = any(
+        self._asked = {call.id: call.name for call in calls}
+        calls = [self._forwarded(call) for call in calls]
+        in_order = self._may_interfere(calls) or any(
             call.name in self._tools and self._tools[call.name].sequential for call in calls
         )
         for group in [[call] for call in calls] if in_order else [calls]:
@@ -54,16 +63,37 @@ class Batch:
             for call, outcome in zip(group, outcomes, strict=True):
                 await self._answer(call, outcome)
 
+    async def nested(self, call: ToolCall) -> ToolResult:
+        """A call that no model made: guarded, but not shown or stored. Raises ToolError."""
+        arguments = await self._admit(call)
+        outcome = await self._review(call, arguments, await self._execute(call, arguments, False))
+        if outcome.is_error:
+            raise ToolError(text_of(outcome.result.content), outcome.result.details)
+        return outcome.result
+
+    def _may_interfere(self, calls: list[ToolCall]) -> bool:
+        """A command can turn a path that the guards have just passed into a link to elsewhere."""
+        known = []
+        for call in calls if len(calls) > 1 else ():
+            with contextlib.suppress(ToolError):
+                known.append(self._effects(call, self._arguments(call)) or Effects())
+        return any(x.commands for x in known) and any(x.reads or x.writes for x in known)
+
+    def _forwarded(self, call: ToolCall) -> ToolCall:
+        tool = self._tools.get(call.name)
+        try:
+            target = tool.forward(call.arguments) if tool and tool.forward else None
+        except Exception:  # the tool's own check then says what is wrong with the arguments
+            return call
+        if target is None or target[0] not in self._tools:
+            return call
+        return msgspec.structs.replace(call, name=target[0], arguments=target[1])
+
     async def _check(self, call: ToolCall) -> dict[str, Any] | _Outcome:
         """The arguments to run with, or the failure that answers the call instead."""
         await self._emit(ToolExecutionStart(call.id, call.name, call.arguments))
         try:
-            event = ToolCallEvent(call.id, call.name, self._arguments(call))
-            async with self._abort.scope():
-                decision = await self._emit(event)
-            if not isinstance(decision, Block):
-                return event.input
-            outcome = _failure(decision.reason or "Tool execution was blocked")
+            return await self._admit(call)
         except Aborted:
             outcome = _failure("Operation aborted")
         except ToolError as error:
@@ -71,10 +101,37 @@ class Batch:
         await self._emit(ToolExecutionEnd(call.id, call.name, outcome.result, True))
         return outcome
 
+    async def _admit(self, call: ToolCall) -> dict[str, Any]:
+        """The input that every guard has passed. Raises ToolError if one does not."""
+        event = ToolCallEvent(call.id, call.name, self._arguments(call))
+        async with self._abort.scope():
+            decision = await self._emit(event)
+            arguments = event.input
+            for _ in range(_MOST_AMENDMENTS):
+                if not isinstance(decision, Block):
+                    effects = self._effects(call, arguments)
+                    check = ToolCheck(call.id, call.name, copy.deepcopy(arguments), effects)
+                    decision = await self._emit(check)
+                if isinstance(decision, Block):
+                    raise ToolError(decision.reason or "Tool execution was blocked")
+                if not isinstance(decision, Amend):
+                    return arguments
+                arguments = self._arguments(ToolCall(call.id, call.name, decision.input))
+        raise ToolError("The call did not run: guards keep changing its input.")
+
+    def _effects(self, call: ToolCall, arguments: dict[str, Any]) -> Effects | None:
+        effects = self._tools[call.name].effects
+        try:
+            return effects(arguments, self._ctx.cwd) if effects else None
+        except ToolError:
+            raise
+        except Exception as error:
+            raise ToolError(f"The call did not run: {type(error).__name__}: {error}") from None
+
     def _arguments(self, call: ToolCall) -> dict[str, Any]:
         tool = self._tools.get(call.name)
         if tool is None:
-            names = ", ".join(self._tools) or "none"
+            names = ", ".join(name for name, x in self._tools.items() if not x.deferred) or "none"
             raise ToolError(f"Tool {call.name} not found. Available tools: {names}")
         if call.arguments_error:
             raise ToolError(f"The call did not run: {call.arguments_error}")
@@ -94,18 +151,24 @@ class Batch:
         started = time.monotonic()
         outcome = await self._execute(call, checked)
         elapsed = round((time.monotonic() - started) * 1000)
+        outcome = await self._review(call, checked, outcome)
+        end = ToolExecutionEnd(call.id, call.name, outcome.result, outcome.is_error, elapsed)
+        await self._emit(end)
+        return outcome
+
+    async def _review(self, call: ToolCall, checked: dict[str, Any], outcome: _Outcome) -> _Outcome:
         result = outcome.result
         event = ToolResultEvent(
             call.id, call.name, checked, result.content, result.details, outcome.is_error
         )
         await self._emit(event)
-        result = ToolResult(event.content, event.details, result.terminate)
-        await self._emit(ToolExecutionEnd(call.id, call.name, result, event.is_error, elapsed))
-        return _Outcome(result, event.is_error)
+        return _Outcome(ToolResult(event.content, event.details, result.terminate), event.is_error)
 
-    async def _execute(self, call: ToolCall, arguments: dict[str, Any]) -> _Outcome:
+    async def _execute(
+        self, call: ToolCall, arguments: dict[str, Any], shown: bool = True
+    ) -> _Outcome:
         latest = ToolResult([])
-        running = True
+        running = shown
 
         async def progress(partial: ToolResult) -> None:
             nonlocal latest
@@ -131,8 +194,9 @@ class Batch:
     async def _answer(self, call: ToolCall, outcome: _Outcome) -> None:
         result = outcome.result
         content = result.content or [Text("(no output)")]
+        name = self._asked[call.id]  # some providers pair a result with its call by name
         end = MessageEnd(
-            ToolResultMessage(call.id, call.name, content, result.details, outcome.is_error)
+            ToolResultMessage(call.id, name, content, result.details, outcome.is_error)
         )
         await self._emit(MessageStart(end.message))
         await self._emit(end)

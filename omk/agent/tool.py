@@ -1,6 +1,7 @@
 """What the loop knows about a tool."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -46,6 +47,19 @@ class ToolRun(Struct):
     """The session's `omk.api.Context`."""
 
 
+class Effects(Struct, kw_only=True):
+    """What one call would do, for guards to judge. `Effects()` says that it touches nothing."""
+
+    reads: Sequence[Path] = ()
+    """Absolute. A folder stands for what is in it."""
+    writes: Sequence[Path] = ()
+    commands: Sequence[str] = ()
+    """Shell code, which the tool runs through `ctx.run_shell` or `ctx.shell_argv`."""
+    urls: Sequence[str] = ()
+    diff: str = ""
+    """The change as a unified diff, for whoever is asked to approve it."""
+
+
 class Tool(Struct, kw_only=True):
     name: str
     description: str
@@ -61,3 +75,10 @@ class Tool(Struct, kw_only=True):
     """Added to the system prompt while the tool is active."""
     toolset: str | None = None
     """The tool is off until this toolset is switched on."""
+    deferred: bool = False
+    """While a tool with `forward` is on, this one can be called but is not listed to the model."""
+    forward: Callable[[dict[str, Any]], tuple[str, dict[str, Any]] | None] | None = None
+    """The name and arguments of the call that this one stands for. Events and guards see only
+    that call. With None, this tool's own `execute` runs."""
+    effects: Callable[[dict[str, Any], Path], Effects] | None = None
+    """From checked arguments and the working folder. Without it, a call may do anything."""

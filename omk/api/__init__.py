@@ -3,12 +3,14 @@
 from omk.agent.events import (
     AgentEnd,
     AgentStart,
+    Amend,
     Block,
     Event,
     MessageEnd,
     MessageStart,
     MessageUpdate,
     ToolCallEvent,
+    ToolCheck,
     ToolExecutionEnd,
     ToolExecutionStart,
     ToolExecutionUpdate,
@@ -16,8 +18,9 @@ from omk.agent.events import (
     TurnEnd,
     TurnStart,
 )
-from omk.agent.tool import Tool, ToolError, ToolResult, ToolRun
+from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.deltas import TextDelta, ThinkingDelta
+from omk.ai.images import load_image
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
@@ -36,7 +39,7 @@ from omk.ai.model import Model
 from omk.ai.request import ProviderError
 from omk.api.agents import Agent
 from omk.api.command import Command
-from omk.api.context import Context, ContextUsage, Spent
+from omk.api.context import Context, ContextUsage, ShellResult, Spent
 from omk.api.events import (
     AfterProviderResponse,
     AgentSettled,
@@ -66,7 +69,9 @@ from omk.api.events import (
     SessionShutdown,
     SessionStart,
     SessionTreeEvent,
+    ShellStart,
     Signal,
+    SkillUse,
     SubagentStart,
     SubagentStop,
     ThinkingLevelChanged,
@@ -76,12 +81,16 @@ from omk.api.events import (
 from omk.api.extension import Extension
 from omk.api.tools import tool
 from omk.api.ui import UI, Action, Choice, Document, Gauge, Panel, Picker, Row, Segment, Span
-from omk.config.paths import data_dir
+from omk.config.frontmatter import Markdown
+from omk.config.jsonfile import read_json, update_json
+from omk.config.paths import agent_dir, data_dir, offline, shorten
+from omk.config.sections import SettingsSection
 from omk.errors import OmkError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.system.files import write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import run as run_process
+from omk.system.text import one_line, plural, printable, short_count
 from omk.system.threads import in_thread
 
 __all__ = [
@@ -92,6 +101,7 @@ __all__ = [
     "AgentEnd",
     "AgentSettled",
     "AgentStart",
+    "Amend",
     "AssistantMessage",
     "AutoRetryEnd",
     "AutoRetryStart",
@@ -112,6 +122,7 @@ __all__ = [
     "CustomEntry",
     "CustomMessage",
     "Document",
+    "Effects",
     "Entry",
     "Event",
     "Extension",
@@ -119,6 +130,7 @@ __all__ = [
     "Handled",
     "Image",
     "Input",
+    "Markdown",
     "Message",
     "MessageEnd",
     "MessageEntry",
@@ -145,7 +157,11 @@ __all__ = [
     "SessionShutdown",
     "SessionStart",
     "SessionTreeEvent",
+    "SettingsSection",
+    "ShellResult",
+    "ShellStart",
     "Signal",
+    "SkillUse",
     "Span",
     "Spent",
     "SubagentStart",
@@ -158,6 +174,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolCallEvent",
+    "ToolCheck",
     "ToolError",
     "ToolExecutionEnd",
     "ToolExecutionStart",
@@ -172,11 +189,21 @@ __all__ = [
     "Usage",
     "UserBash",
     "UserMessage",
+    "agent_dir",
     "data_dir",
     "in_thread",
+    "load_image",
+    "offline",
+    "one_line",
+    "plural",
+    "printable",
+    "read_json",
     "resolve_path",
     "run_process",
+    "short_count",
+    "shorten",
     "text_of",
     "tool",
+    "update_json",
     "write_safely",
 ]

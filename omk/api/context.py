@@ -1,11 +1,11 @@
 """The running session, as handlers, commands and tools see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from omk.agent.tool import Tool
-from omk.ai.messages import CustomMessage, Image
+from omk.agent.tool import Tool, ToolResult
+from omk.ai.messages import AssistantMessage, CustomMessage, Image, Message
 from omk.ai.model import Model, ThinkingLevel
 from omk.api.agents import Agent
 from omk.api.command import Command
@@ -36,6 +36,16 @@ class Spent(Record):
     seconds: float
     exceeded: str | None
     """Which limit has been reached, in words."""
+
+
+class ShellResult(Record):
+    output: str
+    """The printable end of stdout and stderr, without notices."""
+    exit_code: int
+    """128 plus the signal's number if one ended the shell."""
+    timed_out: bool
+    truncated: bool
+    full_output_path: str | None
 
 
 class Context(Protocol):
@@ -86,12 +96,47 @@ class Context(Protocol):
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cwd: Path | None = None,
         resume: str | None = None,
+        read_only: bool = False,
     ) -> Agent:
         """A sub-agent, on this session's route unless `model` names a route or a model.
 
         It gets those of `active_tools` that this session has (default: all), and `tools`.
         `resume` is the id of an earlier one. Raises OmkError past a limit. Close it after use.
+        With `read_only`, its calls and those of its own sub-agents may change nothing.
         """
+
+    async def call_tool(self, tool: str | Tool, arguments: dict[str, Any]) -> ToolResult:
+        """Call an active tool by name, or any Tool, through the guards. Raises ToolError."""
+
+    async def shell_argv(self, command: str, *, read_only: bool = False) -> list[str]:
+        """The argv that runs shell code as the bash tool would: in the sandbox, if one is on.
+
+        `read_only` demands a sandbox that cannot write. Raises OmkError if it cannot be had.
+        """
+
+    async def run_shell(
+        self,
+        command: str,
+        *,
+        timeout: float | None,
+        cwd: Path | None = None,
+        read_only: bool = False,
+        on_output: Callable[[str], Awaitable[None]] | None = None,
+    ) -> ShellResult:
+        """Run what `shell_argv` gives. Raises OmkError if it cannot start."""
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        system: str = "",
+        model: str | None = None,
+        max_tokens: int | None = None,
+    ) -> AssistantMessage:
+        """One reply to just these messages, under the budget. Raises OmkError if it fails."""
+
+    def add_secret(self, secret: str) -> None:
+        """Mask this text wherever omk masks its own keys: in sessions, logs and exports."""
 
     def spent(self) -> Spent: ...
 

@@ -64,6 +64,14 @@ class ResourcesDiscover(Event, tag="resources_discover"):
     theme_paths: list[Path] = []
 
 
+class SkillUse(Event, tag="skill_use"):
+    """The user invoked a skill, the model read it, or a resumed conversation holds it."""
+
+    name: str
+    path: Path
+    scope: Literal["user", "project", "temporary"]
+
+
 class Checkup(Event, tag="checkup"):
     """`omk doctor` is running. A handler may add findings, each saying how to mend it."""
 
@@ -216,6 +224,18 @@ class UserBash(Event, tag="user_bash"):
     command: str
     exclude_from_context: bool
     result: BashExecutionMessage | None = None
+
+
+class ShellStart(Event, tag="shell_start"):
+    """A tool or an extension is about to run shell code. A sandbox adds its argv to `wrapper`."""
+
+    accepts = (Block,)
+    changeable = ("command", "wrapper")
+    in_subagents = True
+    command: str
+    read_only: bool
+    """The caller demands a wrapper under which nothing can be changed."""
+    wrapper: list[str] = []
 
 
 class BashExecutionStart(Event, tag="bash_execution_start"):

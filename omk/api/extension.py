@@ -15,6 +15,7 @@ from omk.api.command import Complete
 from omk.api.context import Context
 from omk.api.tools import tool as make_tool
 from omk.api.ui import Document, Line, Panel
+from omk.config.sections import SettingsSection
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -59,6 +60,7 @@ class Owner(Protocol):
     def changed(self) -> None: ...
     def flag(self, name: str, default: FlagValue, description: str) -> FlagValue: ...
     def section(self, name: str, shape: type[T]) -> T: ...
+    def sections(self, key: str) -> list[SettingsSection]: ...
     def service(self, name: str) -> Any: ...
     def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]: ...
 
@@ -117,7 +119,7 @@ class Extension:
         return self._handler(self._offer.shortcuts, key)
 
     def subcommand(self, name: str) -> Callable[[F], F]:
-        """Register `subcommand(argv)` as `omk name ...`. It may return an exit code."""
+        """Register `subcommand(argv)` or `(argv, ctx)` as `omk name ...`. It may return an exit code."""
         return self._handler(self._offer.subcommands, _named(name, "subcommand"))
 
     def flag(self, name: str, default: FlagValue, description: str = "") -> FlagValue:
@@ -127,6 +129,10 @@ class Extension:
     def settings(self, key: str, shape: type[T]) -> T:
         """The extension's own key of settings.json, checked against a dataclass or Struct."""
         return self._owner.section(key, shape)
+
+    def settings_sections(self, key: str) -> list[SettingsSection]:
+        """A key as each file has it now, Claude Code's included: unmerged, the weakest first."""
+        return self._owner.sections(key)
 
     def provider(self, name: str, config: Mapping[str, Any] | None, stream: Any = None) -> None:
         """Add or redirect a provider, with the fields of models.json. None takes it away."""

@@ -34,7 +34,7 @@ def gather(
     """The prompts, and the images that go with the first."""
     parts, images = [piped.rstrip("\n")], []
     for name in files:
-        from omk.tools.images import load_image
+        from omk.ai.images import load_image
 
         path = find_path(name, cwd)
         try:

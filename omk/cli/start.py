@@ -7,6 +7,7 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from inspect import signature
 
 from omk import __version__
 from omk.ai.messages import Image
@@ -133,7 +134,8 @@ async def _subcommand(argv: list[str]) -> int | None:
         for extension in session.extensions.loaded:
             if handler := extension.offer.subcommands.get(argv[0]):
                 try:
-                    return int(await call(handler.function, argv[1:]) or 0)
+                    given = (argv[1:], session.ctx)[: len(signature(handler.function).parameters)]
+                    return int(await call(handler.function, *given) or 0)
                 except OmkError:
                     raise
                 except Exception as error:

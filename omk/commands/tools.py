@@ -37,7 +37,7 @@ async def _run(session: "Session", name: str) -> None:
 
     picker: Picker[_Key] = Picker(
         title=lambda: (
-            f"Tools · about {short_count(tool_tokens(toolbox.active().values()))} tokens a request"
+            f"Tools · about {short_count(tool_tokens(toolbox.listed()))} tokens a request"
         ),
         choices=partial(_choices, session),
         ranked=False,

@@ -63,6 +63,22 @@ class Markdown:
         found = re.findall(r"(?:\{[^{}]*+\}|[^,])++", unquoted)
         return [item for x in found if (item := x.strip())]
 
+    def nested(self, key: str) -> object:
+        """A value with levels of its own, read as YAML. None if the key is missing."""
+        if key not in self._values:
+            return None
+        import yaml
+
+        try:
+            text = "\n".join(self._values[key])
+            if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+                raise yaml.YAMLError  # a few aliases can unfold to any size
+            return yaml.safe_load(text)
+        except (yaml.YAMLError, RecursionError, ValueError):
+            raise OmkError(
+                f'{shorten(self.path)}: "{key}" must be valid YAML, without aliases.'
+            ) from None
+
     def flag(self, key: str, default: bool) -> bool:
         word = self.text(key).lower()
         if word and word not in _TRUTH:

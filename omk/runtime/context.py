@@ -1,20 +1,32 @@
 """Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omk.agent.events import MessageEnd, MessageStart
-from omk.agent.tool import Tool
-from omk.ai.messages import CustomMessage, Image, Text, UserMessage
+from omk.agent.abort import Abort
+from omk.agent.calls import Batch
+from omk.agent.events import Block, MessageEnd, MessageStart
+from omk.agent.tool import Tool, ToolResult
+from omk.ai.messages import (
+    AssistantMessage,
+    CustomMessage,
+    Image,
+    Message,
+    Text,
+    ToolCall,
+    UserMessage,
+)
 from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
 from omk.api.agents import Agent
 from omk.api.command import Command
-from omk.api.context import ContextUsage, Mode, Spent
-from omk.api.events import CompactionResult, Delivery, Signal
+from omk.api.context import ContextUsage, Mode, ShellResult, Spent
+from omk.api.events import CompactionResult, Delivery, ShellStart, Signal
 from omk.api.ui import UI
 from omk.config.settings import Settings
 from omk.config.state import state_dir
+from omk.errors import OmkError
 from omk.sessions.entries import CustomEntry, Label
 from omk.sessions.tree import SessionTree
 from omk.system.wire import decode, encode
@@ -79,13 +91,62 @@ class SessionContext:
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cwd: Path | None = None,
         resume: str | None = None,
+        read_only: bool = False,
     ) -> Agent:
         self._session.family.admit()
         from omk.runtime.child import open_child
 
         return await open_child(
-            self._session, name, model, instructions, active_tools, tools, cwd, resume
+            self._session, name, model, instructions, active_tools, tools, cwd, resume, read_only
         )
+
+    async def call_tool(self, tool: str | Tool, arguments: dict[str, Any]) -> ToolResult:
+        session = self._session
+        name = tool if isinstance(tool, str) else tool.name
+        tools = session.toolbox.active() if isinstance(tool, str) else {name: tool}
+        # An Abort of its own: the caller's cancellation is what stops this call.
+        batch = Batch(tools, session.events.emit, Abort(), self)
+        return await batch.nested(ToolCall(f"nested_{os.urandom(8).hex()}", name, arguments))
+
+    async def shell_argv(self, command: str, *, read_only: bool = False) -> list[str]:
+        from omk.tools.shell import shell_argv
+
+        event = ShellStart(command, read_only)
+        if isinstance(refusal := await self._session.events.emit(event), Block):
+            raise OmkError(refusal.reason or "An extension blocked the command.")
+        if read_only and not event.wrapper:
+            raise OmkError("A read-only command needs the sandbox, which is not available.")
+        return [*event.wrapper, *shell_argv(event.command, self.settings)]
+
+    async def run_shell(
+        self,
+        command: str,
+        *,
+        timeout: float | None,
+        cwd: Path | None = None,
+        read_only: bool = False,
+        on_output: Callable[[str], Awaitable[None]] | None = None,
+    ) -> ShellResult:
+        from omk.tools.shell import run_shell
+
+        argv = await self.shell_argv(command, read_only=read_only)
+        folder = cwd or self.cwd
+        return await run_shell(argv, folder, self.settings, on_output=on_output, timeout=timeout)
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        system: str = "",
+        model: str | None = None,
+        max_tokens: int | None = None,
+    ) -> AssistantMessage:
+        from omk.runtime.completion import complete
+
+        return await complete(self._session, messages, system, model, max_tokens)
+
+    def add_secret(self, secret: str) -> None:
+        self._session.models.add_secret(secret)
 
     def spent(self) -> Spent:
         return self._session.budget.spent()

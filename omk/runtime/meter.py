@@ -103,7 +103,7 @@ class Meter:
             "system": text_tokens(prompt.base + prompt.place),
             "files": text_tokens(prompt.context_files),
             "skills": text_tokens(prompt.skills),
-            "schemas": tool_tokens(self._session.toolbox.active().values()),
+            "schemas": tool_tokens(self._session.toolbox.listed()),
         }
 
     def sources(self) -> dict[str, int]:

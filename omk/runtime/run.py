@@ -176,7 +176,7 @@ class Run:
             model=reply.model,
             system=session.system_prompt().text if self._system is None else self._system,
             messages=messages,
-            tools=[ToolSpec(t.name, t.description, t.parameters) for t in self.tools().values()],
+            tools=[ToolSpec(t.name, t.description, t.parameters) for t in session.toolbox.listed()],
             thinking=reply.model.clamp(session.route.thinking),
             thinking_budgets=dict(settings.thinking_budgets.items()),
             session_id=session.tree.header.id,

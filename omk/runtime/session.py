@@ -45,6 +45,7 @@ from omk.runtime.route import Route
 from omk.runtime.rules import Rules
 from omk.runtime.run import Run
 from omk.runtime.shell import UserShell
+from omk.runtime.skills import SkillWatch
 from omk.runtime.toolbox import Toolbox
 from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
@@ -102,6 +103,7 @@ class Session:
         self.subscribe(self._store)
         self.subscribe(self.retry.watch)
         self.subscribe(Rules(self).watch)
+        self.subscribe(SkillWatch(self).watch)
         self._task: asyncio.Task[Run] | None = None
         self._started = self.closed = False
 
@@ -119,7 +121,7 @@ class Session:
 
     def system_prompt(self) -> SystemPrompt:
         day = self.tree.header.timestamp[:10]
-        return build_prompt(self.resources, self.toolbox.active().values(), self.cwd, day)
+        return build_prompt(self.resources, self.toolbox.listed(), self.cwd, day)
 
     def use(self, tree: SessionTree) -> None:
         self.tree.close()

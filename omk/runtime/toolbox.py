@@ -47,6 +47,11 @@ class Toolbox:
         names = [name for name in self.names() if self._is_on(name, added.get(name))]
         return {name: added.get(name) or _load(name) for name in names}
 
+    def listed(self) -> list[Tool]:
+        """The active tools whose definitions go to the model."""
+        tools = list(self.active().values())
+        return [x for x in tools if not x.deferred] if any(x.forward for x in tools) else tools
+
     def toolset_of(self, name: str) -> str | None:
         return _toolset(name, self._added().get(name))
 
@@ -100,5 +105,6 @@ def _toolset(name: str, added: Tool | None) -> str | None:
 def _require(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
     known = list(known)
     for name in names:
-        if name not in known:
+        # A server's tools are not known until it has connected.
+        if name not in known and not (kind == "tool" and name.startswith("mcp__")):
             raise UsageError(f'There is no {kind} "{name}". Choose from: {", ".join(known)}.')

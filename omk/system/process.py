@@ -47,8 +47,9 @@ async def run(
     timeout: float | None,
     cwd: Path | None = None,
     env: Mapping[str, str | None] | None = None,
-    stdin: bytes | None = None,
+    stdin: bytes | int | None = None,
     on_output: Callable[[bytes], None] | None = None,
+    on_stderr: Callable[[bytes], None] | None = None,
     merge_stderr: bool = False,
     limit: int = OUTPUT_LIMIT,
     disown: bool = False,
@@ -58,22 +59,23 @@ async def run(
     `env` is added to omk's environment; None removes a variable. The first `limit` bytes of each
     stream are kept, unless `on_output` takes stdout as it comes. The timeout, a cancellation or
     an exception from `on_output` ends the program and all that it started. Children that outlive
-    a normal exit run until `stop_all`, or for good with `disown`.
+    a normal exit run until `stop_all`, or for good with `disown`. `stdin` is the input, or a
+    descriptor to read it from; `on_stderr` is `on_output` for the other stream.
     """
     process = subprocess.Popen(
         argv,
         cwd=cwd,
         env={k: v for k, v in {**os.environ, **env}.items() if v is not None} if env else None,
-        stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+        stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin or subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
         start_new_session=True,
     )
     _leaders[process.pid] = process
-    if stdin is not None:
+    if isinstance(stdin, bytes):
         threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
     stdout, stderr = _Head(limit), _Head(limit)
-    sinks = ((process.stdout, on_output or stdout.add), (process.stderr, stderr.add))
+    sinks = ((process.stdout, on_output or stdout.add), (process.stderr, on_stderr or stderr.add))
     pipes = [_Pipe(file, sink) for file, sink in sinks if file]
     exited = asyncio.ensure_future(in_thread(process.wait))
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, TextIO
 
 from omk.agent.tool import ToolError, ToolResult
+from omk.ai.images import image_type, load_image
 from omk.ai.messages import Text
 from omk.api.context import Context
 from omk.api.tools import tool
@@ -14,7 +15,7 @@ from omk.system.files import open_regular
 from omk.system.paths import find_path
 from omk.system.text import plural, short_size
 from omk.tools import turns
-from omk.tools.images import image_type, load_image
+from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, keep_head, with_notices
 from omk.tools.marks import as_text, split_mark
 
@@ -124,4 +125,4 @@ def _count_lines(text: str, file: TextIO) -> tuple[int, bool]:
     return lines + (not text.endswith("\n")), False
 
 
-TOOL = tool(read)
+TOOL = tool(read, effects=reads_path)

@@ -39,7 +39,7 @@ def mentioned(text: str, cwd: Path) -> list[Path]:
 
 async def read(source: Path | bytes, resize: bool) -> Image:
     """Raises OmkError."""
-    from omk.tools.images import load_image
+    from omk.ai.images import load_image
 
     try:
         loaded = await in_thread(load_image, source, resize=resize)
@@ -59,7 +59,7 @@ def _from_url(name: str) -> str:
 
 
 def _is_image(path: Path) -> bool:
-    from omk.tools.images import image_type
+    from omk.ai.images import image_type
 
     try:
         with open_regular(path) as file:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, field
 
-from omk.agent.tool import ToolResult
+from omk.agent.tool import Effects, ToolResult
 from omk.ai.deltas import Delta
 from omk.ai.messages import AssistantMessage, Content, Message, ToolResultMessage, Usage
 from omk.system.wire import Record
@@ -19,6 +19,12 @@ class Block(Decision):
     """Refuses what the event announces."""
 
     reason: str = ""
+
+
+class Amend(Decision):
+    """Replaces a call's whole input. Every guard then judges the new one."""
+
+    input: dict[str, Any]
 
 
 class Event(Record):
@@ -105,6 +111,19 @@ class ToolCallEvent(Event, tag="tool_call"):
     tool_call_id: str
     tool_name: str
     input: dict[str, Any]
+
+
+class ToolCheck(Event, tag="tool_check"):
+    """After `tool_call`: the input that will run, for guards. One that raises blocks the call."""
+
+    accepts = (Block, Amend)
+    in_subagents = True
+    tool_call_id: str
+    tool_name: str
+    input: dict[str, Any]
+    """A copy. Return `Amend` to change it."""
+    effects: Effects | None
+    """None if the tool does not say."""
 
 
 class ToolResultEvent(Event, tag="tool_result"):

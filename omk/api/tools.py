@@ -3,11 +3,12 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from omk.agent.tool import InvalidArguments, Tool, ToolResult, ToolRun
+from omk.agent.tool import Effects, InvalidArguments, Tool, ToolResult, ToolRun
 from omk.system.threads import OnLoop, call_off_loop
 from omk.system.wire import encode
 
@@ -24,13 +25,15 @@ def tool(
     sequential: bool = False,
     guidelines: str = "",
     toolset: str | None = None,
+    effects: Callable[[Arguments, Path], Effects] | None = None,
 ) -> Tool:
     """Wrap `function`, which returns text, a ToolResult or any JSON value.
 
     The docstring is the description and `Annotated[int, "what it means"]` describes a parameter.
     Parameters named `ctx` and `progress` are filled in by omk. A plain `def` runs in a thread,
     and calls their methods without `await`.
-    `repair` sees the model's arguments before they are checked.
+    `repair` sees the model's arguments before they are checked. `effects` gets them afterwards,
+    without those left at their defaults, and the working folder.
     """
     parameters = inspect.signature(function).parameters
     shape = _argument_struct(function)
@@ -67,6 +70,7 @@ def tool(
         sequential=sequential,
         guidelines=guidelines,
         toolset=toolset,
+        effects=effects,
     )
 
 

@@ -159,6 +159,9 @@ class UI:
     ) -> None:
         """Keyed lines beside the editor. None removes them."""
 
+    def set_editor_label(self, label: Line) -> None:
+        """Text on the editor's border, for a mode that changes what a prompt may do."""
+
     def set_title(self, title: str) -> None:
         """The terminal window's title."""
 

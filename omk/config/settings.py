@@ -215,9 +215,9 @@ class SettingsStore:
         self.trusted = trusted
         self.claimed: set[str] = set()
         """The keys that extensions have asked for."""
-        self._overrides: dict[str, Any] = {}
+        self.overrides: dict[str, Any] = {}
         for key, value in (overrides or {}).items():
-            put(self._overrides, key, _checked(key, value))
+            put(self.overrides, key, _checked(key, value))
         self.reload()
 
     @property
@@ -245,7 +245,7 @@ class SettingsStore:
 
     def override(self, key: str, value: object) -> None:
         """Change a setting for this process only. None gives it back to the files."""
-        put(self._overrides, key, _checked(key, value))
+        put(self.overrides, key, _checked(key, value))
         self._combine()
 
     def save(self, key: str, value: object) -> None:
@@ -258,7 +258,7 @@ class SettingsStore:
         update_json(self.user.path, lambda data: put(data, key, value))
         self.user = self._read(paths.agent_dir(), True)
         if key.partition(".")[0] not in self.project.data:
-            put(self._overrides, key, None)
+            put(self.overrides, key, None)
         self._combine()
 
     def section(self, name: str, type: type[T]) -> T:
@@ -279,7 +279,7 @@ class SettingsStore:
             return layer
 
     def _combine(self) -> None:
-        self._merged = merge(merge(self.user.data, self.project.data), self._overrides)
+        self._merged = merge(merge(self.user.data, self.project.data), self.overrides)
         self.current = convert(self._merged, Settings, "settings")
 
 

@@ -21,10 +21,11 @@ from omk.sessions.tree import SessionTree
 
 
 class Child:
-    def __init__(self, name: str, session: Session, parent: Session) -> None:
+    def __init__(self, name: str, session: Session, parent: Session, read_only: bool) -> None:
         self._session, self._siblings = session, parent.family.children
         self.name, self.cwd, self.family = name, session.cwd, session.family
         self.parent: Child | None = parent.family.me
+        self.read_only: bool = read_only or bool(self.parent and self.parent.read_only)
         self.cost = 0.0
 
     @property
@@ -75,6 +76,7 @@ async def open_child(
     tools: Sequence[Tool | Callable[..., Any]],
     cwd: Path | None,
     resume: str | None,
+    read_only: bool,
 ) -> Child:
     chain = await parent.route.find(model) if model else parent.route.chain
     options = Options(cwd=parent.cwd / (cwd or "."))
@@ -87,7 +89,7 @@ async def open_child(
     session.route.require()
     session.store = store = _store(parent.family.top, options.cwd)
     session.use(_saved(store, resume) if resume else store.create())
-    session.family.me = child = Child(name, session, parent)
+    session.family.me = child = Child(name, session, parent, read_only)
     parent.family.children.append(child)
     try:
         event = SubagentStart(instructions)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from omk.agent.abort import Aborted
-from omk.agent.events import Block, Decision, Event, MessageEnd, ToolCallEvent
+from omk.agent.events import Block, Decision, Event, MessageEnd
 from omk.runtime.crash import write_crash_log
 from omk.system.threads import call
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from omk.runtime.session import Session
 
 Listener = Callable[[Event], Awaitable[None] | None]
+_GUARDED = ("tool_call", "tool_check", "shell_start", "user_bash")
 
 
 class Events:
@@ -57,6 +58,8 @@ class Events:
     async def _deliver(self, event: Event) -> Decision | None:
         decision = None
         session = self._session
+        if session.extensions.broken_guard and event.type in ("tool_check", "shell_start"):
+            return Block(f"Blocked because a guard did not load: {session.extensions.broken_guard}")
         told = event.in_subagents or session.family.parent is None
         for extension, handler in session.extensions.handlers(event.type) if told else ():
             if decision := await self._ask(extension, handler, event):
@@ -86,7 +89,7 @@ class Events:
                 setattr(event, name, value)
             problem = extension.report(event.type, error)
             # A guard that fails must not wave the call through.
-            guard = isinstance(event, ToolCallEvent) or event.type == "user_bash"
+            guard = event.type in _GUARDED
             return Block(f"Blocked because a guard failed: {problem}") if guard else None
 
 

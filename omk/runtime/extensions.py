@@ -14,6 +14,7 @@ from omk.api.context import Context
 from omk.api.events import ExtensionError
 from omk.api.extension import Extension, FlagValue, MessageRenderer, Offer, ToolRenderer
 from omk.config.resources import Source
+from omk.config.sections import SettingsSection, read_sections
 from omk.errors import OmkError
 from omk.runtime import loader
 from omk.runtime.flags import Flags
@@ -26,6 +27,8 @@ T = TypeVar("T")
 Activate = Callable[[Extension], Awaitable[None] | None]
 ACTIVATION_SECONDS = 30
 _GRACE_SECONDS = 2
+_GUARDS = ("hooks", "permissions")
+"""The bundled extensions that omk must not carry on without."""
 
 
 @dataclass
@@ -56,6 +59,9 @@ class Loaded:
 
     def section(self, name: str, shape: type[T]) -> T:
         return self._session.settings.section(name, shape)
+
+    def sections(self, key: str) -> list[SettingsSection]:
+        return read_sections(self._session.settings, key)
 
     def service(self, name: str) -> Any:
         return self._session.extensions.merged(lambda offer: offer.services).get(name)
@@ -105,6 +111,8 @@ class Extensions:
         self.loaded: list[Loaded] = []
         self.failed: dict[str, str] = {}
         """What is wrong, by path."""
+        self.broken_guard = ""
+        """Why a guard did not load. Until it does, no tool runs."""
         self.started = asyncio.Event()
         self._handlers: dict[str, list[tuple[Loaded, Callable[..., Any]]]] | None = None
         self._providers: dict[str, Any] = {}
@@ -148,6 +156,9 @@ class Extensions:
         for path, (source, activate) in order.items():
             if path not in present and str(path) not in self.failed:
                 await self._activate(Loaded(self._session, source), activate)
+        guards = (x.path for x, _ in wanted.values() if x.source == "bundled")
+        failures = (self.failed.get(str(path)) for path in guards if path.name in _GUARDS)
+        self.broken_guard = "\n".join(filter(None, failures))
         places = {path: place for place, path in enumerate(order)}
         self.loaded.sort(key=lambda extension: places.get(extension.path, len(places)))
         self._refresh()
@@ -155,6 +166,7 @@ class Extensions:
     async def unload(self) -> None:
         ending, self.loaded = self.loaded, []
         self.failed.clear()
+        self.broken_guard = "extensions are being loaded again"
         self.started.clear()
         self._refresh()
         for extension in ending:

@@ -39,7 +39,8 @@ class Project:
         session = self._session
         items = trust.project_items(session.cwd)
         if items and self.decision is None:
-            await self._load_extensions()  # the user's own, which may answer the question
+            # The user's own may answer the question. Bundled ones must see the trusted settings.
+            await self._load_extensions(bundled=False)
         if await self._is_trusted(items):
             session.settings.trust()
         elif items and self._attended:
@@ -141,7 +142,7 @@ class Project:
             return bool(await self.ask(items))
         return bool(standing)
 
-    async def _load_extensions(self) -> None:
+    async def _load_extensions(self, *, bundled: bool = True) -> None:
         session = self._session
         found = find_extensions(session.cwd, session.settings, self._wanted)
-        await session.extensions.load([*found, *bundled_sources()], self._inline)
+        await session.extensions.load(found + (bundled_sources() if bundled else []), self._inline)

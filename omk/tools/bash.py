@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from omk.agent.tool import Progress, ToolError, ToolResult
+from omk.agent.tool import Effects, Progress, ToolError, ToolResult
 from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.api.tools import tool
@@ -28,7 +28,7 @@ async def bash(
     await progress(ToolResult([]))
     try:
         ended = await run_shell(
-            command,
+            await ctx.shell_argv(command),
             ctx.cwd,
             ctx.settings,
             on_output=lambda _: progress(_snapshot(output)),
@@ -56,4 +56,4 @@ def _snapshot(output: Output) -> ToolResult:
     return ToolResult.text(output.for_model(cut), details or None)
 
 
-TOOL = tool(bash)
+TOOL = tool(bash, effects=lambda args, _: Effects(commands=[args["command"]]))

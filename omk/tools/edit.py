@@ -16,6 +16,7 @@ from omk.system.text import short_size
 from omk.system.wire import decode
 from omk.tools import turns
 from omk.tools.diffs import Change, compare, describe, split_lines
+from omk.tools.effects import writes_path
 from omk.tools.marks import split_mark
 from omk.tools.matching import Haystack
 
@@ -148,4 +149,4 @@ def _line_changes(text: str, splices: list[_Splice]) -> Iterator[Change]:
         yield from compare(split_lines(old), split_lines(new), line)
 
 
-TOOL = tool(edit, repair=_repair)
+TOOL = tool(edit, repair=_repair, effects=writes_path)

@@ -12,6 +12,7 @@ from omk.system import process
 from omk.system.globs import typed_glob
 from omk.system.threads import in_thread
 from omk.tools import ripgrep, turns
+from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
 from omk.tools.ls import folder_at
 from omk.tools.walk import walk
@@ -88,4 +89,4 @@ async def _list_files(root: Path, found: _Matches) -> None:
         await in_thread(walk_all)
 
 
-TOOL = tool(find)
+TOOL = tool(find, effects=reads_path)

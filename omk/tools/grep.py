@@ -13,6 +13,7 @@ from omk.system import process
 from omk.system.files import open_regular
 from omk.system.paths import find_path
 from omk.tools import ripgrep, turns
+from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
 from omk.tools.scan import MAX_COLUMNS, file_filter
 
@@ -130,4 +131,4 @@ async def _search(
     )
 
 
-TOOL = tool(grep)
+TOOL = tool(grep, effects=reads_path)

@@ -9,6 +9,7 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import find_path
 from omk.tools import turns
+from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, limit_notice, listing
 
 
@@ -37,4 +38,4 @@ def folder_at(path: str, cwd: Path) -> Path:
     return folder
 
 
-TOOL = tool(ls)
+TOOL = tool(ls, effects=reads_path)

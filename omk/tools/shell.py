@@ -7,8 +7,7 @@ import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from msgspec import Struct
-
+from omk.api.context import ShellResult
 from omk.config.paths import agent_dir
 from omk.config.settings import Settings
 from omk.errors import OmkError
@@ -98,18 +97,14 @@ class Output:
             self._spill_problem = error.strerror or str(error)
 
 
-class ShellResult(Struct):
-    output: str
-    """The printable end of stdout and stderr, without notices."""
-    exit_code: int
-    """128 plus the signal's number if one ended the shell."""
-    timed_out: bool
-    truncated: bool
-    full_output_path: str | None
+def shell_argv(command: str, settings: Settings) -> list[str]:
+    if settings.shell_command_prefix:
+        command = f"{settings.shell_command_prefix}\n{command}"
+    return [_shell(settings), "-c", command]
 
 
 async def run_shell(
-    command: str,
+    command: str | list[str],
     cwd: Path,
     settings: Settings,
     *,
@@ -119,10 +114,12 @@ async def run_shell(
 ) -> ShellResult:
     """Raises OmkError if the shell cannot start. `on_output` gets new text ten times a second.
 
-    Pass `output` to still have what was printed after a cancellation.
+    `command` is shell code, or an argv that runs some. Pass `output`
+    to still have what was printed after a cancellation.
     """
     output = output or Output()
-    job = asyncio.ensure_future(_execute(command, cwd, settings, timeout, output))
+    argv = shell_argv(command, settings) if isinstance(command, str) else command
+    job = asyncio.ensure_future(_execute(argv, cwd, settings, timeout, output))
 
     async def report() -> None:
         if on_output and (text := output.take_new()):
@@ -145,18 +142,15 @@ async def run_shell(
 
 
 async def _execute(
-    command: str, cwd: Path, settings: Settings, timeout: float | None, output: Output
+    argv: list[str], cwd: Path, settings: Settings, timeout: float | None, output: Output
 ) -> process.Finished:
-    shell = _shell(settings)
-    if settings.shell_command_prefix:
-        command = f"{settings.shell_command_prefix}\n{command}"
     env = {
         "PATH": f"{agent_dir() / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
         "GIT_EDITOR": "true",  # nobody is there to close an editor
     }
     try:
         return await process.run(
-            [shell, "-c", command],
+            argv,
             cwd=cwd,
             env=env,
             timeout=timeout,
@@ -167,7 +161,7 @@ async def _execute(
         if not cwd.is_dir():
             raise OmkError(f"The working folder {cwd} no longer exists.") from None
         advice = " Check the shellPath setting." if settings.shell_path else ""
-        raise OmkError(f"Cannot start {shell}: {error.strerror}.{advice}") from None
+        raise OmkError(f"Cannot start {argv[0]}: {error.strerror}.{advice}") from None
     except ValueError as error:
         raise OmkError(f"Cannot run this command: {error}.") from None
 

@@ -9,6 +9,7 @@ from omk.system.files import open_regular, write_safely
 from omk.system.paths import resolve_path
 from omk.tools import turns
 from omk.tools.diffs import compare, describe, split_lines
+from omk.tools.effects import writes_path
 from omk.tools.marks import split_mark
 
 _MAX_COMPARED = 2 * 1024**2
@@ -45,4 +46,4 @@ def _write(target: Path, path: str, content: str) -> ToolResult:
     return ToolResult.text(message, details)
 
 
-TOOL = tool(write)
+TOOL = tool(write, effects=writes_path)

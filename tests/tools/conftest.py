@@ -9,13 +9,17 @@ from omk.ai.messages import text_of
 from omk.config.settings import Settings
 from omk.system.process import stop_all
 from omk.tools.builtin import load
+from omk.tools.shell import shell_argv
 
 
 class Tools:
     """Calls built-in tools as the loop does."""
 
     def __init__(self, cwd):
-        self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None)
+        self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None, shell_argv=self._argv)
+
+    async def _argv(self, command):
+        return shell_argv(command, self.ctx.settings)
         self.updates = []
 
     async def result(self, name, **arguments):

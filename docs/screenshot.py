@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from omk.cli.demo import Demo
 from omk.tui.app import OmkApp
 
-SIZE = (124, 42)
+SIZE = (120, 39)
 CELL_WIDTH, CELL_HEIGHT, MARGIN, TITLE_BAR = 8.4, 19, 12, 34
 FONTS = "ui-monospace,'SF Mono',Menlo,Consolas,'DejaVu Sans Mono',monospace"
 

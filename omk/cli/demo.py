@@ -75,7 +75,7 @@ class Demo:
         await self._make_project()
         options = Options(cwd=self._folder, trust=True, persist=False, model="demo/scripted")
         session = await load_project(options, ui, mode)
-        model = {"id": "scripted", "reasoning": True, "contextWindow": 16_000, "maxTokens": 1000}
+        model = {"id": "scripted", "reasoning": True, "contextWindow": 8_000, "maxTokens": 1000}
         session.models.register("demo", {"models": [model]}, self._reply)
         await assemble(session, options)
         install_all(session)

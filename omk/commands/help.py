@@ -1,5 +1,6 @@
 """/help, /hotkeys, /changelog and the command palette."""
 
+import json
 from functools import partial
 
 from omk.api.command import Command
@@ -12,7 +13,7 @@ from omk.system.text import one_line
 from omk.view.front import FrontEnd
 
 _BASICS = {
-    "tui.input.submit": "Send. While omk works, steer it: the message goes in after this turn",
+    "tui.input.submit": "Send; while omk works, steer it after the current turn",
     "app.message.followUp": "Queue a message for when omk has finished",
     "tui.input.newLine": "New line",
     "app.interrupt": "Stop. Twice in an empty editor: the session's tree",
@@ -29,39 +30,50 @@ def install(session: Session) -> None:
         return
     add = session.commands.add
     add(Command("help", "Show the basics and all commands", partial(_help, session, ui)))
-    add(Command("hotkeys", "Show all keys", partial(_hotkeys, session, ui)))
+    add(Command("hotkeys", "Search all keys", partial(_hotkeys, session, ui), "[search]"))
     add(Command("changelog", "Show what has changed in omk", partial(_changelog, ui)))
-    add(Command("palette", "Search all commands and actions", partial(_palette, session, ui)))
+    add(
+        Command(
+            "palette", "Search all commands and actions", partial(_palette, session, ui), "[search]"
+        )
+    )
 
 
 async def _help(session: Session, ui: FrontEnd, _: str) -> None:
     basics = [(ui.keymap.label(name), meaning) for name, meaning in _BASICS.items()]
     commands = sorted(session.commands.all(), key=lambda command: command.name)
-    parts = [_table("Basics", "Key", [row for row in basics if row[0]]), "`/hotkeys` has all keys."]
+    parts = [_list("Basics", [*(row for row in basics if row[0]), ("/hotkeys", "All keys")])]
     kinds = {"Commands": ("builtin", "extension"), "Prompts": ("prompt",), "Skills": ("skill",)}
     for title, sources in kinds.items():
         rows = [(f"/{c.name} {c.hint}", c.description) for c in commands if c.source in sources]
-        parts.append(_table(title, "Command", rows))
+        parts.append(_list(title, rows))
     await ui.show("Help", Document("\n\n".join(filter(None, parts)), "markdown"))
 
 
-async def _hotkeys(session: Session, ui: FrontEnd, _: str) -> None:
-    groups: dict[str, list[tuple[str, str]]] = {"App": []}
-    for action, binding in ACTIONS.items():
-        if ui.offers(action):
-            keys = ", ".join(ui.keymap.keys(action)) or "no key"
-            groups.setdefault(section(action), []).append(
-                (keys, f"{binding.description}\n{action}")
-            )
-    groups["Extensions"] = [
-        (shortcut.key, shortcut.description)
+async def _hotkeys(session: Session, ui: FrontEnd, query: str) -> None:
+    def row(id: str, keys: str, meaning: str, group: str) -> Choice[str]:
+        name = Span(f"{keys or 'no key'} ".ljust(_NAME_WIDTH), "accent" if keys else "dim")
+        return Choice(id, [name, Span(meaning)], group, f"{id} {group}")
+
+    def explain(id: str) -> Document:
+        if id not in ACTIONS:
+            return Document("An extension has added this key.")
+        file = paths.shorten(paths.agent_dir() / "keybindings.json")
+        entry = f'"{id}": {json.dumps(ui.keymap.keys(id))}'
+        return Document(f"{entry}\nTo change it, put that in {file} and run /reload.")
+
+    actions = sorted(filter(ui.offers, ACTIONS), key=lambda action: section(action) != "App")
+    rows = [
+        row(shortcut.key, shortcut.key, shortcut.description, "Extensions")
         for shortcut in session.extensions.shortcuts
         if not ui.keymap.shortcut_problem(shortcut.key)
     ]
-    file = paths.shorten(paths.agent_dir() / "keybindings.json")
-    parts = [f'To change a key, put `"action id": "key"` in `{file}` and run `/reload`.']
-    parts += [_table(title, "Keys", rows) for title, rows in groups.items()]
-    await ui.show("Keys", Document("\n\n".join(filter(None, parts)), "markdown"))
+    rows += [
+        row(a, " ".join(ui.keymap.keys(a)), ACTIONS[a].description, section(a)) for a in actions
+    ]
+    keys = Picker(title="Keys", choices=lambda: rows, query=query, ranked=False, preview=explain)
+    if chosen := await ui.pick(keys):
+        ui.notify(explain(chosen).text)
 
 
 async def _changelog(ui: FrontEnd, _: str) -> None:
@@ -93,18 +105,9 @@ async def _palette(session: Session, ui: FrontEnd, query: str) -> None:
         ui.set_editor_text(f"/{chosen.name} {ui.editor_text()}")
 
 
-def _table(title: str, heading: str, rows: list[tuple[str, str]]) -> str:
-    """A description may have an action's id on a second line, which gets a column."""
-    if not rows:
-        return ""
-    with_ids = heading == "Keys" and title != "Extensions"
-    lines = [f"## {title}", "", f"| {heading} | What it does |{' Action id |' * with_ids}"]
-    lines.append("|---|---|" + "---|" * with_ids)
-    for name, description in rows:
-        words = description.split("\n") if with_ids else [description]
-        code = one_line(name).replace("|", "\\|")
-        lines.append(f"| `` {code} `` | {' | '.join(map(_literal, words))} |")
-    return "\n".join(lines)
+def _list(title: str, rows: list[tuple[str, str]]) -> str:
+    items = [f"- `` {one_line(name)} `` {_literal(meaning)}" for name, meaning in rows]
+    return "\n".join([f"## {title}", "", *items]) if rows else ""
 
 
 def _literal(text: str) -> str:

@@ -121,7 +121,11 @@ class OmkApp(App[None], inherit_bindings=False):
 
     def on_key(self, event: events.Key) -> None:
         """A key that a focused widget has let through."""
-        self.ui.dialogs.give(lambda dialog: dialog.press(key_of(event), None))
+        key = key_of(event)
+        if self.ui.dialogs.current:
+            self.ui.dialogs.give(lambda dialog: dialog.press(key, None))
+        elif action := self.ui.keymap.find(key, _ACTIONS):
+            self.perform(action)
 
     def on_editor_notice(self, notice: Editor.Notice) -> None:
         self.ui.notify(notice.message, notice.level)

@@ -14,7 +14,7 @@ from omk.tui.editor.widget import Editor
 from omk.view.dialogs.dialog import Dialog
 from omk.view.lines import row_of
 from omk.view.rows import Row
-from omk.view.spans import hint, joined, spread
+from omk.view.spans import joined, spread
 from omk.view.theme import Theme
 
 
@@ -35,11 +35,7 @@ class TextDialog(Dialog[str]):
         self._editor.paste(text)
 
     def rows(self, width: int, height: int) -> list[Row]:
-        hints = [
-            self.hint("tui.input.submit", "accept"),
-            hint(self._editor.newline_key, "new line"),
-        ]
-        keys = joined([*hints, *self.hints()], " · ")
+        keys = joined([self.hint("tui.input.submit", "accept"), *self.hints()], " · ")
         title = [Span(f" {self.title}", "accent")]
         return [row_of(spread(title, keys, width - 1), width)]
 

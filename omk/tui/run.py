@@ -9,17 +9,23 @@ import sys
 import threading
 from typing import Any
 
+import textual.screen
+
 from omk.errors import OmkError
 from omk.tui.app import OmkApp
 from omk.tui.driver import Terminal
 from omk.view.farewell import farewell
 from omk.view.launch import Launch
 
+_FRAME_SECONDS = 0.003
 _LAST_RESORT_SECONDS = 8
 """After a signal. Closing a session takes less, unless an extension has blocked the event loop."""
 
 
 def run(launch: Launch) -> int:
+    # A key's echo waits for Textual's next frame. What streams limits its own rate, so frames
+    # that come sooner cost nothing.
+    textual.screen.UPDATE_PERIOD = _FRAME_SECONDS  # type: ignore[misc]
     app = OmkApp(launch)
     try:
         asyncio.run(_run(app))

@@ -104,6 +104,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.call_later(mounted)  # so that it is whole before it gets the focus
         if dialog:
             self.sidebar.leave()
+            if self.view.searching:
+                self.view.dismiss()
         self.editor.display = dialog is None or floating
         self.box.update()
         self.call_later(self._focus_input)

@@ -24,6 +24,8 @@ class Working:
         self._session = session
         self.message: str | None = None
         """An extension's words, in place of omk's."""
+        self.spins = True
+        """Off, the line changes only once a second."""
         self._doing = ""
         self._calls: dict[str, str] = {}
         self._retry: tuple[events.AutoRetryStart, float] | None = None
@@ -60,7 +62,7 @@ class Working:
         elapsed = self._elapsed()
         if not self.active:
             return []
-        frame = _SPINNER[int(elapsed / FRAME_SECONDS) % len(_SPINNER)]
+        frame = _SPINNER[int(elapsed / FRAME_SECONDS) % len(_SPINNER)] if self.spins else "•"
         stop = hint(keymap.label("app.interrupt"), "to stop")
         if self._retry and (left := self._retry[1] - monotonic()) > 0:
             retry = self._retry[0]

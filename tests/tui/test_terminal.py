@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -255,7 +256,7 @@ def test_copy_gives_the_source_text(terminal, configured, tmp_path):
     assert b"\x1b]52;c;" in app.raw
 
 
-def test_the_demo_mends_its_project_and_leaves_nothing(terminal, tmp_path, agent_dir):
+def test_the_demo_mends_its_project_and_leaves_nothing(terminal, tmp_path, home):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     app = terminal("demo", env={"TMPDIR": scratch})
@@ -267,4 +268,43 @@ def test_the_demo_mends_its_project_and_leaves_nothing(terminal, tmp_path, agent
     app.wait_for("That was the whole script")
     app.submit("/quit")
     assert app.wait() == 0
-    assert not list(scratch.iterdir()) and not list(agent_dir.iterdir())
+    assert not list(scratch.iterdir())
+    assert [x.name for x in home.rglob("*") if x.is_file() and ".cache" not in x.parts] == [
+        "app.log"
+    ]
+
+
+def test_set_up_with_a_local_server_leads_to_a_first_answer(terminal, server):
+    server.script(Say("Ready when you are."))
+    app = terminal(size=(60, 20))
+    app.wait_for("omk needs a model")
+    app.press("down", "enter")
+    app.wait_for("Another OpenAI-compatible")
+    app.send("another\r")
+    app.wait_for("Address of")
+    app.paste(server.base_url())
+    app.press("enter")
+    app.wait_gone("Address of")
+    app.wait_for(re.compile("❯.*mock|Type a message"))
+    app.press("enter")
+    app.wait_gone("no model")
+    app.wait_for("Type a message")
+    app.submit("hello")
+    app.wait_for("Ready when you are.")
+
+
+def test_a_run_goes_on_while_an_outside_editor_has_the_terminal(terminal, configured, tmp_path):
+    gate = Gate(after=1)
+    configured.script(Say(["word "] * 300 + ["finis"], gate=gate, delay=0.003))
+    editor = tmp_path / "editor"
+    editor.write_text('#!/bin/sh\necho editing; read line; echo "$line" > "$1"\n')
+    editor.chmod(0o755)
+    app = ready(terminal, "talk", env={"VISUAL": editor})
+    app.wait_for("Writing")
+    app.press("ctrl+g")
+    app.wait_for("editing")
+    gate.release()
+    until(lambda: any(b'finis"' in f.read_bytes() for f in Path.home().rglob("*.jsonl")))
+    assert "word" not in app.screen
+    app.send("from outside\n")
+    app.wait_for(re.compile(r"(?s)finis.*│ from outside"))

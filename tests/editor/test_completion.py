@@ -28,7 +28,7 @@ async def typist(make_typist, project):
 
 async def test_the_command_menu_describes_and_enter_runs(typist):
     typist.type("/zpa")
-    assert typist.screen()[0].split() == ["›", "/zpaint", "[colour]", "Paint", "[b]it"]
+    assert typist.screen()[0].split() == ["❯", "/zpaint", "[colour]", "Paint", "[b]it"]
     typist.press("enter")
     assert typist.sent == [("/zpaint", [], False)]
 

@@ -132,7 +132,7 @@ class Frame:
             label = _label(items[number], query, kind, room)
             runs = clip(_described(label, items[number], column, kind), room).runs
             chosen = number == menu.index
-            runs = [("› " if chosen else "  ", "bold accent"), *runs]
+            runs = [("❯ " if chosen else "  ", "bold accent"), *runs]
             runs += [(" " * (room + 2 - width_of(runs)), ""), (f"{counter}  ", "dim")]
             self.menu.append(restyle(runs, 0, 1 << 30, "on:selectedBg") if chosen else runs)
         if menu.note:

@@ -1,0 +1,34 @@
+"""A text of several lines to edit, in a second editor that has no session."""
+
+from omk.api.ui import Span
+from omk.config.keys import Keymap
+from omk.view.dialogs.dialog import Dialog
+from omk.view.editing.composer import Composer, Host
+from omk.view.editing.frame import Frame
+from omk.view.lines import row_of
+from omk.view.rows import Row
+from omk.view.spans import joined
+
+
+class TextDialog(Dialog[str]):
+    def __init__(self, title: str, keymap: Keymap, host: Host, text: str) -> None:
+        super().__init__(title, keymap)
+        self._composer = Composer(keymap, host._replace(submit=lambda text, *_: self.finish(text)))
+        self._composer.text = text
+        self._frame = Frame(self._composer, "")
+        self._frame.label = [Span(title, "accent")]
+
+    def press(self, key: str, character: str | None) -> None:
+        if not self._composer.press(key, character):
+            super().press(key, character)
+
+    def paste(self, text: str) -> None:
+        self._composer.paste(text)
+
+    def rows(self, width: int, height: int) -> list[Row]:
+        self._frame.draw(width, height)
+        x, y = self._frame.cursor
+        self.cursor = x - 2, y - self.body_top
+        keys = [self.hint("tui.input.submit", "accept"), self.hint("tui.input.newLine", "new line")]
+        hints = [Span("  "), *joined([*keys, *self.hints()], " · ")]
+        return [*map(Row, self._frame.box), row_of(hints, width)]

@@ -1,0 +1,153 @@
+"""`omk.api.UI` for inline mode, and where each key goes."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import AsyncIterator, Callable
+from time import monotonic
+
+from omk.ai.messages import Image
+from omk.api.ui import Document
+from omk.config.keys import ACTIONS, section
+from omk.modes.inline.screen import Screen
+from omk.modes.inline.terminal import Terminal
+from omk.view.controls import Controls
+from omk.view.editing.composer import Composer, Host
+from omk.view.editing.keystrokes import Key, Paste, Stroke
+from omk.view.front import FrontEnd
+from omk.view.theme import Theme
+
+_ACTIONS = [x for x in ACTIONS if section(x) == "App" and not x.startswith("app.sidebar.")]
+_FOCUS = {"\x1b[I": True, "\x1b[O": False}
+
+
+class InlineUI(FrontEnd):
+    """`end` gets an exit code, or an error that omk cannot go on after."""
+
+    def __init__(self, end: Callable[[int | Exception], None]) -> None:
+        super().__init__()
+        self._end = end
+        self._strokes: asyncio.Queue[Stroke] = asyncio.Queue()
+        self.controls: Controls | None = None
+        self.terminal = Terminal(self._hear, self.notify)
+        host = Host(self._echo, self._submit, self.notify, self.copy, self._lend_terminal)
+        self.composer = Composer(self.keymap, host)
+        self.screen = Screen(self, end)
+        self.transcript.on_change = self.screen.request
+
+    def changed(self) -> None:
+        if self.screen.presenter:
+            self.screen.presenter.changed()
+        else:
+            self.screen.request()
+
+    def write(self, sequence: str) -> bool:
+        return self.terminal.write(sequence)
+
+    def use_theme(self, theme: Theme) -> None:
+        super().use_theme(theme)
+        self.screen.request()
+
+    def editor_text(self) -> str:
+        return self.composer.text
+
+    def set_editor_text(self, text: str) -> None:
+        self.composer.text = text
+
+    async def editor(self, title: str, prefill: str = "") -> str | None:
+        from omk.modes.inline.text_dialog import TextDialog
+
+        return await self.dialogs.ask(TextDialog(title, self.keymap, self.composer.host, prefill))
+
+    async def show(self, title: str, document: Document) -> None:
+        if self.dialogs.current:  # the dialog would push it out of sight before it is read
+            await super().show(title, document)
+        else:
+            self.transcript.show(title, document)
+
+    def offers(self, action: str) -> bool:
+        return action in _ACTIONS or section(action) not in ("App", "Transcript")
+
+    def perform(self, action: str) -> bool:
+        if action == "app.suspend":
+            self.terminal.release()
+            os.kill(0, signal.SIGTSTP)  # returns once `fg` has continued us
+            self.resume()
+        elif action == "app.tools.expand":
+            self._folded("Tool output", self.transcript.toggle_tools())
+        elif action == "app.thinking.toggle":
+            self._folded("Thinking", self.transcript.toggle_thinking())
+        elif self.controls and self.controls.perform(action):
+            self.changed()
+        elif not self.controls and action in ("app.clear", "app.exit"):
+            self._end(130)
+        else:
+            return self.composer.perform(action)
+        return True
+
+    def resume(self) -> None:
+        self.terminal.take()
+        self.attention.resumed()
+        self.screen.request(now=True)
+
+    async def take_input(self) -> None:
+        """Never returns. Strokes wait in a queue, so that those typed ahead keep their order."""
+        while True:
+            stroke = await self._strokes.get()
+            if isinstance(stroke, Key):
+                self._press(stroke)
+                for _ in range(0 if stroke.text else 4):  # lets a dialog open before the next key
+                    await asyncio.sleep(0)
+            elif isinstance(stroke, Paste):
+                self._paste(stroke.text)
+            elif stroke.sequence in _FOCUS:
+                self.attention.focus(_FOCUS[stroke.sequence])
+
+    def _hear(self, stroke: Stroke | None) -> None:
+        self._strokes.put_nowait(stroke) if stroke else self._end(128 + signal.SIGHUP)
+
+    def _press(self, stroke: Key) -> None:
+        key, dialogs = stroke.key, self.dialogs
+        self.attention.pressed()
+        dialogs.typed_at = 0
+        if dialogs.current and not self.keymap.matches(key, "app.suspend"):
+            dialogs.give(lambda dialog: dialog.press(key, stroke.text or None))
+        elif not dialogs.current and self.composer.press(key, stroke.text):
+            dialogs.typed_at = monotonic() if self.composer.buffer.text else 0
+        elif action := self.keymap.find(key, _ACTIONS):
+            self.perform(action)
+        elif self.controls:
+            self.controls.shortcut(key)
+        self._echo()
+
+    def _paste(self, text: str) -> None:
+        if self.dialogs.current:
+            self.dialogs.give(lambda dialog: dialog.paste(text))
+        else:
+            self.composer.paste(text)
+        self._echo()
+
+    def _echo(self) -> None:
+        self.screen.request(now=True)
+
+    def _submit(self, text: str, images: list[Image], follow_up: bool) -> None:
+        if self.controls:
+            self.controls.submit(text, images, "followUp" if follow_up else "steer")
+        else:
+            self.composer.restore(text, images)
+
+    def _folded(self, what: str, opened: bool) -> None:
+        if opened:
+            self.screen.repeat_last_turn()
+        self.flash(f"{what} is {'shown in full' if opened else 'folded'} from here on.")
+
+    @contextlib.asynccontextmanager
+    async def _lend_terminal(self) -> AsyncIterator[None]:
+        self.terminal.release()
+        try:
+            yield
+        except Exception:  # not a cancellation: then omk is ending, and leaves the terminal alone
+            self.resume()
+            raise
+        self.resume()

@@ -21,7 +21,7 @@ def translated(where: str, *, started: bool) -> Iterator[None]:
         names = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
         if not started and re.search(r"ConnectError|ConnectTimeout|ProxyError|Connector", names):
             raise http.unreachable(where, chain[-1]) from None
-        if "Stream ended before" in str(error):
+        if re.search("Stream ended before|before any terminal event", str(error)):
             raise ProviderError(
                 "network", f"The stream from {where} ended without finishing the reply. Try again."
             ) from None

@@ -74,7 +74,7 @@ async def stream(
                     if (chunk := await anext(chunks, None)) is None:
                         break
                     fields = chunk.model_dump(mode="json", exclude_none=True, warnings=False)
-                    event = msgspec.convert(fields, decoder.shape, strict=False)
+                    event: Any = msgspec.convert(fields, decoder.shape, strict=False)
                 decoder.handle(event)
                 await report()
         finally:

@@ -71,7 +71,7 @@ class LlamaServer:
         self._run.cancel()
         await asyncio.gather(self._run, return_exceptions=True)
 
-    async def _serve(self, argv: list[str], environment: dict[str, str]) -> None:
+    async def _serve(self, argv: list[str], environment: dict[str, str | None]) -> None:
         """On a terminal of its own: only there does it report a download's progress, and losing
         the terminal ends it even if omk is killed."""
         loop = asyncio.get_running_loop()

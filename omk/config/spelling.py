@@ -25,7 +25,7 @@ def respell(data: Any, names: Iterable[str]) -> Any:
         return data
     known = {_plain(name): name for name in names}
     written: dict[str, str] = {}
-    for key in data:
+    for key in map(str, data):
         if (first := written.setdefault(known.get(_plain(key), key), key)) != key:
             raise OmkError(f'"{first}" and "{key}" are the same setting. Remove one.')
     return {name: data[key] for name, key in written.items()}

@@ -1,5 +1,6 @@
 """A real model behind a real server calls a tool through omk. This tests plumbing, not skill."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -122,14 +123,13 @@ def test_a_repository_is_downloaded_with_progress(own_server, server, run_omk):
 
 
 async def test_a_start_outlasts_an_abort_and_an_idle_server_makes_way(own_server, project):
+    others = psutil.Process().children()
+
     def servers():
-        """Those that omk started, each on a terminal of its own."""
-        return [
-            x.pid
-            for x in psutil.Process().children()
-            if x.name() == "llama-server"
-            and x.terminal() not in (None, psutil.Process().terminal())
-        ]
+        children = (x for x in psutil.Process().children() if x not in others)
+        with contextlib.suppress(psutil.NoSuchProcess):  # a short-lived git, say
+            return [x.pid for x in children if x.name() == "llama-server"]
+        return servers()
 
     (project / "broken.gguf").write_text("junk")
     async with await create_session(model=f"llama.cpp/{MODEL_FILE}", active_tools=[]) as session:

@@ -12,6 +12,7 @@ from omk.view.rows import Row, Run, split_lines, text_of_runs, wrap
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 _MARKUP = re.compile(r"[*`\[<\\]|~~|&#?\w+;|(?<![^\W_])_")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline mdLink"}
@@ -50,9 +51,12 @@ def inline_runs(text: str, style: str) -> list[Run]:
     runs: list[Run] = []
     styles = [style]
     link = 0, ""
-    for token in _parser().parseInline(text)[0].children or ():
+    tokens = _parser().parseInline(text)[0].children or []
+    for index, token in enumerate(tokens):
         kind = token.type.rpartition("_")[0]
-        if token.nesting > 0:
+        if token.markup == "__" and _is_dunder(tokens, index + token.nesting):
+            runs.append(("__", styles[-1]))
+        elif token.nesting > 0:
             styles.append(f"{styles[-1]} {_STYLES[kind]}")
             if kind == "link":
                 link = len(runs), str(token.attrs["href"])
@@ -69,6 +73,12 @@ def inline_runs(text: str, style: str) -> list[Run]:
             code = " mdCode" if token.type == "code_inline" else ""
             runs.append((_decoded(token.content), styles[-1] + code))
     return runs
+
+
+def _is_dunder(tokens: list[Token], index: int) -> bool:
+    """Among programmers, `__init__` is a name and not a word in bold."""
+    around = [(token.markup, token.nesting) for token in tokens[max(index - 1, 0) : index + 2]]
+    return around == [("__", 1), ("", 0), ("__", -1)] and tokens[index].content.isidentifier()
 
 
 def _address(url: str, label: str) -> list[Run]:

@@ -137,6 +137,13 @@ async def test_a_double_click_copies_a_path_and_a_triple_click_the_line():
         assert app.copied == ["src/a_b.py:12", "See `src/a_b.py:12`, then **run** it."]
 
 
+async def test_a_selection_shows_without_colour(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with showing(reply("one two")) as (app, _, pilot):
+        await pilot.click(offset=(at := await app.see("two")), times=2)
+        await eventually(lambda: app.screen.get_style_at(*at).reverse)
+
+
 async def test_search_finds_folded_text_and_gives_the_keyboard_back():
     messages = [
         *call("read", numbered(50) + "the [b needle", path="a.txt"),

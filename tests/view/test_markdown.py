@@ -34,7 +34,21 @@ FRAGMENTS = [
         "```py\n",
         "~~~",
     ),
-    *("**", "*", "_", "`", "~~", "[a](http://b.example)", "![a](b)", "<b>", "&amp;", "&#27;", "\\"),
+    *(
+        "**",
+        "*",
+        "_",
+        "__",
+        "__a__",
+        "`",
+        "~~",
+        "[a](http://b.example)",
+        "![a](b)",
+        "<b>",
+        "&amp;",
+        "&#27;",
+        "\\",
+    ),
     *("| a | b |\n|---|:-:|\n", "| 1 | 2 |\n", "|", '"""', "x = 1\n" * 15),
     *("\x1b[2J", "\x1b]0;t\x07", "\x1b", "\x00", "\x9b", "\u202e", "\ud83d", "[/x] [b"),
 ]
@@ -126,6 +140,10 @@ def test_a_link_shows_where_it_leads_and_markup_stays_text():
     assert markdown("[bank](http://b.example) <i>x</i> [/x] [@click=app.quit]q[/] a_b_c", 90) == [
         "bank (http://b.example) <i>x</i> [/x] [@click=app.quit]q[/] a_b_c"
     ]
+
+
+def test_a_python_name_keeps_its_underscores():
+    assert markdown("pkg/__init__.py is __very bold__") == ["pkg/__init__.py is very bold"]
 
 
 def test_a_long_string_keeps_its_colour_across_pieces():

@@ -17,6 +17,7 @@ from omk.view.viewport import Placed, Viewport
 LEFT = 1
 RIGHT = 2
 """The margins. The last cell is for the scroll bar."""
+_COLOURLESS = "reverse", "bold underline"
 
 
 class Look(NamedTuple):
@@ -29,8 +30,13 @@ class Look(NamedTuple):
 
 
 def looks(
-    rows: list[Placed], viewport: Viewport, selection: Selection | None, finder: Finder | None
+    rows: list[Placed],
+    viewport: Viewport,
+    selection: Selection | None,
+    finder: Finder | None,
+    coloured: bool,
 ) -> list[Look]:
+    selected, matched = ("text on:selectionBg", "text on:matchBg") if coloured else _COLOURLESS
     bar = range(0)
     if rows and viewport.top is not None:  # it shows only while the end is out of sight
         first, last = (int(viewport.share(rows[y][0]) * viewport.height) for y in (0, -1))
@@ -39,11 +45,9 @@ def looks(
     for y, (place, row) in enumerate(rows):
         runs = row.runs
         for start, end, current in finder.on(place, row) if finder else ():
-            runs = restyle(
-                runs, start, end, "bold warning reverse" if current else "text on:matchBg"
-            )
+            runs = restyle(runs, start, end, "bold warning reverse" if current else matched)
         if selection and (span := selection.on(place, row)):
-            runs = restyle(runs, *span, "text on:selectionBg")
+            runs = restyle(runs, *span, selected)
         found.append(Look(tuple(runs), row.fill, place == (viewport.marked, 0, 0), y in bar))
     return found
 

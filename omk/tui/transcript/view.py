@@ -256,4 +256,5 @@ class TranscriptView(Widget):
         viewport.width, viewport.height = size.width - LEFT - RIGHT, size.height - self.searching
         self._rows = viewport.rows()
         finder = self._search.finder if self._search else None
-        return self._painter.paint(looks(self._rows, viewport, self._selection, finder), size)
+        lines = looks(self._rows, viewport, self._selection, finder, not self.app.no_color)
+        return self._painter.paint(lines, size)

@@ -19,6 +19,7 @@ SUBCOMMANDS = {
     "login": ("login", "add a provider's key, a subscription or a local server"),
     "logout": ("login", "remove a stored key or login"),
     "session": ("session", "list, search and add up saved sessions"),
+    "completion": ("completion", "print a completion script for bash, zsh or fish"),
     "install": ("packages", "add a package of extensions, skills, prompts or themes"),
     "remove": ("packages", "remove one (also: uninstall)"),
     "uninstall": ("packages", ""),
@@ -27,6 +28,7 @@ SUBCOMMANDS = {
     "config": ("packages", "switch single resources on and off"),
 }
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh")
+CHOICES = {"--mode": ("text", "json", "rpc", "acp"), "--thinking": _LEVELS}
 
 # Spellings, the value's name (None for a switch, "…" at the end if it may repeat), help.
 _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
@@ -60,6 +62,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--session-dir", "DIR", "keep sessions here"),
         ("--no-session", None, "save nothing"),
         ("-n --name", "NAME", "name the session"),
+        ("--worktree", "NAME", "work in a git worktree of this name, made if it is new"),
         ("--export", "FILE|ID", "write a session as HTML and exit; an argument names the output"),
     ],
     "tools": [
@@ -191,6 +194,11 @@ def options_of(args: argparse.Namespace) -> "Options":
     )
 
 
+def described() -> dict[str, str]:
+    """What each flag does, by its long name."""
+    return {row[0].split()[-1]: row[2] for rows in _FLAGS.values() for row in rows}
+
+
 def help_text(flags: Iterable["Flag"], subcommands: dict[str, str]) -> str:
     commands = {name: about for name, (_, about) in SUBCOMMANDS.items() if about} | subcommands
     sections = {"commands": list(commands.items())}
@@ -231,9 +239,8 @@ def _behaviour(name: str, value: str | None) -> dict[str, Any]:
         return {"action": "store_true"}
     if value.endswith("…"):
         return {"action": "append", "default": []}
-    choices = {"--mode": ("text", "json", "rpc", "acp"), "--thinking": _LEVELS}
-    if name in choices:
-        return {"choices": choices[name], "type": str.lower}
+    if name in CHOICES:
+        return {"choices": CHOICES[name], "type": str.lower}
     return {"nargs": "?", "const": ""} if name == "--list-models" else {}
 
 

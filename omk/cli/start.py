@@ -32,7 +32,7 @@ _ONLY_IN: dict[str, tuple[Mode, ...]] = {
     "verbose": ("tui", "inline", "print"),
     "print": ("print", "json"),
     **dict.fromkeys(
-        ("continue", "session", "session_id", "fork", "name"),
+        ("continue", "session", "session_id", "fork", "name", "worktree"),
         ("tui", "inline", "print", "json", "rpc"),
     ),
 }
@@ -95,6 +95,11 @@ def start(argv: list[str]) -> int:
         arguments.refuse_unknown(args)
         return export(args.export, next(iter(args.messages), None))
     mode = _mode(args)
+    if args.worktree is not None:
+        from omk.cli.worktree import enter
+
+        print(printable(asyncio.run(enter(args.worktree))), file=sys.stderr)
+        line = Start(argv)
     if mode in ("tui", "inline"):
         from omk.cli.interactive import run_interactive
 

@@ -43,7 +43,8 @@ class InstructionReader:
         files = self.in_folder(paths.agent_dir(), confined=False)
         for folder in reversed((self._cwd, *self._cwd.parents)):
             files += self.in_folder(folder, confined=folder.is_relative_to(self.root))
-        return files
+        # A worktree inside its repository has the same files a second time.
+        return list({file.text: file for file in files}.values())
 
     def in_folder(self, folder: Path, confined: bool = True) -> list[ContextFile]:
         names = _NAMES if folder == Path.home() else (*_NAMES, ".claude/CLAUDE.md")

@@ -1,0 +1,42 @@
+"""`--worktree NAME`: moves omk into a git worktree of its own before the session begins."""
+
+import os
+import re
+from pathlib import Path
+
+from omk.config import paths
+from omk.config.state import state_dir
+from omk.errors import OmkError, UsageError
+from omk.system import process
+
+_SECONDS = 600
+
+
+async def enter(name: str) -> str:
+    """Change to the worktree, making it first if it is new. Returns what to tell the user."""
+    if not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise UsageError(f'"{name}" cannot name a worktree. Use letters, digits, "_" and "-".')
+    cwd, branch = Path.cwd(), f"omk/{name}"
+    if (root := paths.repository_root(cwd)) is None:
+        raise OmkError("--worktree needs a git repository, and this folder is in none.")
+    # Sibling repositories may share one state root.
+    folder = state_dir(cwd, "worktrees", create=True, trusted=False) / f"{root.name}-{name}"
+    if not (folder / ".git").exists():
+        known = (await _git("rev-parse", "--verify", "-q", f"refs/heads/{branch}")).ok
+        where = [str(folder), branch] if known else ["-b", branch, str(folder), "HEAD"]
+        if not (done := await _git("worktree", "add", "-q", *where)).ok:
+            reason = done.stderr.decode(errors="replace").strip()
+            raise OmkError(f"git cannot make the worktree {name}: {reason}")
+    same = folder / cwd.relative_to(root)
+    os.chdir(same if same.is_dir() else folder)
+    os.environ["PWD"] = str(Path.cwd())
+    return f"Working in {paths.shorten(folder)}, on the branch {branch}."
+
+
+async def _git(*words: str) -> process.Finished:
+    # Trust is not settled yet, so the repository's hooks stay off.
+    quiet = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]
+    try:
+        return await process.run(["git", *quiet, *words], timeout=_SECONDS)
+    except OSError as error:
+        raise OmkError(f"--worktree needs git, which cannot start: {error.strerror}.") from None

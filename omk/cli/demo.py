@@ -140,6 +140,7 @@ def main(argv: list[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="omk-demo-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch).resolve()
         os.environ["OMK_CODING_AGENT_DIR"] = str(root / "agent")
+        os.environ["XDG_DATA_HOME"] = str(root / "data")  # for the snapshots of /undo
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH')}"
         for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):  # they name the user's own
             os.environ.pop(name, None)

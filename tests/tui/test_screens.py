@@ -1,6 +1,7 @@
 """A picture of each screen. After a change that is meant, run `pytest --snapshot-update`."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,6 +71,18 @@ async def confirm(user, server):
     )
 
 
+async def secret(user, server):
+    title = "API key for Example\nThe key was refused. Paste it again."
+    user.question = await user.asked(user.ui.input(title, secret=True), "refused")
+    await user.send("sk-123")
+    await user.sees("••••••")
+
+
+async def theme_preview(user, server):
+    await user.submit("/theme")
+    await user.sees("gruvbox", "rate(")
+
+
 async def reader(user, server):
     text = "\n".join([ANSWER] * 9)
     user.question = await user.asked(user.ui.show("Notes", Document(text, "markdown")), "Notes")
@@ -84,13 +97,14 @@ async def welcome(user, server):
     await user.sees("Paste an API key")
 
 
+SCENES = [conversation, working, models, confirm, secret, theme_preview, reader, sidebar, welcome]
+
+
 @pytest.mark.parametrize("size", [(120, 36), (60, 20)], ids=["large", "small"])
 @pytest.mark.parametrize(
     "theme", ["omk-control-grid-dark", "omk-control-light"], ids=["dark", "light"]
 )
-@pytest.mark.parametrize(
-    "scene", [conversation, working, models, confirm, reader, sidebar, welcome]
-)
+@pytest.mark.parametrize("scene", SCENES)
 def test_screen(scene, theme, size, snap_compare, configure, server, home, monkeypatch):
     shop = home / "shop"
     (shop / ".git").mkdir(parents=True)
@@ -98,6 +112,7 @@ def test_screen(scene, theme, size, snap_compare, configure, server, home, monke
     monkeypatch.chdir(shop)
     monkeypatch.setattr("omk.view.header.__version__", "1.2.3")
     monkeypatch.setattr("omk.view.working.monotonic", lambda: 0)
+    monkeypatch.setattr("omk.runtime.routing.failover.time", SimpleNamespace(monotonic=lambda: 1))
     # The estimates of the system prompt would move with its wording and with this folder's path.
     fixed = {"system": 60, "files": 20, "skills": 0, "schemas": 40}
     monkeypatch.setattr("omk.runtime.meter.Meter.fixed", lambda _: fixed)

@@ -12,7 +12,7 @@ Kind = Literal["key", "subscription", "server"]
 
 _WAYS: list[Choice[Kind]] = [
     Choice("key", "Paste an API key", "Anthropic, OpenAI, Google and more"),
-    Choice("server", "Use a local server", "Ollama, llama.cpp, LM Studio, vLLM"),
+    Choice("server", "Use a local server", "Ollama, llama.cpp, vLLM and more"),
     Choice("subscription", "Sign in to a subscription", "GitHub Copilot, ChatGPT"),
 ]
 _ABOUT: dict[Kind, str] = {

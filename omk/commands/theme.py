@@ -13,7 +13,7 @@ _SAMPLE = """\
 --- a/cart.py
 +++ b/cart.py
 @@ -7,3 +7,3 @@
- def total(prices: list[float]) -> float:  # with tax
+ def total(prices: list[float]) -> float:
 -    return sum(prices) * 1.19
 +    return round(sum(prices) * rate("DE"), 2)
 """

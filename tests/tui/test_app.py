@@ -2,9 +2,16 @@
 
 import json
 import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
 
 from omk.config.paths import bundled
+from omk.view.alerts import alert_sequence
 from tests.support.server import Fail, Gate, Say, Usage
+from tests.support.setup import ROOT
 from tests.tui.driving import User, make_app, running
 
 
@@ -208,3 +215,27 @@ async def test_shell_lines_run_and_only_one_kind_reaches_the_model(configured, p
         await user.sees("Seen.")
         sent = "".join(configured.last.user_texts)
         assert "shown2" in sent and "hidden" not in sent
+
+
+@pytest.mark.parametrize(
+    ("setting", "environment", "sequence"),
+    [
+        ("auto", {"TERM": "xterm-kitty"}, "\x1b]99;;omk: shop finished\x1b\\"),
+        ("auto", {"TERM_PROGRAM": "iTerm.app"}, "\x1b]9;omk: shop finished\a"),
+        ("auto", {"TERM": "foot"}, "\x1b]777;notify;omk;shop finished\a"),
+        ("auto", {"TERM": "xterm-kitty", "TMUX": "1"}, "\a"),
+        ("bell", {"TERM": "xterm-kitty"}, "\a"),
+        ("off", {}, ""),
+    ],
+)
+def test_each_terminal_is_called_in_its_own_way(setting, environment, sequence, monkeypatch):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert alert_sequence(setting, "shop\a\x1b[2J finished") == sequence
+
+
+def test_the_picture_in_the_docs_can_be_made(tmp_path):
+    picture = tmp_path / "picture.svg"
+    subprocess.run([sys.executable, ROOT / "docs" / "screenshot.py", picture], check=True)
+    letters = "".join(ElementTree.parse(picture).getroot().itertext())
+    assert "all3testspass" in letters.replace("\n", "") and "~/shop" in letters

@@ -1,6 +1,7 @@
 """Keeps the sidebar's panels up to date. It costs nothing until someone has asked for them."""
 
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
 from omk.agent import events as loop
@@ -28,6 +29,9 @@ _TELLING = (
     events.SessionTreeEvent,
     events.ThinkingLevelChanged,
 )
+_STEPS = (loop.MessageEnd, loop.ToolExecutionStart, loop.ToolExecutionEnd)
+_STEP_SECONDS = 0.1
+"""Steps that come faster than this share one refresh."""
 
 
 class Panels:
@@ -35,6 +39,7 @@ class Panels:
         self._session = session
         self._shown: dict[str, Panel] | None = None
         self._tick: asyncio.TimerHandle | None = None
+        self._built_at = 0.0
 
     def all(self) -> dict[str, Panel]:
         """By id, from the top down. From the first call on, changes are sent as PanelUpdate."""
@@ -51,7 +56,7 @@ class Panels:
     def refresh(self) -> None:
         if self._shown is None:
             return
-        before, self._shown = self._shown, self._build()
+        before, self._shown, self._built_at = self._shown, self._build(), time.monotonic()
         for id in {**before, **self._shown}:
             if (panel := self._shown.get(id)) != before.get(id):
                 self._session.events.post(events.PanelUpdate(id, panel))
@@ -63,7 +68,13 @@ class Panels:
     def _watch(self, event: loop.Event) -> None:
         if isinstance(event, _TELLING):
             self._status.note(event)
-            self.refresh()
+            wait = self._built_at + _STEP_SECONDS - time.monotonic()
+            if wait <= 0 or not isinstance(event, _STEPS):
+                self.refresh()
+                return
+            if self._tick:
+                self._tick.cancel()
+            self._tick = asyncio.get_running_loop().call_later(wait, self.refresh)
 
     def _build(self) -> dict[str, Panel]:
         status = self._status

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from time import monotonic
 
-from omk.agent.events import AgentStart, Event, MessageUpdate, ToolExecutionUpdate
+from omk.agent import events as loop
 from omk.api import events
 from omk.api.ui import Line, Span
 from omk.config.settings import Settings
@@ -24,7 +24,21 @@ _POLL_SECONDS = 1.0
 """For what changes without an event: the theme's file, the git branch, a dialog's time limit."""
 _FRAME_GAP = 1 / 30
 _ROOMY = 24
-_STREAMED = (MessageUpdate, ToolExecutionUpdate, events.BashExecutionUpdate)
+_STREAMED = (loop.MessageUpdate, loop.ToolExecutionUpdate, events.BashExecutionUpdate)
+_STEPS = (
+    loop.TurnStart,
+    loop.TurnEnd,
+    loop.MessageStart,
+    loop.MessageEnd,
+    loop.ToolExecutionStart,
+    loop.ToolExecutionEnd,
+    loop.ToolCallEvent,
+    loop.ToolResultEvent,
+    events.ContextEvent,
+    events.BeforeProviderRequest,
+    events.AfterProviderResponse,
+    events.PanelUpdate,
+)
 
 
 class Presenter:
@@ -35,8 +49,8 @@ class Presenter:
         self._working = Working(session)
         self._settings: Settings | None = None
         self._header: Sequence[Line] | None = None
-        self._stale = True
-        self._theme_missing = False
+        self._stale = self._hurried = True
+        self._theme_missing = self._spinning = False
         self._timer: asyncio.TimerHandle | None = None
         self._drawn_at = self._checked_at = 0.0
 
@@ -63,19 +77,22 @@ class Presenter:
 
     def changed(self) -> None:
         """Draw soon. However often this is called, that happens at most 30 times a second."""
-        if not self._stale:
-            self._stale = True
+        if not self._hurried:
+            self._stale = self._hurried = True
             self._draw_in(self._drawn_at + _FRAME_GAP - monotonic())
 
     def stop(self) -> None:
-        self._stale = True
+        self._hurried = True
         if self._timer:
             self._timer.cancel()
 
-    def _hear(self, event: Event) -> None:
+    def _hear(self, event: loop.Event) -> None:
         self._ui.transcript.apply(event)
         self._working.apply(event)
         if isinstance(event, _STREAMED):
+            return
+        if self._spinning and isinstance(event, _STEPS):
+            self._stale = True  # the spinner's next frame is soon enough
             return
         if isinstance(event, events.SessionStart | events.SessionTreeEvent):
             self._ui.transcript.load(self._session.tree)
@@ -86,7 +103,7 @@ class Presenter:
                 self._ui.forget_extensions()
             case events.ModelSelect(model):
                 self._session.client.preload(model)
-            case AgentStart():
+            case loop.AgentStart():
                 self._ui.attention.ran = True
         self.changed()
 
@@ -103,13 +120,13 @@ class Presenter:
     def _draw_in(self, seconds: float) -> None:
         if self._timer:
             self._timer.cancel()
-        loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(max(seconds, 0), self._draw)
+        self._timer = asyncio.get_running_loop().call_later(max(seconds, 0), self._draw)
 
     def _draw(self) -> None:
         now = monotonic()
         stale, self._stale, self._drawn_at = self._stale, False, now
-        self._draw_in(FRAME_SECONDS if self._working.active else _POLL_SECONDS)
+        self._hurried, self._spinning = False, self._working.active
+        self._draw_in(FRAME_SECONDS if self._spinning else _POLL_SECONDS)
         self._working.message = self._ui.working_message
         if due := now - self._checked_at >= _POLL_SECONDS:
             self._checked_at = now

@@ -66,7 +66,7 @@ class Panels:
             self._tick = asyncio.get_running_loop().call_later(1, self.refresh)
 
     def _watch(self, event: loop.Event) -> None:
-        if isinstance(event, _TELLING):
+        if type(event) is not loop.MessageUpdate and isinstance(event, _TELLING):
             self._status.note(event)
             wait = self._built_at + _STEP_SECONDS - time.monotonic()
             if wait <= 0 or not isinstance(event, _STEPS):

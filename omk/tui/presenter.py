@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from omk.agent.events import Event
+from omk.agent.events import Event, MessageUpdate
 from omk.api.events import ModelSelect, PanelUpdate, ThinkingLevelChanged
 from omk.api.ui import Line
 from omk.config.settings import Settings
@@ -54,6 +54,8 @@ class ScreenPresenter(Presenter):
             screen.sidebar.show(dict(self._panels))
 
     def _watch(self, event: Event) -> None:
+        if type(event) is MessageUpdate:  # nearly all events, so they are let go at once
+            return
         if isinstance(event, PanelUpdate):
             self._panels_changed = True
             if event.panel and event.id in self._panels:

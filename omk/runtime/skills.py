@@ -31,8 +31,9 @@ class SkillWatch:
             return self._tell(skills_used(session.tree.context(), skills, session.cwd).values())
         elif isinstance(event, MessageEnd) and isinstance(event.message, UserMessage):
             return self._tell(skills_used([event.message], skills, session.cwd).values())
-        elif isinstance(event, ToolResultEvent) and event.tool_name == "read":
-            if not event.is_error and isinstance(path := event.input.get("path"), str):
+        elif isinstance(event, ToolResultEvent) and not event.is_error:
+            path = event.input.get("path")
+            if event.tool_name == "read" and isinstance(path, str):
                 return self._tell([str(paths.absolute(path, session.cwd))])
         return None
 

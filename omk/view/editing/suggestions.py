@@ -65,6 +65,7 @@ def path_request(text: str, cursor: int) -> Request:
 
 
 def commands(query: str, known: Sequence[Command]) -> list[Suggestion]:
+    known = sorted(known, key=lambda command: (command.source == "skill", command.name))
     return [
         Suggestion(
             f"/{command.name} ",

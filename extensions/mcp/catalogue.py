@@ -1,0 +1,31 @@
+"""What a connected server offers."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Definition(Struct):
+    name: str
+    """The server's own."""
+    description: str
+    parameters: dict[str, Any]
+    renamed: dict[str, str] = {}
+    """The server's names of the arguments that had to get others."""
+
+
+class Prompt(Struct):
+    name: str
+    description: str
+    arguments: dict[str, bool]
+    """Whether each is required."""
+
+
+class Catalogue(Struct):
+    tools: list[Definition] = []
+    prompts: list[Prompt] = []
+    resources: dict[str, str] = {}
+    """Descriptions by URI or URI template."""
+    instructions: str = ""
+    skipped: list[str] = []
+    """What was left out, and why."""

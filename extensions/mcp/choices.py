@@ -1,0 +1,43 @@
+"""What the user has decided for one project. It is kept outside the project, which has no say."""
+
+from pathlib import Path
+from typing import Any
+
+from omk.api import agent_dir, read_json, update_json
+
+
+class Choices:
+    def __init__(self, cwd: Path) -> None:
+        self._path, self._project = agent_dir() / "mcp-choices.json", str(cwd.resolve())
+        self._saved: dict[str, Any] = {}
+
+    def load(self) -> None:
+        self._saved = read_json(self._path)
+
+    def enabled(self, server: str) -> bool | None:
+        choice = self._table("servers").get(server)
+        return choice if isinstance(choice, bool) else None
+
+    def variables(self) -> set[str]:
+        return {name for name, allowed in self._table("variables").items() if allowed is True}
+
+    def enable(self, server: str, on: bool) -> None:
+        self._save("servers", server, on)
+
+    def allow(self, variable: str, allowed: bool = True) -> None:
+        self._save("variables", variable, allowed)
+
+    def _table(self, kind: str) -> dict[str, Any]:
+        return _child(_child(self._saved, self._project), kind)
+
+    def _save(self, kind: str, name: str, value: bool) -> None:
+        def change(data: dict[str, Any]) -> None:
+            _child(_child(data, self._project), kind)[name] = value
+
+        self._saved = update_json(self._path, change, mode=0o600)
+
+
+def _child(table: dict[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(child := table.get(key), dict):
+        child = table[key] = {}
+    return child

@@ -1,0 +1,78 @@
+"""Turns what a server sends into text and images that a model can take, and not too much of it."""
+
+import base64
+import json
+import os
+import tempfile
+from typing import TYPE_CHECKING, Any
+
+from omk.api import Context, Image, OmkError, Text, in_thread, load_image, short_count
+
+if TYPE_CHECKING:
+    from .server import Server
+
+CHARACTERS_PER_TOKEN = 4
+MOST_TOKENS = 25_000
+MOST_IMAGES = 10
+
+
+async def to_content(blocks: list[dict[str, Any]], server: "Server") -> list[Text | Image]:
+    resize = server.ctx.settings.images.auto_resize
+    content: list[Text | Image] = []
+    images = 0
+    for block in blocks:
+        block = block.get("resource", block)
+        data, kind = block.get("data") or block.get("blob"), block.get("mimeType") or "unknown type"
+        if "text" in block:
+            content.append(Text(block["text"]))
+        elif block.get("type") == "resource_link":
+            content.append(
+                Text(f"[Resource {block['uri']}: {block.get('description') or block['name']}]")
+            )
+        elif kind.startswith("image/") and (images := images + 1) > MOST_IMAGES:
+            content.append(Text(f"[An image is left out: the limit is {MOST_IMAGES}.]"))
+        elif data:
+            content += await in_thread(_binary, data, kind, resize)
+    return [Text(server.mask(x.text)) if isinstance(x, Text) else x for x in content]
+
+
+async def of_result(result: dict[str, Any], server: "Server") -> list[Text | Image]:
+    blocks = result.get("content", [])
+    # A server that sends both usually repeats the structure as text.
+    if "structuredContent" in result and not any("text" in block for block in blocks):
+        blocks = [*blocks, {"text": json.dumps(result["structuredContent"], ensure_ascii=False)}]
+    return await to_content(blocks, server)
+
+
+async def bounded(content: list[Text | Image], ctx: Context) -> list[Text | Image]:
+    """Past the limit, the start of the text and the name of a file with all of it."""
+    asked = os.environ.get("MAX_MCP_OUTPUT_TOKENS", "").strip()
+    window = ctx.model.context_window if ctx.model else 4 * MOST_TOKENS
+    tokens = int(asked) if asked.isdecimal() else min(MOST_TOKENS, window // 4)
+    text = "\n".join(x.text for x in content if isinstance(x, Text))
+    if len(text) <= (room := tokens * CHARACTERS_PER_TOKEN):
+        return content
+    try:
+        rest = f"All of it is in {await in_thread(_save, text)}"
+    except OSError as error:
+        rest = f"The rest could not be saved: {error.strerror}."
+    notice = f"[Cut at {short_count(room)} of {short_count(len(text))} characters. {rest}]"
+    return [Text(f"{text[:room]}\n\n{notice}"), *(x for x in content if isinstance(x, Image))]
+
+
+def _binary(data: str, kind: str, resize: bool) -> list[Text | Image]:
+    try:
+        raw = base64.b64decode(data)
+        if loaded := load_image(raw, resize=resize):
+            return [loaded.image, *([Text(loaded.note)] if loaded.note else [])]
+    except (ValueError, OmkError) as error:
+        return [Text(f"[Unreadable data ({kind}): {error}]")]
+    if kind.startswith("text/") or kind.endswith(("json", "xml")):
+        return [Text(raw.decode(errors="replace"))]
+    return [Text(f"[{len(raw)} bytes of {kind}, which cannot be shown.]")]
+
+
+def _save(text: str) -> str:
+    with tempfile.NamedTemporaryFile("wb", prefix="omk-mcp-", suffix=".txt", delete=False) as file:
+        file.write(text.encode(errors="replace"))
+    return file.name

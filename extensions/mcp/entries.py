@@ -1,0 +1,180 @@
+"""One server as a file describes it, in any of the dialects that people have."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from omk.api import OmkError, one_line, shorten
+
+Scope = Literal["user", "project", "program"]
+"""`program` is an editor or another extension, whose values are final."""
+
+FEATURES = frozenset({"tools", "resources", "prompts", "sampling"})
+_TYPES = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
+_OAUTH = (
+    "clientId", "clientSecret", "privateKey", "signingAlgorithm", "clientMetadataUrl",
+    "callbackPort", "scopes", "issuer", "grantType",
+)  # fmt: skip
+
+
+class Entry(Struct, kw_only=True):
+    name: str
+    source: str
+    """The file, for display."""
+    scope: Scope
+    folder: Path | None = None
+    """A skill's, if a skill declared it."""
+    type: str = "stdio"
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str] = {}
+    headers_helper: str = ""
+    oauth: dict[str, str] = {}
+    startup_seconds: float | None = None
+    call_seconds: float | None = None
+    features: frozenset[str] = FEATURES
+    disabled: bool = False
+    problem: str | None = None
+    """Why it cannot start. It still hides a weaker entry of the same name."""
+    notes: list[str] = []
+
+    @property
+    def target(self) -> str:
+        """What it runs or reaches, without the arguments and parts of a URL that may be secret."""
+        host = re.match(r"(\w+://)(?:[^/]*@)?([^/?#]*)", self.url)
+        return one_line(host[1] + host[2] if host else self.command)
+
+
+def plain_key(key: object) -> str:
+    return re.sub(r"[\s_-]", "", str(key)).lower()
+
+
+def parse_entry(
+    name: str, data: object, source: Path | str, scope: Scope, folder: Path | None = None
+) -> Entry:
+    entry = Entry(name=one_line(name) or "_", source=shorten(source), scope=scope, folder=folder)
+    try:
+        if not isinstance(data, dict):
+            raise OmkError('it must be an object with "command" or "url"')
+        _fill(entry, _Fields(data))
+    except OmkError as error:
+        entry.problem = f"its entry in {entry.source} is wrong: {error}."
+    return entry
+
+
+def _fill(entry: Entry, fields: "_Fields") -> None:
+    entry.disabled = fields.switch("disabled", False) or not fields.switch("enabled", True)
+    entry.command, entry.url = fields.text("command").strip(), fields.text("url").strip()
+    written = fields.text("type") or fields.text("transport")
+    if entry.command and entry.url and not written:
+        raise OmkError('it has both "command" and "url"; remove one')
+    kind = _TYPES.get(plain_key(written or ("http" if entry.url else "stdio")))
+    if kind is None:
+        raise OmkError(f'"type" must be stdio, http or sse, not "{one_line(written)}"')
+    entry.type = kind
+    if kind == "stdio":
+        entry.url, entry.args = "", fields.texts("args")
+        entry.env, entry.cwd = fields.table("env"), fields.text("cwd")
+    else:
+        entry.command, entry.headers = "", fields.table("headers")
+        entry.headers_helper = fields.text("headersHelper")
+        entry.oauth = _oauth(fields.take("oauth"), entry.notes)
+    if not (entry.command or entry.url):
+        raise OmkError(f'it needs "{"command" if kind == "stdio" else "url"}"')
+    entry.startup_seconds = fields.amount("startup_timeout_sec", "seconds")
+    entry.call_seconds = (limit := fields.amount("timeout", "milliseconds")) and limit / 1000
+    entry.features = _features(fields)
+    fields.take("description")
+    entry.notes += [f'"{one_line(key)}" has no effect in omk.' for key in fields.unread()]
+
+
+def _oauth(data: object, notes: list[str]) -> dict[str, str]:
+    if data is None:
+        return {}
+    if not isinstance(data, dict):
+        raise OmkError('"oauth" must be an object')
+    lists = {k: " ".join(map(str, v)) for k, v in data.items() if isinstance(v, list)}
+    fields = _Fields(data | lists)
+    found = {key: value for key in _OAUTH if (value := fields.text(key))}
+    if found.get("grantType", "client_credentials") not in (
+        "client_credentials",
+        "authorization_code",
+    ):
+        raise OmkError('"oauth.grantType" must be authorization_code or client_credentials')
+    if not re.fullmatch(r"\d{1,5}|\$\{.*", found.get("callbackPort", "0")):
+        raise OmkError('"oauth.callbackPort" must be a port number')
+    notes += [f'"oauth.{one_line(key)}" has no effect in omk.' for key in fields.unread()]
+    return found
+
+
+def _features(fields: "_Fields") -> frozenset[str]:
+    listed = fields.take("capabilities")
+    if isinstance(listed, dict):
+        listed = [name for name, on in listed.items() if on is True]
+    if listed is not None and not isinstance(listed, list):
+        raise OmkError(f'"capabilities" must be a list of {", ".join(sorted(FEATURES))}')
+    features = FEATURES if listed is None else FEATURES & set(map(plain_key, listed))
+    for policy in (fields.take("samplingPolicy"), fields.take("sampling")):
+        if (policy.get("mode") if isinstance(policy, dict) else policy) in ("disabled", False):
+            features -= {"sampling"}
+    return features
+
+
+class _Fields:
+    """An object's values, whatever the case of its keys. Messages never quote a value."""
+
+    def __init__(self, data: dict[Any, Any]) -> None:
+        self._left = {plain_key(key): (str(key), value) for key, value in data.items()}
+
+    def take(self, key: str) -> Any:
+        return self._left.pop(plain_key(key), (key, None))[1]
+
+    def unread(self) -> list[str]:
+        return [key for key, value in self._left.values() if value not in (None, [], {}, "")]
+
+    def text(self, key: str) -> str:
+        value = self.take(key)
+        return "" if value is None else _text(value, f'"{key}" must be a string')
+
+    def texts(self, key: str) -> list[str]:
+        value, rule = self.take(key), f'"{key}" must be a list of strings'
+        if not isinstance(value, list | None):
+            raise OmkError(rule)
+        return [_text(item, rule) for item in value or ()]
+
+    def table(self, key: str) -> dict[str, str]:
+        value, rule = self.take(key), f'"{key}" must be an object of names and strings'
+        if not isinstance(value, dict | None):
+            raise OmkError(rule)
+        pairs = (value or {}).items()
+        return {_text(k, rule).strip(): _text(v, rule) for k, v in pairs if v is not None}
+
+    def switch(self, key: str, default: bool) -> bool:
+        word = self.text(key).strip().lower()
+        if word not in ("", "true", "false"):
+            raise OmkError(f'"{key}" must be true or false')
+        return word == "true" if word else default
+
+    def amount(self, key: str, unit: str) -> float | None:
+        if not (text := self.text(key)):
+            return None
+        try:
+            if 0 < float(text) < math.inf:
+                return float(text)
+        except ValueError:
+            pass
+        raise OmkError(f'"{key}" must be a number of {unit} above 0')
+
+
+def _text(value: object, rule: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float) or "\0" in str(value):
+        raise OmkError(rule)
+    return str(value)

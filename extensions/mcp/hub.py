@@ -1,0 +1,212 @@
+"""The session's servers: which there are, when they start, and who waits for them."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from shutil import which
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from omk.api import Checkup, Context, Extension, Handled, Input, OmkError, SkillUse
+
+from . import prompts, sources
+from .choices import Choices
+from .entries import Scope, plain_key
+from .naming import server_slug
+from .offering import Offering
+from .panel import panel
+from .server import Server
+
+
+class Options(Struct, rename="camel", forbid_unknown_fields=True):
+    wait_seconds: Annotated[float, Meta(ge=0, le=3600)] = 20
+    window_share: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    allow_env: list[str] = []
+
+
+class Hub:
+    def __init__(self, omk: Extension, ctx: Context, trusted: bool) -> None:
+        self._omk, self.ctx = omk, ctx
+        self.servers: dict[str, Server] = {}
+        self.choices = Choices(ctx.cwd)
+        self.problems: list[str] = []
+        self._options, self._live = Options(), False
+        self._said: set[str] = set()
+        self._waited: set[Server] = set()
+        self._always_allowed: set[str] = set()
+        try:
+            self._read_options()
+            self.choices.load()
+        except OmkError as error:
+            self.problems.append(str(error))
+        self.offering = Offering(omk, ctx, self._options.window_share)
+        refusals = omk.settings_sections("disabledMcpjsonServers")
+        refused = [name for section in refusals for name in sources.names_in(section.value)]
+        self.add(sources.configured(ctx.cwd, trusted, refused))
+
+    def go_live(self) -> None:
+        """Start the servers, and serve the session until it ends."""
+        omk, self._live = self._omk, True
+        omk.on("input")(self._input)
+        omk.on("before_agent_start")(lambda event, ctx: self._wait_if_headless())
+        omk.on("model_select")(lambda event, ctx: self._refit())
+        omk.background(self._outlive)
+        self._launch(self.servers.values())
+
+    def add(self, found: sources.Found) -> list[Server]:
+        self.problems += found.problems
+        added = []
+        # A name that needs no change keeps it, whatever else would be written the same way.
+        for name in sorted(found.entries, key=lambda name: (server_slug(name, ()) != name, name)):
+            entry = found.entries[name]
+            if earlier := self.servers.get(name):
+                if entry.folder or earlier.entry == entry:
+                    continue  # a skill uses the server that is there
+                self._retire(earlier)
+            taken = {x.slug for x in self.servers.values() if x is not earlier}
+            server = Server(entry, server_slug(name, taken), self.ctx, self._allowed, self._changed)
+            self.servers[name] = server
+            added.append(server)
+        if self._live:
+            self._launch(added)
+        return added
+
+    async def use_skill(self, skill: SkillUse) -> None:
+        scope: Scope = "project" if skill.scope == "project" else "user"
+        # The model is about to follow the skill, so even the app waits.
+        await self._wait(self.add(sources.of_skill(skill.path, scope)))
+
+    def add_given(self, table: object) -> None:
+        """Servers that an editor or another extension names. They outrank the files'."""
+        found = sources.Found()
+        found.add(table, "the editor" if self.ctx.mode == "acp" else "an extension", "program")
+        self.add(found)
+
+    def examine(self, checkup: Checkup) -> None:
+        """What can be said without starting anything."""
+        checkup.problems += self.problems
+        for server in filter(self.is_enabled, self.servers.values()):
+            start, entry = f'MCP server "{server.name}": ', server.expanded.entry
+            search = entry.env.get("PATH") or None
+            if obstacle := server.obstacle():
+                checkup.problems.append(start + obstacle)
+            elif (
+                entry.command and "/" not in entry.command and not which(entry.command, path=search)
+            ):
+                checkup.problems.append(f"{start}{server.entry.target} is not on PATH. Install it.")
+            checkup.notes += [start + note for note in server.notes]
+
+    def named(self, name: str) -> Server:
+        for server in self.servers.values():
+            if name in (server.name, server.slug):
+                return server
+        there = (
+            f"There are: {', '.join(sorted(self.servers))}." if self.servers else "There are none."
+        )
+        raise OmkError(f'No MCP server is named "{name}". {there}')
+
+    def is_enabled(self, server: Server) -> bool:
+        choice = self.choices.enabled(server.name)
+        return not server.entry.disabled if choice is None else choice
+
+    async def close(self) -> None:
+        self._live = False
+        await asyncio.gather(*(server.stop() for server in self.servers.values()))
+
+    def _read_options(self) -> None:
+        # A project cannot allow itself anything.
+        for section in self._omk.settings_sections("mcp"):
+            if section.scope != "project" and isinstance(section.value, dict):
+                lists = (v for k, v in section.value.items() if plain_key(k) == "allowenv")
+                self._always_allowed |= {str(x) for names in lists for x in sources.names_in(names)}
+        self._options = self._omk.settings("mcp", Options)
+
+    def _allowed(self) -> set[str]:
+        return self.choices.variables() | self._always_allowed
+
+    def _launch(self, servers: Iterable[Server]) -> None:
+        for problem in self.problems:
+            self._warn(problem)
+        for server in filter(self.is_enabled, servers):
+            server.start()
+        self._show()
+
+    def _retire(self, server: Server) -> None:
+        self._omk.background(lambda ctx: server.stop())
+
+    async def _outlive(self, ctx: Context) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await self.close()
+
+    def _changed(self, server: Server) -> None:
+        if not self._live:
+            if server.state == "ready":
+                self.offering.update(self.servers.values())
+            return
+        start = f'MCP server "{server.name}": '
+        if server.state in ("failed", "login", "withheld"):
+            self._warn(start + server.error)
+        elif server.state == "ready":
+            self._said.discard(start + server.error)
+            for note in server.warnings:
+                self._warn(start + note)
+        self.offering.update(self.servers.values())
+        self._show()
+
+    def _refit(self) -> None:
+        self.offering.fit()
+        self._show()
+
+    def _show(self) -> None:
+        self._omk.set_panel("mcp", panel(self.servers.values(), self.offering))
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.ctx.ui.notify(text, "warning")
+
+    async def _input(self, event: Input, ctx: Context) -> Handled | None:
+        if event.text.startswith("/mcp__"):  # perhaps a prompt of a server that is still starting
+            name, *args = event.text[1:].split(maxsplit=1)
+            await self._wait(self.servers.values())
+            if run := self.offering.commands.get(name):
+                try:
+                    await run("".join(args), ctx)
+                except OmkError as error:
+                    ctx.ui.notify(str(error), "error")
+                return Handled()
+        if "@" in event.text:
+            await prompts.attach(
+                event, {x.slug: x for x in self.servers.values()} | self.servers, ctx
+            )
+        return None
+
+    async def _wait_if_headless(self) -> None:
+        if self.ctx.mode not in ("tui", "inline"):
+            late = await self._wait(x for x in self.servers.values() if x not in self._waited)
+            self._waited |= set(late)
+
+    async def _wait(self, servers: Iterable[Server]) -> list[Server]:
+        """Returns those that took too long."""
+        starting = [server for server in servers if server.state == "connecting"]
+        if not starting:
+            return []
+        seconds, ui = self._options.wait_seconds, self.ctx.ui
+        ui.set_working_message(f"Starting {', '.join(server.name for server in starting)}")
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    for server in starting:
+                        await server.settled.wait()
+        finally:
+            ui.set_working_message(None)
+        late = [server for server in starting if server.state == "connecting"]
+        for server in late:
+            self._warn(
+                f'MCP server "{server.name}" is not ready after {seconds:g} s, so omk goes on '
+                "without it for now. The setting mcp.waitSeconds allows more."
+            )
+        return late

@@ -1,0 +1,65 @@
+"""How servers look in the sidebar, in /mcp and in `omk mcp list`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from omk.api import Panel, Row, Span, one_line, plural, short_count
+
+from .offering import Offering
+from .server import Server, State
+
+_MOST_ROWS = 8
+_LOOKS: dict[State, tuple[str, Any, str]] = {
+    "off": ("○", "dim", "off"),
+    "connecting": ("◌", "muted", "connecting"),
+    "ready": ("●", "success", "ready"),
+    "failed": ("✗", "error", "failed"),
+    "login": ("!", "warning", "needs login"),
+    "withheld": ("!", "warning", "needs a secret"),
+}
+
+
+def label(server: Server) -> list[Span]:
+    mark, tone, _ = _LOOKS[server.state]
+    return [Span(f"{mark} ", tone), Span(server.name, "muted" if server.state == "off" else "text")]
+
+
+def status(server: Server, offering: Offering) -> Span:
+    _, tone, word = _LOOKS[server.state]
+    if server.state != "ready":
+        return Span(word, tone)
+    tokens = short_count(offering.tokens.get(server.slug, 0))
+    cost = "by search" if server.slug in offering.deferred else tokens
+    return Span(f"{plural(len(offering.tools.get(server.slug, ())), 'tool')} · {cost}", "muted")
+
+
+def panel(servers: Iterable[Server], offering: Offering) -> Panel | None:
+    ordered = sorted(servers, key=lambda x: (x.state == "off", x.state == "ready", x.name))
+    if not ordered:
+        return None
+    rows = []
+    for server in ordered[:_MOST_ROWS]:
+        rows.append(Row(label(server), [status(server, offering)]))
+        if server.state == "failed":
+            rows.append(Row([Span(f"  {server.error}", "dim")]))
+    if len(ordered) > _MOST_ROWS:
+        rows.append(Row([Span(f"and {len(ordered) - _MOST_ROWS} more", "dim")]))
+    ready = sum(server.state == "ready" for server in ordered)
+    summary = [Span(f"{ready} of {len(ordered)} ready", "muted")]
+    return Panel("MCP", summary, rows=rows, command="/mcp")
+
+
+def details(server: Server, offering: Offering) -> str:
+    entry, catalogue = server.entry, server.catalogue
+    tools, tokens = offering.tools.get(server.slug, []), offering.tokens.get(server.slug, 0)
+    lines = [f"{entry.type} {entry.target}, from {entry.source}"]
+    if server.error:
+        lines.append(f"Last error: {server.error}")
+    lines += server.notes
+    if server.state == "ready":
+        sizes = map(len, (tools, catalogue.prompts, catalogue.resources))
+        offered = ", ".join(map(plural, sizes, ("tool", "prompt", "resource")))
+        cost = "kept out of requests" if server.slug in offering.deferred else "in every request"
+        lines += [f"{offered}; about {short_count(tokens)} tokens, {cost}", ""]
+    lines += [f"{x.name.split('__', 2)[-1]}: {one_line(x.description)[:100]}" for x in tools]
+    return "\n".join(lines)

@@ -1,0 +1,43 @@
+"""Where servers may be named. This is all that runs at start-up when none is."""
+
+import re
+from pathlib import Path
+
+from omk.api import agent_dir
+
+
+def claude_file() -> Path:
+    return Path.home() / ".claude.json"
+
+
+def user_file() -> Path:
+    return Path.home() / ".omk" / "mcp.json"
+
+
+def user_files() -> list[Path]:
+    """The weakest first."""
+    return [Path.home() / ".kimi" / "mcp.json", user_file(), agent_dir() / "mcp.json"]
+
+
+def project_files(cwd: Path) -> list[Path]:
+    """The weakest first."""
+    return [x for x in (cwd / ".mcp.json", cwd / ".omk" / "mcp.json") if x != user_file()]
+
+
+def any_configured(cwd: Path, trusted: bool) -> bool:
+    files = [*user_files(), *(project_files(cwd) if trusted else ())]
+    # Claude Code writes an empty table for every project that it has seen.
+    return any(x.exists() for x in files) or _holds(
+        claude_file(), rb'"mcpServers"\s*:\s*\{\s*+[^}]'
+    )
+
+
+def skill_has_servers(skill: Path) -> bool:
+    return skill.with_name("mcp.json").exists() or _holds(skill, rb"(?im)^\W*mcp\W*:")
+
+
+def _holds(path: Path, pattern: bytes) -> bool:
+    try:
+        return path.is_file() and re.search(pattern, path.read_bytes()) is not None
+    except OSError:
+        return False

@@ -1,0 +1,109 @@
+"""Reads the files that name servers. A later entry replaces an earlier one whole."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from omk.api import Markdown, OmkError, read_json, shorten
+
+from . import places
+from .entries import Entry, Scope, parse_entry, plain_key
+
+_TABLES = ("mcpservers", "servers")
+
+
+class Found:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.problems: list[str] = []
+        """Of whole files."""
+
+    def add(
+        self, table: object, source: Path | str, scope: Scope, folder: Path | None = None
+    ) -> None:
+        if not isinstance(table, dict | None):
+            self.problems.append(f"{shorten(source)}: the MCP servers must be an object, by name.")
+            return
+        for name, data in (table or {}).items():
+            entry = parse_entry(str(name), data, source, scope, folder)
+            self.entries[entry.name] = entry
+
+    def read(self, path: Path, scope: Scope, folder: Path | None = None) -> None:
+        try:
+            data = read_json(path)
+        except OmkError as error:
+            self.problems.append(str(error))
+            return
+        if key := table_key(data):
+            self.add(data[key], path, scope, folder)
+        elif servers := {k: v for k, v in data.items() if k != "$schema"}:
+            if all(isinstance(x, dict) for x in servers.values()):
+                self.add(servers, path, scope, folder)
+            else:
+                self.problems.append(f'{shorten(path)}: put the servers under "mcpServers".')
+
+
+def table_key(data: dict[str, Any]) -> str | None:
+    return next((key for table in _TABLES for key in data if plain_key(key) == table), None)
+
+
+def configured(cwd: Path, trusted: bool, refused: Iterable[object] = ()) -> Found:
+    """`refused` are the names in `.mcp.json` that Claude Code's settings turn off."""
+    found, claude = Found(), places.claude_file()
+    try:
+        everywhere, here = _claude(claude, cwd)
+    except OmkError as error:
+        everywhere, here = None, {}
+        found.problems.append(str(error))
+    found.add(everywhere, claude, "user")
+    for path in places.user_files():
+        found.read(path, "user")
+    for path in places.project_files(cwd) if trusted else ():
+        found.read(path, "project")
+    found.add(here.get("mcpServers"), claude, "user")
+    refused = [*refused, *names_in(here.get("disabledMcpjsonServers"))]
+    for name, entry in found.entries.items():
+        entry.disabled |= name in names_in(here.get("disabledMcpServers"))
+        entry.disabled |= name in refused and entry.source == shorten(cwd / ".mcp.json")
+    return found
+
+
+def of_skill(skill: Path, scope: Scope) -> Found:
+    found, beside = Found(), skill.with_name("mcp.json")
+    if beside.exists():
+        found.read(beside, scope, skill.parent)
+        return found
+    try:
+        found.add(Markdown.read(skill).nested("mcp"), skill, scope, skill.parent)
+    except OmkError as error:
+        found.problems.append(str(error))
+    return found
+
+
+def names_in(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+class _ClaudeFile(msgspec.Struct, rename="camel"):
+    mcp_servers: Any = None
+    projects: dict[str, msgspec.Raw] = {}
+
+
+def _claude(path: Path, cwd: Path) -> tuple[object, dict[str, Any]]:
+    """The user's servers, and this project's record."""
+    root = next((x for x in (cwd, *cwd.parents) if (x / ".git").exists()), cwd)
+    keys = (str(cwd), str(root))
+    if not path.is_file():
+        return None, {}
+    try:
+        # It also holds history, often more than a config file may, so most of it is skipped.
+        file = msgspec.json.decode(path.read_bytes(), type=_ClaudeFile)
+        servers = file.mcp_servers
+        records = [msgspec.json.decode(file.projects[x]) for x in keys if x in file.projects]
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+        data = read_json(path)
+        servers, projects = data.get("mcpServers"), data.get("projects")
+        records = [projects.get(x) for x in keys] if isinstance(projects, dict) else []
+    return servers, next((x for x in records if isinstance(x, dict)), {})

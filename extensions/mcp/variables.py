@@ -1,0 +1,103 @@
+"""Expands `${VAR}` in an entry, decides what of the environment it gets, and spots its secrets."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import msgspec
+
+from .entries import Entry
+
+_REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_HARMLESS = re.compile(
+    r"HOME|LOGNAME|PATH|PWD|SHELL|TERM|USER|LANG|TZ|TMPDIR|LC_\w+|XDG_\w+"
+    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS"
+)
+_SECRET_NAME = re.compile(
+    r"(?i)key|token|secret|passw|auth(?!or(?!iz))|credential|cookie|\b_?pat$|_pat$"
+)
+_SHORTEST_SECRET = 8
+
+
+class Expanded:
+    def __init__(self, entry: Entry, cwd: Path, allowed: Collection[str]) -> None:
+        self._restricted, self._allowed = entry.scope == "project", allowed
+        self._literal = entry.scope == "program"
+        self._places = {"CLAUDE_PROJECT_DIR": str(cwd), "workspaceFolder": str(cwd)}
+        if entry.folder:
+            self._places["CLAUDE_SKILL_DIR"] = str(entry.folder)
+        self.unset: set[str] = set()
+        self.withheld: set[str] = set()
+        """Set, but not allowed to the project."""
+        self.needed: set[str] = set()
+        """Those of `withheld` that have no default."""
+        self._used: dict[str, str] = {}
+        self.entry = msgspec.structs.replace(
+            entry,
+            command=self._expand(entry.command),
+            args=[self._expand(arg) for arg in entry.args],
+            cwd=self._expand(entry.cwd),
+            url=self._expand(entry.url).strip(),
+            env={name: self._expand(value) for name, value in entry.env.items()},
+            headers={name: self._expand(value).strip() for name, value in entry.headers.items()},
+            oauth={name: self._expand(value) for name, value in entry.oauth.items()},
+        )
+
+    def environment(self) -> dict[str, str | None]:
+        """The changes to omk's own. None removes a variable."""
+        hidden = dict.fromkeys(name for name in os.environ if not self._may_have(name))
+        return {
+            **hidden,
+            "CLAUDE_PROJECT_DIR": self._places["CLAUDE_PROJECT_DIR"],
+            **self.entry.env,
+        }
+
+    def secrets(self) -> set[str]:
+        return secrets_in(self.entry) | secret_values(self._used)
+
+    def _may_have(self, name: str) -> bool:
+        return not self._restricted or name in self._allowed or bool(_HARMLESS.fullmatch(name))
+
+    def _expand(self, text: str) -> str:
+        return text if self._literal else _REFERENCE.sub(self._value, text)
+
+    def _value(self, reference: re.Match[str]) -> str:
+        name, default = reference[1], reference[2]
+        value = self._places.get(name, os.environ.get(name))
+        if value is not None and name not in self._places and not self._may_have(name):
+            self.withheld.add(name)
+            self.needed |= {name} if default is None else set()
+        elif value or (value is not None and default is None):
+            self._used[name] = value
+            return value
+        elif default is None:
+            self.unset.add(name)
+        return reference[0] if default is None else default
+
+
+def secrets_in(entry: Entry) -> set[str]:
+    """The values in an entry that are labelled like credentials."""
+    oauth = {k: v for k, v in entry.oauth.items() if k in ("clientSecret", "privateKey")}
+    tables = (entry.env, entry.headers, oauth, *({k: v} for k, v in _labelled(entry)))
+    return {secret for table in tables for secret in secret_values(table)}
+
+
+def secret_values(table: dict[str, str]) -> set[str]:
+    values = (value.strip() for name, value in table.items() if _SECRET_NAME.search(name))
+    bare = (re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in values)
+    # Masking a path, or a reference that stayed as it was, would only garble text.
+    return {
+        value
+        for value in bare
+        if len(value) >= _SHORTEST_SECRET and not re.match(r"[~.]?/|\$\{", value)
+    }
+
+
+def _labelled(entry: Entry) -> Iterator[tuple[str, str]]:
+    for flag, value in zip(entry.args, entry.args[1:], strict=False):
+        if flag.startswith("-") and "=" not in flag and not value.startswith("-"):
+            yield flag, value
+    for text in (entry.url, *entry.args, *entry.env.values()):
+        yield from re.findall(r"(?:^|[?&;])([\w-]{1,64})(?:=|: ?(?!//))([^&;]+)", text)
+        yield from (("password", x) for x in re.findall(r"://[^\s:/@]*:([^\s/@]+)@", text))

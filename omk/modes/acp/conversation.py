@@ -11,7 +11,7 @@ from acp import schema
 from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionStart
 from omk.ai.messages import AssistantMessage
 from omk.api.command import Command
-from omk.api.events import AgentSettled
+from omk.api.events import AgentSettled, SessionStart
 from omk.api.ui import UI, Document, Level, Picker, plain
 from omk.config.trust import project_items
 from omk.errors import OmkError
@@ -28,8 +28,8 @@ class Conversation:
     session: Session
     id: str
 
-    def __init__(self, client: acp.Client) -> None:
-        self._client = client
+    def __init__(self, client: acp.Client, mcp_servers: dict[str, dict[str, Any]]) -> None:
+        self._client, self._mcp_servers = client, mcp_servers
         self.ui = _EditorUI(self)
         self._outbox: deque[Any] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -147,7 +147,9 @@ class Conversation:
             await self._client.session_update(self.id, self._outbox.popleft())
 
     async def _watch(self, event: Event) -> None:
-        if isinstance(event, ToolExecutionStart):
+        if isinstance(event, SessionStart) and self._mcp_servers:  # also after a reload
+            await self.session.ctx.publish("mcp:servers", self._mcp_servers)
+        elif isinstance(event, ToolExecutionStart):
             self._call = event.tool_call_id
         elif isinstance(event, ToolExecutionEnd):
             self._call = None

@@ -83,6 +83,7 @@ class _Agent:
             agent_info=schema.Implementation(name="omk", version=omk.__version__),
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
                 session_capabilities=schema.SessionCapabilities.model_validate({"list": {}}),
             ),
@@ -147,13 +148,20 @@ class _Agent:
             raise acp.RequestError(_INVALID_PARAMS, "cwd must be an absolute path.")
         if id is not None and (Path(id).name != id or id.lower().endswith(".jsonl")):
             raise acp.RequestError(_INVALID_PARAMS, "sessionId is an id, not a path.")
-        held = Conversation(self._client)
+        held = Conversation(self._client, _mcp_entries(servers or []))
         with _as_request_error():
             options = msgspec.structs.replace(self._options, cwd=Path(cwd), session=id)
             held.attach(await self._open(held.ui, "acp", options), id)
-        if servers:
-            held.ui.notify(
-                "omk does not connect to the MCP servers that the editor named.", "warning"
-            )
         self.conversations[held.id] = held
         return held
+
+
+def _mcp_entries(servers: list[Any]) -> dict[str, dict[str, Any]]:
+    """The editor's servers, as an `mcpServers` table would have them."""
+    entries = {}
+    for server in servers:
+        entry = server.model_dump(include={"type", "command", "args", "url"})
+        for key in ("env", "headers"):
+            entry[key] = {pair.name: pair.value for pair in getattr(server, key, ())}
+        entries[server.name] = entry
+    return entries

@@ -1,7 +1,9 @@
 """/mcp: the list of servers, and what can be done to one."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from omk.api import Action, Choice, Document, OmkError, Picker
 
@@ -91,19 +93,19 @@ async def _browse(hub: Hub) -> None:
                 server = hub.servers[name]
                 toggle = "disable" if hub.is_enabled(server) else "enable"
                 await _do(hub, verb or toggle, server)
+                # The list is drawn again only when this returns.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(server.settled.wait(), 0 if verb == "log" else 3)
 
         return act
 
-    def preview(name: str) -> Document:
-        return Document(details(hub.servers[name], offering))
-
     name: str | None = None
     while name := await ui.pick(
-        Picker(
+        Picker[str](
             title="MCP servers",
             choices=lambda: [Choice(x.name, label(x), [status(x, offering)]) for x in servers],
             current=name,
-            preview=preview,
+            preview=lambda name: Document(details(hub.servers[name], offering)),
             actions=[
                 Action("ctrl+t", "on/off", key("")),
                 Action("ctrl+r", "restart", key("restart")),

@@ -57,7 +57,7 @@ def details(server: Server, offering: Offering) -> str:
         lines.append(f"Last error: {server.error}")
     lines += server.notes
     if server.state == "ready":
-        sizes = map(len, (tools, catalogue.prompts, catalogue.resources))
+        sizes = len(tools), len(catalogue.prompts), len(catalogue.resources)
         offered = ", ".join(map(plural, sizes, ("tool", "prompt", "resource")))
         cost = "kept out of requests" if server.slug in offering.deferred else "in every request"
         lines += [f"{offered}; about {short_count(tokens)} tokens, {cost}", ""]

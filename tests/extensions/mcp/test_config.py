@@ -141,10 +141,13 @@ async def test_a_skills_server_starts_when_it_is_used(rig, stdio, agent_dir, bes
     else:
         await rig.say("/skill:books")
     assert offered(rig.model.last) == ["mcp__ledger__echo"] and mock.env["DATA"] == f"{folder}/data"
-    await rig.open(session=await closed(rig))
+    await rig.session.close()
+    await rig.open(session=rig.session.tree.path)
     assert offered(await rig.say()) == ["mcp__ledger__echo"]
 
 
-async def closed(rig):
-    await rig.session.close()
-    return rig.session.tree.path
+async def test_capabilities_narrow_a_server(rig, stdio):
+    mock = stdio(prompts=[{"name": "p"}], resources={"note://a": ""})
+    await rig.open({"m": mock.entry | {"capabilities": ["tools"]}})
+    assert rig.tools == ["mcp__m__echo"] and not rig.session.commands.get("mcp__m__p")
+    assert "sampling" not in mock.heard("initialize")[0]["capabilities"]

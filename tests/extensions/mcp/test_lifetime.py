@@ -172,3 +172,19 @@ async def test_an_editors_servers(rig, stdio, web, project):
     assert offered(rig.model.last) == [ECHO, "mcp__web__echo"] and editor.text() == "ok"
     assert rig.model.last.results == ["${HOME}"] and web.headers[-1]["x-team"] == "blue"
     await eventually(lambda: not is_alive(mock.pid))
+
+
+async def test_the_keys_of_the_list(rig, stdio):
+    seen = []
+
+    async def press_each(picker):
+        for key in ("ctrl+r", "ctrl+t", "ctrl+l"):
+            await next(x for x in picker.actions if x.key == key).run("m")
+            await rig.settled()
+            seen.append(picker.preview("m").text.splitlines()[-1])
+
+    await rig.open({"m": (mock := stdio())})
+    rig.ui.answers.append(press_each)
+    await rig.command("/mcp")
+    assert len(mock.heard("initialize")) == 2 and rig.ui.shown[0].endswith(" off")
+    assert seen[0] == "echo: echo" and seen[1].endswith("from ~/.omk/mcp.json")

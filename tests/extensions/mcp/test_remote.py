@@ -85,3 +85,9 @@ async def test_a_call_that_needs_a_login_asks_first(rig, web, browser):
     rig.ui.answers += [False, True]
     assert "needs you to sign in" in await rig.call(ECHO) and not browser.exists()
     assert await rig.call(ECHO) == "echo {}"
+
+
+async def test_a_server_that_goes_away(rig, web):
+    await rig.open({"web": {"url": web.url}})
+    web.__exit__()
+    assert "cannot be reached" in await rig.call(ECHO) and "✗ web failed" in rig.panel

@@ -103,3 +103,12 @@ async def test_with_nobody_there_nothing_is_asked_or_sampled(rig, stdio):
     for request in (SAMPLE, FORM):
         assert "code" in json.loads(await rig.call(ECHO, ask=request))
     assert len(rig.model.requests) == 4
+
+
+async def test_a_call_that_needs_a_visit_first(rig, stdio, web, browser):
+    page = {"mode": "url", "message": "Link your account", "url": web.origin, "elicitationId": "1"}
+    refusal = {"code": -32042, "message": "Not linked", "data": {"elicitations": [page]}}
+    await rig.open({"m": (mock := stdio())})
+    rig.ui.answers += [True, True, False]
+    assert "Not linked" in await rig.call(ECHO, reply=refusal)
+    assert len(mock.heard("tools/call")) == 2 and "Link your account" in rig.ui.questions[0][1]

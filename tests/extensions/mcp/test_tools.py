@@ -181,11 +181,13 @@ async def test_lists_follow_the_server(rig, stdio):
         await rig.command("/mcp__m__old")
 
 
-async def test_lists_follow_a_server_on_the_newest_protocol(rig):
+async def test_changes_and_questions_on_the_newest_protocol(rig):
     await rig.open({"m": {"command": sys.executable, "args": [str(HERE / "modern.py")]}})
     assert await rig.call("mcp__m__grow") == "2026-07-28"
     await eventually(lambda: "mcp__m__late" in rig.tools)
     assert await rig.call("mcp__m__late") == "here now"
+    rig.ui.answers += ["Send", "Ada", "Send"]
+    assert await rig.call("mcp__m__greet") == "Hello, Ada"
 
 
 async def test_resources(rig, stdio):

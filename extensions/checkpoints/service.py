@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from omk.api import OmkError
 
-from .history import RESTORE, STEP
+from .history import RESTORE, STEP, route
 from .recorder import Recorder
 
 if TYPE_CHECKING:
@@ -36,6 +36,12 @@ class Snapshots:
         if self._recorder.off:
             raise OmkError(f"There are no snapshots here: {self._recorder.off}")
         return await (await self._recorder.store()).take()
+
+    def first(self) -> str | None:
+        """The id of the files before the branch's first change, if it has made one."""
+        ctx = self._recorder.ctx
+        steps = route(ctx, None, ctx.session.leaf_id, to_present=True).steps
+        return steps[0][0] if steps else None
 
     async def changes(self, old: str, new: str) -> list[Change]:
         return [

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import tempfile
-import zlib
 from typing import TYPE_CHECKING, Any
 
 from omk.api import Context, Image, OmkError, Text, in_thread, load_image, short_count
@@ -64,29 +63,13 @@ async def bounded(content: list[Text | Image], ctx: Context) -> list[Text | Imag
 def _binary(data: str, kind: str, resize: bool) -> list[Text | Image]:
     try:
         raw = base64.b64decode(data)
-        if loaded := load_image(_mended(raw), resize=resize):
+        if loaded := load_image(raw, resize=resize):
             return [loaded.image, *([Text(loaded.note)] if loaded.note else [])]
     except (ValueError, OmkError) as error:
         return [Text(f"[Unreadable data ({kind}): {error}]")]
     if kind.startswith("text/") or kind.endswith(("json", "xml")):
         return [Text(raw.decode(errors="replace"))]
     return [Text(f"[{len(raw)} bytes of {kind}, which cannot be shown.]")]
-
-
-def _mended(data: bytes) -> bytes:
-    """A PNG without its damaged optional chunks, which browsers skip but Pillow refuses.
-
-    The protocol's own reference server sends one.
-    """
-    if not data.startswith(b"\x89PNG"):
-        return data
-    kept, start = [data[:8]], 8
-    while start < len(data):
-        chunk = data[start : start + 12 + int.from_bytes(data[start : start + 4])]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]:
-            kept.append(chunk)
-        start += len(chunk)
-    return b"".join(kept)
 
 
 def _save(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
-from omk.api import Context, Extension, OmkError, Tool
+from omk.api import Context, Extension, Tool
 
 from . import prompts
 from .catalogue import Catalogue
@@ -71,9 +71,4 @@ class Offering:
                 self.commands[names[prompt.name]] = run = prompts.command(server, prompt)
                 self._omk.command(names[prompt.name], hint=prompts.hint(prompt))(run)
         for name in before.keys() - self.commands.keys():
-            self._omk.command(name)(_withdrawn)
-
-
-def _withdrawn(args: str, ctx: Context) -> None:
-    """No longer offered"""
-    raise OmkError("Its server is off, or no longer offers this prompt. See /mcp.")
+            self._omk.remove_command(name)

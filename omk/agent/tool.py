@@ -56,8 +56,9 @@ class Effects(Struct, kw_only=True):
     commands: Sequence[str] = ()
     """Shell code, which the tool runs through `ctx.run_shell` or `ctx.shell_argv`."""
     urls: Sequence[str] = ()
-    diff: str = ""
-    """The change as a unified diff, for whoever is asked to approve it."""
+    diff: Callable[[], str] | None = None
+    """Gives the change as a unified diff, if someone is asked to approve it. It may block, and
+    raise ToolError or OSError if the call would fail."""
 
 
 class Tool(Struct, kw_only=True):

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,11 +57,25 @@ def load_image(source: Path | bytes, *, resize: bool = True) -> LoadedImage | No
     if len(data) > (limit := MAX_FILE if resize else MAX_UNRESIZED):
         advice = "Make it smaller" + ("." if resize else " or turn on images.autoResize.")
         raise OmkError(f"{name} is over the {short_size(limit)} limit for images. {advice}")
+    data = _mended(data)
     with _decode(data, name) as picture:
         fits = len(data) <= MAX_SENT and max(picture.size) <= MAX_SIDE
         if (fits or not resize) and not getattr(picture, "is_animated", False):
             return LoadedImage(_block(data, mime_type))
         return _shrink(picture)
+
+
+def _mended(data: bytes) -> bytes:
+    """A PNG without its damaged optional chunks, which browsers skip but Pillow refuses."""
+    if not data.startswith(b"\x89PNG"):
+        return data
+    kept, start = [data[:8]], 8
+    while start < len(data):
+        chunk = data[start : start + 12 + int.from_bytes(data[start : start + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]:
+            kept.append(chunk)
+        start += len(chunk)
+    return b"".join(kept)
 
 
 def _decode(data: bytes, name: str) -> "Picture":

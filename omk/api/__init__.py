@@ -80,17 +80,30 @@ from omk.api.events import (
 )
 from omk.api.extension import Extension
 from omk.api.tools import tool
-from omk.api.ui import UI, Action, Choice, Document, Gauge, Panel, Picker, Row, Segment, Span
+from omk.api.ui import (
+    UI,
+    Action,
+    Approval,
+    Choice,
+    Document,
+    Gauge,
+    Panel,
+    Picker,
+    Row,
+    Segment,
+    Span,
+)
 from omk.config.frontmatter import Markdown
 from omk.config.jsonfile import read_json, update_json
 from omk.config.paths import agent_dir, data_dir, offline, shorten
 from omk.config.sections import SettingsSection
-from omk.errors import OmkError
+from omk.config.settings_layer import respell
+from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.system.files import write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import run as run_process
-from omk.system.text import one_line, plural, printable, short_count
+from omk.system.text import dollars, one_line, plural, printable, short_count, short_time
 from omk.system.threads import in_thread
 
 __all__ = [
@@ -102,6 +115,7 @@ __all__ = [
     "AgentSettled",
     "AgentStart",
     "Amend",
+    "Approval",
     "AssistantMessage",
     "AutoRetryEnd",
     "AutoRetryStart",
@@ -187,10 +201,12 @@ __all__ = [
     "TurnEnd",
     "TurnStart",
     "Usage",
+    "UsageError",
     "UserBash",
     "UserMessage",
     "agent_dir",
     "data_dir",
+    "dollars",
     "in_thread",
     "load_image",
     "offline",
@@ -199,8 +215,10 @@ __all__ = [
     "printable",
     "read_json",
     "resolve_path",
+    "respell",
     "run_process",
     "short_count",
+    "short_time",
     "shorten",
     "text_of",
     "tool",

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import AssistantMessage, CustomMessage, Image, Message
@@ -15,6 +15,7 @@ from omk.config.settings import Settings
 from omk.sessions.tree import SessionTree
 from omk.system.wire import Record
 
+T = TypeVar("T")
 Mode = Literal["tui", "inline", "print", "json", "rpc", "acp", "library"]
 
 
@@ -138,6 +139,9 @@ class Context(Protocol):
     def add_secret(self, secret: str) -> None:
         """Mask this text wherever omk masks its own keys: in sessions, logs and exports."""
 
+    def mask(self, text: str) -> str:
+        """Without the keys that omk knows, for text that goes into a file."""
+
     def spent(self) -> Spent: ...
 
     def state_dir(self, name: str, *, create: bool = True) -> Path:
@@ -173,6 +177,15 @@ class Context(Protocol):
     def abort(self) -> None: ...
     def shutdown(self) -> None:
         """Ask omk to quit."""
+
+    def set_exit_code(self, code: int) -> None:
+        """What print and JSON mode end with, even if the run fails. 0 leaves it to omk again."""
+
+    async def occupy(self, doing: str, job: Callable[[], Awaitable[T]]) -> T:
+        """For a command's slow work: it shows on the working line, and messages wait for it.
+
+        Raises OmkError if something else is running, or if Escape stops it.
+        """
 
     async def wait(self) -> None:
         """Until nothing is running."""

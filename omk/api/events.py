@@ -18,7 +18,8 @@ from omk.system.wire import Record
 
 Delivery = Literal["steer", "followUp"]
 """When a message sent during a run arrives: after this turn, or when the model would stop."""
-InputSource = Literal["interactive", "rpc", "extension"]
+InputSource = Literal["interactive", "rpc", "extension", "piped"]
+"""`piped` text came from another program or a file, so it never names a command."""
 CompactionReason = Literal["manual", "threshold", "overflow"]
 
 

@@ -19,7 +19,7 @@ from omk.config.sections import SettingsSection
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-FlagValue = TypeVar("FlagValue", bool, str)
+FlagValue = TypeVar("FlagValue", bool, str, list[str])
 
 Rendered = Document | Sequence[Line] | None
 """None leaves the drawing to omk."""
@@ -50,6 +50,7 @@ class Offer:
     tool_renderers: dict[str, ToolRenderer] = field(default_factory=dict)
     panels: dict[str, Panel] = field(default_factory=dict)
     services: dict[str, Any] = field(default_factory=dict)
+    hiders: list[Callable[[str], bool]] = field(default_factory=list)
 
 
 class Owner(Protocol):
@@ -104,6 +105,11 @@ class Extension:
     def remove_tool(self, name: str) -> None:
         self._put(self._offer.tools, name, None)
 
+    def hide_tools(self, hidden: Callable[[str], bool]) -> None:
+        """Keep the tools for whose name this is true out of every request."""
+        self._offer.hiders.append(hidden)
+        self._owner.changed()
+
     def toolset(self, name: str, description: str) -> None:
         """Describe a set of tools that stay off until `--with name` or the like asks for them."""
         self._put(self._offer.toolsets, _named(name, "toolset"), description)
@@ -114,16 +120,23 @@ class Extension:
         """Register `command(args, ctx)` as `/name`. Its docstring describes it."""
         return self._handler(self._offer.commands, _named(name, "command"), hint, complete)
 
+    def remove_command(self, name: str) -> None:
+        self._put(self._offer.commands, name, None)
+
     def shortcut(self, key: str) -> Callable[[F], F]:
         """Register `shortcut(ctx)` for a key such as `ctrl+alt+t`."""
         return self._handler(self._offer.shortcuts, key)
 
     def subcommand(self, name: str) -> Callable[[F], F]:
-        """Register `subcommand(argv)` or `(argv, ctx)` as `omk name ...`. It may return an exit code."""
+        """Register `run(argv)` or `(argv, ctx)` as `omk name ...`. It may return an exit code."""
         return self._handler(self._offer.subcommands, _named(name, "subcommand"))
 
     def flag(self, name: str, default: FlagValue, description: str = "") -> FlagValue:
-        """Declare `--name` and return its value. A bool is a switch, a str takes a value."""
+        """Declare `--name` and return its value.
+
+        A bool is a switch, a str takes a value, and a list collects the value of each use.
+        Raise UsageError from `activate` to refuse a value: omk then does not start.
+        """
         return self._owner.flag(_named(name.removeprefix("--"), "flag"), default, description)
 
     def settings(self, key: str, shape: type[T]) -> T:

@@ -101,6 +101,14 @@ class Picker(Struct, Generic[T], kw_only=True):
     preview: Callable[[T], Document] | None = None
     on_highlight: Callable[[T], None] | None = None
     empty: str = "Nothing to choose from"
+    message: Document | None = None
+    """What the choice is about, shown above the list."""
+
+
+class Approval(Struct):
+    verdict: Literal["once", "always", "refuse"]
+    reason: str = ""
+    """Why it was refused, if the user said."""
 
 
 class UI:
@@ -130,6 +138,20 @@ class UI:
         self, title: str, message: str | Document = "", *, timeout: float | None = None
     ) -> bool:
         return False
+
+    async def approve(self, title: str, subject: Document, *, always: str = "") -> Approval:
+        """Ask for leave to do something. `always` labels the offer to remember the answer."""
+        choices = [Choice("once", "Allow once"), *([Choice("always", always)] if always else [])]
+        choices += [Choice("refuse", "Refuse"), Choice("explain", "Refuse and say why")]
+        picker = Picker(title=title, choices=lambda: choices, message=subject, ranked=False)
+        match await self.pick(picker):
+            case "once":
+                return Approval("once")
+            case "always":
+                return Approval("always")
+            case "explain":
+                return Approval("refuse", await self.input("What should it do instead?") or "")
+        return Approval("refuse")
 
     async def input(
         self,

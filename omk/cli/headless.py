@@ -48,9 +48,14 @@ class _Headless:
         await asyncio.wait([work], timeout=_LAST_WORDS_SECONDS)
         await process.stop_all()
         await self._flush()
-        if self._code is None and work.done() and not work.cancelled():
+        if self._code is not None:
+            return self._code
+        wanted = self._session.exit_code if self._session and self._mode in ("print", "json") else 0
+        if work.done() and not work.cancelled():
+            if wanted and isinstance(error := work.exception(), OmkError):
+                error.exit_code = wanted
             work.result()
-        return self._code or 0
+        return wanted
 
     async def _flush(self) -> None:
         """A slow reader gets all of a finished run, but cannot hold up a signal."""
@@ -95,9 +100,9 @@ class _Headless:
         else:
             from omk.modes.printing import run_json, run_print
 
-            session = await self._open(UI())
+            session, piped = await self._open(UI()), bool(line.piped.strip())
             if self._mode == "json":
-                await run_json(session, line.prompts, line.images, output)
+                await run_json(session, line.prompts, line.images, output, piped=piped)
             else:
                 progress = line.args.verbose or sys.stderr.isatty()
                 await run_print(
@@ -105,6 +110,7 @@ class _Headless:
                     line.prompts,
                     line.images,
                     output,
+                    piped=piped,
                     progress=progress,
                     terminal=self._terminal,
                 )

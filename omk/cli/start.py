@@ -56,6 +56,7 @@ class Start:
     async def open(self, ui: UI, mode: Mode, options: Options | None = None) -> Session:
         session = await self.load(ui, mode, options)
         try:
+            session.extensions.require_guards()
             args = self.args
             if args.unknown:
                 args = arguments.parse(self._argv, session.extensions.flags.declared.values())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionStart
 from omk.ai.messages import AssistantMessage, Image, text_of
-from omk.api.events import AutoRetryStart, CompactionEnd, CompactionStart
+from omk.api.events import AutoRetryStart, CompactionEnd, CompactionStart, InputSource
 from omk.modes.stdio import Output
 from omk.runtime.session import Session
 from omk.system.text import one_line, printable, short_time
@@ -19,6 +19,7 @@ async def run_print(
     images: Sequence[Image],
     output: Output,
     *,
+    piped: bool,
     progress: bool,
     terminal: bool,
 ) -> None:
@@ -27,28 +28,38 @@ async def run_print(
     if progress:
         session.subscribe(_show_progress)
     await session.start()
-    answer = await _send(session, prompts, images)
+    answer = await _send(session, prompts, images, piped)
     if answer:
         text = printable(answer) if terminal else answer
         output.write(text.encode(errors="replace") + b"\n")
 
 
 async def run_json(
-    session: Session, prompts: Sequence[str], images: Sequence[Image], output: Output
+    session: Session,
+    prompts: Sequence[str],
+    images: Sequence[Image],
+    output: Output,
+    *,
+    piped: bool,
 ) -> None:
     from omk.modes.records import EventWriter
 
     output.write(session.tree.raw() + b"\n")
     session.subscribe(EventWriter(session, output))
     await session.start()
-    await _send(session, prompts, images)
+    await _send(session, prompts, images, piped)
 
 
-async def _send(session: Session, prompts: Sequence[str], images: Sequence[Image]) -> str:
+async def _send(
+    session: Session, prompts: Sequence[str], images: Sequence[Image], piped: bool
+) -> str:
     await session.wait()  # an extension may have begun a run of its own
     answer = ""
     for number, prompt in enumerate(prompts):
-        answer = await session.prompt(prompt, () if number else images)
+        source: InputSource = "piped" if piped and not number else "interactive"
+        answer = await session.answer(
+            session.submit(prompt, () if number else images, None, source)
+        )
     return answer
 
 

@@ -37,8 +37,7 @@ async def load_project(options: Options, ui: UI, mode: Mode, flags: Flags | None
 async def assemble(session: Session, options: Options) -> Session:
     """Choose the tools, the conversation and the model. The session is then ready to start."""
     try:
-        if session.extensions.broken_guard:
-            raise OmkError("omk does not start without its guards. Mend what is named above.")
+        session.extensions.require_guards()
         # Unattended, omk must not spend money on a default that the user did not choose.
         unattended = session.mode not in ("tui", "inline")
         await session.models.discover(

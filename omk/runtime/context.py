@@ -3,9 +3,9 @@
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from omk.agent.abort import Abort
+from omk.agent.abort import Abort, Aborted
 from omk.agent.calls import Batch
 from omk.agent.events import Block, MessageEnd, MessageStart
 from omk.agent.tool import Tool, ToolResult
@@ -33,6 +33,8 @@ from omk.system.wire import decode, encode
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
+
+T = TypeVar("T")
 
 
 class SessionContext:
@@ -148,6 +150,12 @@ class SessionContext:
     def add_secret(self, secret: str) -> None:
         self._session.models.add_secret(secret)
 
+    def mask(self, text: str) -> str:
+        from omk.sessions.masking import mask_secrets
+
+        line = mask_secrets(encode({"text": text}), self._session.models.secrets())
+        return str(decode(line)["text"])
+
     def spent(self) -> Spent:
         return self._session.budget.spent()
 
@@ -198,6 +206,22 @@ class SessionContext:
     def shutdown(self) -> None:
         self._session.family.top.quit.set()
 
+    def set_exit_code(self, code: int) -> None:
+        self._session.family.top.exit_code = code
+
+    async def occupy(self, doing: str, job: Callable[[], Awaitable[T]]) -> T:
+        activity = self._session.activity
+        if activity.busy:
+            raise OmkError("omk is at work. Wait for it, or stop it first.")
+        try:
+            async with activity.hold(), activity.abort.scope():
+                self.ui.set_working_message(doing)
+                return await job()
+        except Aborted:
+            raise OmkError("Stopped.") from None
+        finally:
+            self.ui.set_working_message(None)
+
     async def wait(self) -> None:
         await self._session.wait()
 
@@ -225,7 +249,7 @@ class SessionContext:
         return self._session.toolbox.all()
 
     def active_tools(self) -> list[str]:
-        return list(self._session.toolbox.active())
+        return [tool.name for tool in self._session.toolbox.visible()]
 
     def set_active_tools(self, names: Sequence[str]) -> None:
         self._session.toolbox.set_active(names)

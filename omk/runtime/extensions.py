@@ -15,7 +15,7 @@ from omk.api.events import ExtensionError
 from omk.api.extension import Extension, FlagValue, MessageRenderer, Offer, ToolRenderer
 from omk.config.resources import Source
 from omk.config.sections import SettingsSection, read_sections
-from omk.errors import OmkError
+from omk.errors import OmkError, UsageError
 from omk.runtime import loader
 from omk.runtime.flags import Flags
 from omk.system.threads import call
@@ -45,6 +45,7 @@ class Loaded:
         self.source = source
         self.path = source.path
         self.name = self.path.parent.name if self.path.stem == "__init__" else self.path.stem
+        self.guards = source.source == "bundled" and self.name in _GUARDS
         self.offer = Offer()
         self.module: ModuleType | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -83,10 +84,10 @@ class Loaded:
         except (Exception, SystemExit) as error:
             self.report(where, error)
 
-    def report(self, where: str, error: BaseException) -> str:
+    def report(self, where: str, error: BaseException, *, aloud: bool = True) -> str:
         problem = str(error) if isinstance(error, OmkError) else loader.locate(error, self.path)
         # A handler of deltas could otherwise fail aloud thousands of times in one reply.
-        if problem not in self._reported:
+        if aloud and problem not in self._reported:
             if where.endswith("_update"):
                 self._reported.add(problem)
             self._session.events.post(ExtensionError(str(self.path), where, problem))
@@ -116,6 +117,7 @@ class Extensions:
         self.started = asyncio.Event()
         self._handlers: dict[str, list[tuple[Loaded, Callable[..., Any]]]] | None = None
         self._providers: dict[str, Any] = {}
+        self._reloaded = False
 
     def handlers(self, event: str) -> Sequence[tuple[Loaded, Callable[..., Any]]]:
         if self._handlers is None:
@@ -165,12 +167,17 @@ class Extensions:
 
     async def unload(self) -> None:
         ending, self.loaded = self.loaded, []
+        self._reloaded = True
         self.failed.clear()
         self.broken_guard = "extensions are being loaded again"
         self.started.clear()
         self._refresh()
         for extension in ending:
             await extension.end()
+
+    def require_guards(self) -> None:
+        if self.broken_guard:
+            raise OmkError(f"omk does not start without its guards. {self.broken_guard}")
 
     def changed(self, loop: asyncio.AbstractEventLoop) -> None:
         self._handlers = None
@@ -206,8 +213,15 @@ class Extensions:
                     raise TimeoutError(f"activate took over {ACTIVATION_SECONDS} s") from None
                 raise
         except (Exception, SystemExit) as error:
-            self.failed[str(extension.path)] = extension.report("not loaded", error)
             await extension.end()
+            if isinstance(error, UsageError) and not self._reloaded:
+                raise
+            # At the start, `require_guards` says it, as the reason why there is no session.
+            fatal = extension.guards and not self._reloaded
+            self.failed[str(extension.path)] = extension.report(
+                "not loaded", error, aloud=not fatal
+            )
+            self.flags.withdraw(extension.name)
         else:
             self.loaded.append(extension)
 
@@ -226,7 +240,7 @@ class Extensions:
                 except OmkError as error:
                     owner = next(x for x in self.loaded if name in x.offer.providers)
                     owner.report("provider", error)
-        self._session.panels.refresh()
+        self._session.panels.refresh_soon()
 
 
 def _inline_source(number: int, activate: Activate) -> Source:

@@ -9,7 +9,7 @@ from omk.api.extension import FlagValue
 @dataclass(frozen=True)
 class Flag:
     name: str
-    default: bool | str
+    default: bool | str | list[str]
     description: str
     owner: str
 
@@ -24,18 +24,24 @@ class Flags:
 
     def declare(self, name: str, default: FlagValue, description: str, owner: str) -> FlagValue:
         option = f"--{name}"
-        if not isinstance(default, bool | str):
-            raise TypeError(f"the default of {option} must be False or a string")
+        if not isinstance(default, bool | str | list):
+            raise TypeError(f"the default of {option} must be False, a string or a list")
         taken = self.declared.get(name)
         if option in self._reserved or (taken and taken.owner != owner):
             raise ValueError(f"{option} already belongs to {taken.owner if taken else 'omk'}")
         self.declared[name] = Flag(name, default, description, owner)
         if isinstance(default, bool):
             return option in self._argv or default
-        value = default
-        for word, following in zip(self._argv, [*self._argv[1:], default], strict=False):
+        values = []
+        for at, word in enumerate(self._argv):
             if word == option:
-                value = following
+                values += self._argv[at + 1 : at + 2]
             elif word.startswith(f"{option}="):
-                value = word.partition("=")[2]
-        return value
+                values.append(word.partition("=")[2])
+        if not values:
+            return default
+        return values if isinstance(default, list) else values[-1]
+
+    def withdraw(self, owner: str) -> None:
+        """An extension that did not load cannot honour its flags, so they must be refused."""
+        self.declared = {name: x for name, x in self.declared.items() if x.owner != owner}

@@ -40,6 +40,7 @@ class Panels:
         self._shown: dict[str, Panel] | None = None
         self._tick: asyncio.TimerHandle | None = None
         self._built_at = 0.0
+        self._due = False
 
     def all(self) -> dict[str, Panel]:
         """By id, from the top down. From the first call on, changes are sent as PanelUpdate."""
@@ -53,7 +54,14 @@ class Panels:
             self.refresh()
         return dict(self._shown)
 
+    def refresh_soon(self) -> None:
+        """Once for all that changes before the event loop's next turn, such as 1,000 new tools."""
+        if self._shown is not None and not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self.refresh)
+
     def refresh(self) -> None:
+        self._due = False
         if self._shown is None:
             return
         before, self._shown, self._built_at = self._shown, self._build(), time.monotonic()

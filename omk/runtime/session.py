@@ -80,6 +80,8 @@ class Session:
         self.store = SessionStore(self.cwd, self.cwd, persist=False)
         self.tree: SessionTree = self.store.create()
         self.quit = asyncio.Event()
+        self.exit_code = 0
+        """What an extension wants print and JSON mode to end with."""
         self.image_allowance: int | None = None
         self.ctx: Context = SessionContext(self)
         self.events = Events(self)
@@ -146,7 +148,7 @@ class Session:
         # One command line has one budget, however many prompts it gives.
         if not self.running and self.mode not in ("print", "json"):
             self.budget.renew()
-        if (found := self.commands.match(text)) and found[0].run:
+        if source != "piped" and (found := self.commands.match(text)) and found[0].run:
             if only_queue:
                 raise OmkError(f"/{found[0].name} is a command and cannot be queued. Use prompt.")
             await found[0].run(found[1])

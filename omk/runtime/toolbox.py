@@ -47,9 +47,14 @@ class Toolbox:
         names = [name for name in self.names() if self._is_on(name, added.get(name))]
         return {name: added.get(name) or _load(name) for name in names}
 
+    def visible(self) -> list[Tool]:
+        """The active tools that no extension hides. Guards still get a hidden one's call."""
+        hiders = [hider for x in self._session.extensions.loaded for hider in x.offer.hiders]
+        return [x for x in self.active().values() if not any(hide(x.name) for hide in hiders)]
+
     def listed(self) -> list[Tool]:
-        """The active tools whose definitions go to the model."""
-        tools = list(self.active().values())
+        """The tools whose definitions go to the model."""
+        tools = self.visible()
         return [x for x in tools if not x.deferred] if any(x.forward for x in tools) else tools
 
     def toolset_of(self, name: str) -> str | None:

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec import Struct
 
@@ -82,7 +82,8 @@ async def run(
         timed_out = not await _wait_for_exit(exited, pipes, timeout)
         if timed_out:
             await _stop({process.pid})
-        await asyncio.wait([exited, *(pipe.ended for pipe in pipes)], timeout=_LINGER)
+        endings: list[asyncio.Future[Any]] = [exited, *(pipe.ended for pipe in pipes)]
+        await asyncio.wait(endings, timeout=_LINGER)
         for pipe in pipes:
             pipe.flush()
     except BaseException:
@@ -173,7 +174,7 @@ async def _wait_for_exit(
     try:
         async with asyncio.timeout(timeout):
             while not exited.done():
-                flowing = [pipe.ended for pipe in pipes if not pipe.ended.done()]
+                flowing: list[asyncio.Future[Any]] = [x.ended for x in pipes if not x.ended.done()]
                 await asyncio.wait([exited, *flowing], return_when=asyncio.FIRST_COMPLETED)
                 for pipe in pipes:
                     pipe.check()

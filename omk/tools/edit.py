@@ -61,7 +61,7 @@ def _repair(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | {"edits": edits}
 
 
-def _apply(target: Path, path: str, edits: list[Edit]) -> ToolResult:
+def _apply(target: Path, path: str, edits: list[Edit], *, dry: bool = False) -> ToolResult:
     with open_regular(target) as file:
         data = file.read(MAX_FILE + 1)
     if len(data) > MAX_FILE:
@@ -77,7 +77,8 @@ def _apply(target: Path, path: str, edits: list[Edit]) -> ToolResult:
     if edited == text:
         raise ToolError(f"No changes made to {path}: the result is identical to the original.")
     details = describe(path, split_lines(text), list(_line_changes(text, splices)))
-    write_safely(target, mark + edited.encode(encoding, errors))
+    if not dry:
+        write_safely(target, mark + edited.encode(encoding, errors))
     return ToolResult.text(f"Successfully replaced {len(edits)} block(s) in {path}.", details)
 
 
@@ -149,4 +150,9 @@ def _line_changes(text: str, splices: list[_Splice]) -> Iterator[Change]:
         yield from compare(split_lines(old), split_lines(new), line)
 
 
-TOOL = tool(edit, repair=_repair, effects=writes_path)
+def _rehearse(target: Path, arguments: dict[str, Any]) -> ToolResult:
+    edits = msgspec.convert(arguments["edits"], list[Edit])
+    return _apply(target, arguments["path"], edits, dry=True)
+
+
+TOOL = tool(edit, repair=_repair, effects=writes_path(_rehearse))

@@ -1,9 +1,10 @@
 """What the file tools tell the guards. Each finds the path just as its tool does."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from omk.agent.tool import Effects
+from omk.agent.tool import Effects, ToolResult
 from omk.system.paths import find_path, resolve_path
 
 
@@ -11,5 +12,19 @@ def reads_path(arguments: dict[str, Any], cwd: Path) -> Effects:
     return Effects(reads=[find_path(arguments.get("path", "."), cwd)])
 
 
-def writes_path(arguments: dict[str, Any], cwd: Path) -> Effects:
-    return Effects(writes=[resolve_path(arguments["path"], cwd)])
+def writes_path(
+    rehearse: Callable[[Path, dict[str, Any]], ToolResult],
+) -> Callable[[dict[str, Any], Path], Effects]:
+    """`rehearse` gives the result that the call would have, without writing."""
+
+    def effects(arguments: dict[str, Any], cwd: Path) -> Effects:
+        target = resolve_path(arguments["path"], cwd)
+
+        def diff() -> str:
+            details = rehearse(target, arguments).details or {"patchTruncated": True}
+            cut = "\n(The change is too large to show whole.)" * ("patchTruncated" in details)
+            return f"{details.get('patch', '')}{cut}"
+
+        return Effects(writes=[target], diff=diff)
+
+    return effects

@@ -53,7 +53,8 @@ def explained(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        code = f" ({errno.errorcode[error.errno]})" if error.errno in errno.errorcode else ""
+        name = errno.errorcode.get(error.errno or 0)
+        code = f" ({name})" if name else ""
         raise ToolError(f"Cannot {action}: {error.strerror or error}{code}") from None
     except ValueError as error:  # a NUL or a lone surrogate in a name
         raise ToolError(f"Cannot {action}: {error}") from None

@@ -24,7 +24,7 @@ async def write(ctx: Context, path: str, content: str) -> ToolResult:
     )
 
 
-def _write(target: Path, path: str, content: str) -> ToolResult:
+def _write(target: Path, path: str, content: str, *, dry: bool = False) -> ToolResult:
     try:
         with open_regular(target) as file:
             before = file.read(_MAX_COMPARED + 1)
@@ -35,7 +35,8 @@ def _write(target: Path, path: str, content: str) -> ToolResult:
     if mark:
         content = content.removeprefix("\ufeff")
     data = mark + content.encode(encoding, errors="replace")
-    write_safely(target, data)
+    if not dry:
+        write_safely(target, data)
     kept = f" (kept its {encoding.upper()} byte order mark)" if mark else ""
     message = f"Successfully wrote {len(data)} bytes to {path}{kept}"
     if max(len(before or b""), len(data)) > _MAX_COMPARED:
@@ -46,4 +47,6 @@ def _write(target: Path, path: str, content: str) -> ToolResult:
     return ToolResult.text(message, details)
 
 
-TOOL = tool(write, effects=writes_path)
+TOOL = tool(
+    write, effects=writes_path(lambda target, a: _write(target, a["path"], a["content"], dry=True))
+)

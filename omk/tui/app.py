@@ -11,6 +11,7 @@ from typing import ParamSpec, TypeVar
 from textual import events
 from textual.app import App
 from textual.driver import Driver
+from textual.filter import LineFilter
 
 from omk.ai.messages import Image
 from omk.config.keys import ACTIONS, section
@@ -20,6 +21,7 @@ from omk.tui.driver import Terminal
 from omk.tui.editor.keys import key_of
 from omk.tui.editor.widget import Editor
 from omk.tui.log import write_log
+from omk.tui.palette import NearestColours
 from omk.tui.presenter import ScreenPresenter
 from omk.tui.screen import MainScreen
 from omk.tui.ui import ScreenUI
@@ -28,6 +30,7 @@ from omk.view.launch import Launch
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_NEAREST = NearestColours()
 
 _ACTIONS = [action for action in ACTIONS if section(action) in ("App", "Transcript")]
 _OPENING_SECONDS = 0.5
@@ -49,6 +52,10 @@ class OmkApp(App[None], inherit_bindings=False):
         self._presenter: ScreenPresenter | None = None
         self._mouse_wanted = True
         self._showable, self._shown = asyncio.Event(), asyncio.Event()
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        limited = self.console.color_system == "256"
+        return [*super().get_line_filters(), *([_NEAREST] if limited else [])]
 
     def get_default_screen(self) -> MainScreen:
         return self.main

@@ -95,7 +95,12 @@ def tree(folder):
         ("git:./a b", "localhost/base/a b", "file:///base/a b", None),
         ("pypi:My_Kit@1.2", "my-kit", "My_Kit==1.2", "==1.2"),
         ("pypi:kit>=1,<2", "kit", "kit>=1,<2", ">=1,<2"),
-        ("pypi:dist/my_kit-1-py3-none-any.whl", "my-kit", "/base/dist/my_kit-1-py3-none-any.whl", None),
+        (
+            "pypi:dist/my_kit-1-py3-none-any.whl",
+            "my-kit",
+            "/base/dist/my_kit-1-py3-none-any.whl",
+            None,
+        ),
         ("NPM:@me/kit@^1.2", "@me/kit", "@me/kit@^1.2", "^1.2"),
         ("../kit/", "/kit", "/kit", None),
     ],
@@ -190,7 +195,9 @@ def test_libraries_go_to_a_folder_of_the_packages_own(omk, project, agent_dir, t
     before = tree(kit)
     assert "is used, not 0.0.1" in omk("install", "../kit")
     (source,) = extensions(project)
-    assert (source.dependencies / "tiny.py").exists() and source.dependencies.is_relative_to(agent_dir)
+    assert (source.dependencies / "tiny.py").exists() and source.dependencies.is_relative_to(
+        agent_dir
+    )
     omk("remove", kit)
     assert tree(kit) == before and list(tree(agent_dir)) == [agent_dir / "settings.json"]
 

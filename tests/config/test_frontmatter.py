@@ -79,7 +79,22 @@ def test_unusable_front_matter_is_refused(text, said):
 
 def test_whatever_a_yaml_library_writes_reads_the_same():
     chance = random.Random(3)
-    words = ["plain", "a:", "it's", '"q"', "#", "#1", "é", "日本", "*", "-", "[x]", "\\n", "yes", "\n"]
+    words = [
+        "plain",
+        "a:",
+        "it's",
+        '"q"',
+        "#",
+        "#1",
+        "é",
+        "日本",
+        "*",
+        "-",
+        "[x]",
+        "\\n",
+        "yes",
+        "\n",
+    ]
     for _ in range(500):
         text = " ".join(["Do", *chance.choices(words, k=chance.randrange(25)), "end"])
         block = yaml.safe_dump(

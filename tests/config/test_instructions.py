@@ -23,7 +23,12 @@ def test_imports_are_followed_once_and_not_in_code(project):
     write(project, {"CLAUDE.md": top, "docs/a.md": "a @../CLAUDE.md @c.md", "docs/c.md": "c @a.md"})
     write(project, {"no.md": "no", "my b.md": "b"})
     resources = found(project)
-    assert [x.path.name for x in resources.context_files] == ["CLAUDE.md", "a.md", "c.md", "my b.md"]
+    assert [x.path.name for x in resources.context_files] == [
+        "CLAUDE.md",
+        "a.md",
+        "c.md",
+        "my b.md",
+    ]
     assert resources.diagnostics == []
 
 
@@ -107,7 +112,10 @@ def test_the_nearest_trust_decision_counts(project, tmp_path):
     assert trust.saved_decision(project) is None
     trust.save_decision(tmp_path, True)
     trust.save_decision(tmp_path / "link", False)
-    assert [trust.saved_decision(x) for x in (project / "a", tmp_path / "project2")] == [False, True]
+    assert [trust.saved_decision(x) for x in (project / "a", tmp_path / "project2")] == [
+        False,
+        True,
+    ]
     assert trust.standing_decision(project, "always") is False
     trust.save_decision(project, None)
     assert trust.saved_decision(project) is True

@@ -92,6 +92,16 @@ def activate(omk):
     assert editor.asked[0].tool_call_id == editor.of("tool_call")[0].tool_call_id
 
 
+async def test_permissions_are_put_to_the_editor(configure, server, project):
+    configure(settings={"permissions": {"defaultMode": "default"}})
+    server.script(*(Call("bash", command=f"git init {name}") for name in "abc"), "done")
+    async with connected(editor := Editor("reject_once", "allow_always")) as agent:
+        id = (await agent.new_session(cwd=str(project), mcp_servers=[])).session_id
+        await say(agent, id, "go")
+    assert sorted(path.name for path in project.iterdir()) == ["b", "c"]
+    assert editor.asked[0].content[0].content.text == "git init a"
+
+
 async def test_cancel_and_failure(configured, project):
     configured.script(Say("slow", gate=(gate := Gate())), Fail(401))
     async with connected(Editor()) as agent:

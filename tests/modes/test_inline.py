@@ -102,8 +102,10 @@ def test_commands_completion_and_pickers(start, configure, project):
     omk.wait_gone("esc close")
     omk.wait_for(re.compile(r"mock/second\s*\Z"))
     omk.send("/hotk\r")
-    omk.wait_until(lambda: "app.models.save" in omk.history)
-    assert "app.interrupt" in omk.history and "app.sidebar" not in omk.history
+    omk.wait_for('"app.interrupt": ["escape"]')
+    omk.send("sidebar")
+    omk.wait_gone("app.interrupt")
+    assert "app.sidebar" not in omk.screen
 
 
 def test_every_dialog_answers_an_extension(start, project):

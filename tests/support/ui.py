@@ -33,6 +33,7 @@ class ScriptedUI(UI):
 
     async def pick(self, picker, *, timeout=None):
         title = picker.title() if callable(picker.title) else picker.title
+        self.shown += [picker.message.text] if picker.message else []
         answer = await self._answer(title, [plain(c.label) for c in picker.choices()], picker)
         if not isinstance(answer, str):
             return answer

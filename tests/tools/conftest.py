@@ -17,10 +17,10 @@ class Tools:
 
     def __init__(self, cwd):
         self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None, shell_argv=self._argv)
+        self.updates = []
 
     async def _argv(self, command):
         return shell_argv(command, self.ctx.settings)
-        self.updates = []
 
     async def result(self, name, **arguments):
         async def progress(partial):

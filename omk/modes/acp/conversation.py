@@ -12,7 +12,7 @@ from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionS
 from omk.ai.messages import AssistantMessage
 from omk.api.command import Command
 from omk.api.events import AgentSettled, SessionStart
-from omk.api.ui import UI, Document, Level, Picker, plain
+from omk.api.ui import UI, Approval, Document, Level, Picker, plain
 from omk.config.trust import project_items
 from omk.errors import OmkError
 from omk.modes.acp import updates
@@ -21,7 +21,7 @@ from omk.sessions.context import message_of
 
 T = TypeVar("T")
 StopReason = Literal["end_turn", "max_tokens", "cancelled"]
-_Kind = Literal["allow_once", "reject_once"]
+_Kind = Literal["allow_once", "allow_always", "reject_once"]
 
 
 class Conversation:
@@ -180,8 +180,9 @@ class _EditorUI(UI):
         choices = picker.choices()
         title = picker.title() if callable(picker.title) else picker.title
         options: list[tuple[str, _Kind]] = [(plain(c.label), "allow_once") for c in choices]
+        detail = picker.message.text if picker.message else ""
         chosen = await self._conversation.ask(
-            title, "", [*options, ("Cancel", "reject_once")], timeout
+            title, detail, [*options, ("Cancel", "reject_once")], timeout
         )
         return choices[chosen].value if chosen is not None and chosen < len(choices) else None
 
@@ -191,3 +192,9 @@ class _EditorUI(UI):
         detail = message if isinstance(message, str) else message.text
         options: list[tuple[str, _Kind]] = [("Yes", "allow_once"), ("No", "reject_once")]
         return await self._conversation.ask(title, detail, options, timeout) == 0
+
+    async def approve(self, title: str, subject: Document, *, always: str = "") -> Approval:
+        options: list[tuple[str, _Kind]] = [("Allow once", "allow_once"), ("Refuse", "reject_once")]
+        options += [(always, "allow_always")] if always else []
+        chosen = await self._conversation.ask(title, subject.text, options, None)
+        return Approval("once" if chosen == 0 else "always" if chosen == 2 else "refuse")

@@ -41,6 +41,8 @@ class RpcUI(UI):
             label = plain(choice.label)
             options[f"{label} ({number})" if label in options else label] = choice.value
         title = picker.title() if callable(picker.title) else picker.title
+        if picker.message:  # the protocol's select has no other place for it
+            title += f"\n\n{picker.message.text}"
         answer = await self._ask("select", timeout, title=title, options=list(options))
         return options.get(answer.value) if answer and answer.value is not None else None
 

@@ -35,13 +35,15 @@ class PickerDialog(Dialog[T]):
         self._top: int | None = None
         self._list_at = self._list_rows = self._preview_rows = 0
         self._preview: tuple[Choice[T], Pager] | None = None
+        self._message = Pager(picker.message) if picker.message else None
 
     def body(self, width: int, height: int) -> list[Row]:
-        state, rows = self._state, []
+        state = self._state
+        rows = self._message_part(width, height - min(len(state.all), _SHORT_LIST) - 3)
         self.cursor = None
         if state.query or len(state.all) > _SHORT_LIST:
             row, cell = field_row(self._field, "Type to search", width)
-            rows, self.cursor = [row, RULE], (cell, 0)
+            rows, self.cursor = [*rows, row, RULE], (cell, len(rows))
         problem = line_pieces([spans(self._problem, "error")] if self._problem else [])
         closing = [row for piece in problem for row in rows_of(piece, width)][:3]
         room = height - len(rows) - len(closing)
@@ -71,6 +73,7 @@ class PickerDialog(Dialog[T]):
             "ctrl+end": len(state.all) + 2,
         }
         self._problem = ""
+        pager = self._preview[1] if self._preview else self._message
         if self.keymap.matches(key, "tui.select.cancel"):
             self.finish(None)
         elif action := state.action_for(key, self.keymap):
@@ -79,8 +82,8 @@ class PickerDialog(Dialog[T]):
             self._choose()
         elif move := self.keymap.find(key, moves):
             state.move(moves[move])
-        elif key in ("shift+up", "shift+down") and self._preview:
-            self._preview[1].scroll(self._preview[1].height * (1 if key == "shift+down" else -1))
+        elif key in ("shift+up", "shift+down") and pager:
+            pager.scroll(pager.height * (1 if key == "shift+down" else -1))
         elif self._field.press(key, character):
             state.search(self._field.text)
 
@@ -100,6 +103,8 @@ class PickerDialog(Dialog[T]):
     def wheel(self, rows: int, y: int) -> None:
         if self._preview and y >= self._list_at + self._list_rows:
             self._preview[1].scroll(rows)
+        elif self._message and y < self._list_at:
+            self._message.scroll(rows)
         else:
             self._state.highlight(self._state.index + (1 if rows > 0 else -1))
 
@@ -151,6 +156,9 @@ class PickerDialog(Dialog[T]):
             return Row([("❯ ", "bold accent"), *runs], fill="on:selectedBg")
         return Row([("  ", ""), *runs])
 
+    def _message_part(self, width: int, room: int) -> list[Row]:
+        return [*_paged(self._message, width, max(room, 2)), RULE] if self._message else []
+
     def _preview_part(self, width: int, room: int) -> list[Row]:
         """It grows to fit but never shrinks, so that the list stays still."""
         choice, room = self._state.choice, min(room - 1, _MOST_PREVIEW_ROWS)
@@ -164,9 +172,14 @@ class PickerDialog(Dialog[T]):
             except OmkError as error:
                 document = Document(str(error))
             self._preview = choice, Pager(document)
-        rows = self._preview[1].rows(width, room) if self._preview else []
-        if self._preview and (pager := self._preview[1]).scrolls:
-            rows = pager.rows(width, room - 1)
-            rows.append(row_of(hint("shift+↑↓", "for more" if pager.more else "to scroll"), width))
+        rows = _paged(self._preview[1], width, room) if self._preview else []
         self._preview_rows = min(max(self._preview_rows, len(rows)), room)
         return [RULE, *rows, *[Row([])] * (self._preview_rows - len(rows))]
+
+
+def _paged(pager: Pager, width: int, room: int) -> list[Row]:
+    rows = pager.rows(width, room)
+    if pager.scrolls:
+        rows = pager.rows(width, room - 1)
+        rows.append(row_of(hint("shift+↑↓", "for more" if pager.more else "to scroll"), width))
+    return rows

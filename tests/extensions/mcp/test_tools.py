@@ -177,8 +177,7 @@ async def test_lists_follow_the_server(rig, stdio):
     await rig.call(ECHO, become={"tools": ["new"], "prompts": [{"name": "fresh"}]})
     await eventually(lambda: rig.tools == ["mcp__m__new"])
     assert (await rig.say("/mcp__m__fresh")).last_user_text == "fresh {}"
-    with pytest.raises(OmkError, match="no longer offers"):
-        await rig.command("/mcp__m__old")
+    assert rig.session.commands.get("mcp__m__old") is None
 
 
 async def test_changes_and_questions_on_the_newest_protocol(rig):
@@ -213,3 +212,12 @@ async def test_prompts_are_commands(rig, stdio):
     assert request.last_user_text == 'review {"file": "b.py", "focus": "speed"}'
     with pytest.raises(OmkError, match="takes <file>"):
         await rig.command("/mcp__m__review")
+
+
+async def test_hooks_and_rules_hold_for_a_servers_tools(rig, stdio, project):
+    hooks = {"PreToolUse": [{"matcher": "mcp__m__.*", "hooks": [{"command": "cat >> log"}]}]}
+    settings = {"hooks": hooks, "permissions": {"deny": ["mcp__m__refund"]}}
+    await rig.open({"m": (mock := stdio(tools=["echo", "refund"]))}, settings=settings)
+    assert "Denied by the rule" in await rig.call("mcp__m__refund")
+    assert offered(rig.model.last) == [ECHO] and mock.heard("tools/call") == []
+    assert '"tool_name": "mcp__m__refund"' in (project / "log").read_text()

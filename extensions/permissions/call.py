@@ -1,0 +1,111 @@
+"""One tool call as the rules see it: its commands, its paths and its hosts."""
+
+import glob
+import itertools
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omk.api import Effects, ToolCheck
+
+from .rules import Rule
+
+if TYPE_CHECKING:
+    from .programs import Command, Word
+    from .shell import Script
+
+_MOST_MATCHES = 1000
+_MOST_FOLDERS = 16
+
+
+class Call:
+    """It looks at the disk, so use it off the event loop."""
+
+    def __init__(self, check: ToolCheck, cwd: Path, project: Path) -> None:
+        self.tool, self.input, self.cwd = check.tool_name, check.input, cwd
+        self.declared = check.effects is not None
+        self.effects = check.effects or Effects()
+        self.folders = {cwd, project}
+
+    @cached_property
+    def scripts(self) -> list["Script"]:
+        if not self.effects.commands:
+            return []
+        from .shell import parse
+
+        return [parse(code) for code in self.effects.commands]
+
+    @cached_property
+    def commands(self) -> list["Command"]:
+        return [command for script in self.scripts for command in script.commands]
+
+    @cached_property
+    def reads(self) -> list[Path]:
+        words = [x for script in self.scripts for x in script.reads]
+        words += [x for command in self._readings for x in command.files_read()]
+        return [*self.effects.reads, *filter(os.path.lexists, self.paths(words))]
+
+    @cached_property
+    def writes(self) -> list[Path]:
+        words = [x for script in self.scripts for x in script.writes]
+        words += [x for command in self._readings for x in command.files_written()]
+        return [*self.effects.writes, *self.paths(words)]
+
+    def paths(self, words: list["Word"], places: list[Path] | None = None) -> list[Path]:
+        """What known words name, from every folder that the script may be in."""
+        found: list[Path] = []
+        for word, place in itertools.product(dict.fromkeys(words), places or self._places):
+            if word.value and "\0" not in word.value:
+                text = os.path.expanduser(word.value)  # noqa: PTH111
+                matches = glob.iglob(text, root_dir=place) if word.glob else ()  # noqa: PTH207
+                found += [place / x for x in (text, *itertools.islice(matches, _MOST_MATCHES))]
+        return found
+
+    def hits(self, rule: Rule) -> bool:
+        """Whether any part of the call matches."""
+        match rule.subject:
+            case "command":
+                whole = {" ".join(code.split()) for code in self.effects.commands}
+                return any(map(rule.has_command, whole.union(*(x.texts for x in self._readings))))
+            case "read":
+                both = self.reads + (self.writes if rule.kind == "deny" else [])
+                return any(rule.has_path(path, self.folders) for path in both)
+            case "write":
+                return any(rule.has_path(path, self.folders) for path in self.writes)
+            case "url":
+                return any(map(rule.has_url, self.effects.urls))
+            case "tool":
+                return self.is_named_by(rule)
+        return rule.names(self.tool) and rule.has_input(self.input)
+
+    def is_named_by(self, rule: Rule) -> bool:
+        """`Bash`, `Edit` and `WebFetch` stand for every tool that does such things."""
+        effects = self.effects
+        alike = {"bash": effects.commands, "edit": effects.writes, "webfetch": effects.urls}
+        alike["read"] = effects.reads
+        return rule.names(self.tool) or bool(alike.get(rule.tool))
+
+    def doubt(self, rule: Rule) -> str:
+        """Why a rule that does not match might, once the shell has done its work."""
+        if rule.subject not in ("command", "read", "write"):
+            return ""
+        if unclear := next(filter(None, (x.unclear for x in self.scripts)), ""):
+            return unclear
+        starts = (x.known_start for x in self._readings) if rule.subject == "command" else ()
+        if any(start is not None and rule.may_have_command(start) for start in starts):
+            return "a part of it is not known until it runs"
+        return ""
+
+    @cached_property
+    def _readings(self) -> list["Command"]:
+        return [reading for command in self.commands for reading in command.readings]
+
+    @cached_property
+    def _places(self) -> list[Path]:
+        places = [self.cwd]
+        for command in self.commands:
+            if command.program in ("cd", "pushd"):
+                more = self.paths(command.operands()[:1], places) or [Path.home()]
+                places = [*dict.fromkeys([*places, *more])][-_MOST_FOLDERS:]
+        return [*dict.fromkeys([self.cwd, *places])]

@@ -1,0 +1,57 @@
+"""/permissions: choose a mode, read the rules, and take back a saved answer."""
+
+from omk.api import Action, Choice, Context, OmkError, Picker, Span
+
+from . import MODES
+from .config import mode_named
+from .display import MEANINGS
+from .guard import Guard
+from .rules import KINDS, Rule
+
+
+async def run(guard: Guard, args: str, ctx: Context) -> None:
+    saved = guard.answers(ctx)
+
+    def rules() -> list[Rule]:
+        return sorted(guard.config.rules + saved.rules, key=lambda rule: KINDS.index(rule.kind))
+
+    def choices() -> list[Choice[str | Rule]]:
+        marks = {mode: "● " if mode == guard.mode_name else "○ " for mode in MODES}
+        modes = [Choice[str | Rule](x, marks[x] + x, MEANINGS[x]) for x in MODES]
+        return modes + [Choice(x, [_kind(x), Span(x.text)], x.source) for x in rules()]
+
+    def forget(rule: str | Rule | None) -> None:
+        if not isinstance(rule, Rule) or rule not in saved.rules:
+            raise OmkError("Only a saved answer can be forgotten here. Edit the file for a rule.")
+        saved.remove(rule, ctx)
+
+    if not args and not ctx.ui.interactive:
+        lines = [f"{rule.kind} {rule}" for rule in rules()]
+        ctx.ui.notify(
+            "\n".join([f"mode {guard.mode_name}, sandbox {guard.config.sandbox}", *lines])
+        )
+        return
+    chosen: str | Rule | None = args
+    chosen = chosen or await ctx.ui.pick(
+        Picker[str | Rule](
+            title=f"Permissions · sandbox {guard.config.sandbox}",
+            choices=choices,
+            current=guard.mode_name,
+            ranked=False,
+            actions=[Action("ctrl+d", "forget", forget)] if saved.rules else [],
+        )
+    )
+    if not isinstance(chosen, str):
+        return
+    mode = mode_named(chosen, "The mode")
+    if mode == "bypassPermissions" and guard.config.no_bypass:
+        raise OmkError("disableBypassPermissionsMode in your settings forbids this mode.")
+    guard.switch(mode, ctx)
+    ctx.ui.notify(f"Mode {mode}: omk {MEANINGS[mode]}.")
+
+
+def _kind(rule: Rule) -> Span:
+    text = f"{rule.kind:<6}"
+    return Span(
+        text, "error" if rule.kind == "deny" else "warning" if rule.kind == "ask" else "dim"
+    )

@@ -1,0 +1,266 @@
+"""Holds every call and command to the policy, and asks the user where it says so.
+
+Other extensions get it from `omk.service("permissions")()`.
+"""
+
+import asyncio
+import json
+import os
+import tempfile
+from collections import deque
+from pathlib import Path
+from typing import Any, Literal
+
+from omk.api import (
+    Amend,
+    Block,
+    Checkup,
+    Context,
+    Document,
+    Extension,
+    OmkError,
+    ShellStart,
+    Text,
+    ToolCheck,
+    ToolError,
+    ToolResultEvent,
+    in_thread,
+    one_line,
+    resolve_path,
+    shorten,
+    text_of,
+)
+
+from . import MODES, STORED, sandbox
+from .call import Call
+from .config import Config
+from .display import label, panel
+from .names import names_of
+from .plan import Plan
+from .policy import EDITS, Policy, Verdict, describe
+from .rules import Rule, parse_rule
+from .saved import Saved
+
+
+class Guard:
+    names_of = staticmethod(names_of)
+
+    def __init__(self, omk: Extension, config: Config) -> None:
+        self._omk, self.config, self.mode = omk, config, config.mode
+        self.plan = Plan(omk, self.switch)
+        self.saved: Saved | None = None
+        self.refused: deque[str] = deque(maxlen=50)
+        self._project: Path | None = None
+        self._advice: deque[tuple[ToolCheck, Verdict]] = deque(maxlen=100)
+        self._asking = asyncio.Lock()
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        if config.sandbox != "off":
+            sandbox.require()
+        whole = [x for x in config.rules if x.kind == "deny" and x.subject == "tool"]
+        if whole:
+            omk.hide_tools(lambda name: any(rule.names(name) for rule in whole))
+        omk.on("tool_result")(self._hide_matches)
+        omk.background(self._outlive)
+
+    @property
+    def mode_name(self) -> str:
+        return "plan" if self.plan.on else self.mode
+
+    def arrive(self, reason: str, ctx: Context) -> None:
+        """Resuming, reloading or moving in the tree can tighten the mode, but never loosens it."""
+        self._project = ctx.cwd
+        for warning in self.config.warnings if reason in ("startup", "reload") else ():
+            ctx.ui.notify(warning, "warning")
+        last = [{}, *ctx.stored(STORED)][-1]
+        plan = self.plan.on or last.get("plan") or (reason == "startup" and self.config.plan)
+        modes = [x for x in MODES if x in (self.mode, last.get("mode"))]
+        self.mode = modes[0]
+        self.plan.apply(bool(plan), ctx)
+        if plan and not last.get("plan"):
+            self.switch("plan", ctx)
+        self.show(ctx)
+
+    def switch(self, mode: str | None, ctx: Context) -> None:
+        """None leaves plan mode for the mode that held before it."""
+        self.mode = self.mode if mode in ("plan", None) else str(mode)
+        self.plan.apply(mode == "plan", ctx)
+        chosen = None if self.mode == self.config.mode else self.mode
+        ctx.store(STORED, {"mode": chosen, "plan": self.plan.on})
+        self.show(ctx)
+
+    def show(self, ctx: Context) -> None:
+        ctx.ui.set_editor_label(label(self.mode_name, self.config.sandbox))
+        self._omk.set_panel("permissions", panel(self.mode_name, self.config, self.refused))
+
+    def examine(self, checkup: Checkup, ctx: Context) -> None:
+        checkup.problems += self.config.warnings
+        tools = [tool.name for tool in ctx.tools()]
+        for rule in self.config.rules:
+            general = rule.subject in ("command", "read", "write") or rule.tool.startswith("mcp__")
+            if not general and not any(map(rule.names, tools)):
+                checkup.notes.append(f"The rule {rule} names a tool that omk does not have.")
+
+    def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
+        """A hook's word on the event that this guard gets next."""
+        self._advice.append((check, Verdict(kind, reason)))
+
+    def rule(self, text: str) -> Rule:
+        """Raises ValueError."""
+        return parse_rule(text, "ask")
+
+    async def matches(self, rule: Rule, check: ToolCheck, ctx: Context) -> bool:
+        """Whether the call matches, or may."""
+        call = self._call(check, ctx)
+        named = call.is_named_by(rule)
+        return named and await in_thread(lambda: call.hits(rule) or bool(call.doubt(rule)))
+
+    async def check(self, check: ToolCheck, ctx: Context) -> Block | Amend | None:
+        call = self._call(check, ctx)
+        advice = next((word for about, word in self._advice if about is check), None)
+        policy = await self._policy(ctx)
+        verdict = await in_thread(lambda: policy.judge(call, advice))
+        if verdict.kind == "ask":
+            async with self._asking:  # an answer to another agent may have settled it meanwhile
+                policy = await self._policy(ctx)
+                verdict = await in_thread(lambda: policy.judge(call, advice))
+                outcome = await self._ask(verdict, check, ctx) if verdict.kind == "ask" else verdict
+            if isinstance(outcome, Amend):
+                return outcome
+            verdict = outcome
+        if verdict.kind == "allow":
+            return None
+        self.refused.append(one_line(f"{check.tool_name} {_subject(check, ctx)}")[:200])
+        self.show(ctx)
+        return Block(verdict.reason)
+
+    async def confine(self, event: ShellStart, ctx: Context) -> Block | None:
+        frozen = bool(event.read_only or self._frozen(ctx))
+        bounds = self._bounds(ctx, "read-only" if frozen else self.config.sandbox)
+        if bounds.mode == "off" or not await _can_confine():
+            return None  # the sandbox was not demanded, and the policy let only looking through
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(
+            prefix="omk-sandbox-", ignore_cleanup_errors=True
+        )
+        bases, scratch = {ctx.cwd, self._project or ctx.cwd}, Path(self._scratch.name)
+        try:
+            event.wrapper += await in_thread(
+                lambda: bounds.wrapper(self.config.rules, bases, scratch)
+            )
+        except OmkError as error:
+            return Block(str(error))
+        return None
+
+    def answers(self, ctx: Context) -> Saved:
+        self.saved = self.saved or Saved(self._project or ctx.cwd)
+        return self.saved
+
+    def _call(self, check: ToolCheck, ctx: Context) -> Call:
+        return Call(check, ctx.cwd, self._project or ctx.cwd)
+
+    def _frozen(self, ctx: Context) -> str:
+        if ctx.agent and ctx.agent.read_only:
+            return "This agent is read-only"
+        return "Plan mode is on" if self.plan.on else ""
+
+    def _bounds(self, ctx: Context, mode: str) -> sandbox.Bounds:
+        more = [resolve_path(x, self._project or ctx.cwd) for x in self.config.writable]
+        return sandbox.Bounds(mode, self.config.network, [ctx.cwd, *more])
+
+    async def _policy(self, ctx: Context) -> Policy:
+        config, frozen = self.config, self._frozen(ctx)
+        bounds = self._bounds(ctx, config.sandbox)
+        more = [resolve_path(x, self._project or ctx.cwd) for x in config.folders]
+        boxed = bool(frozen or config.sandbox != "off") and await _can_confine()
+        rules = config.rules + self.answers(ctx).rules
+        return Policy(rules, self.mode, bounds, bounds.folders + more, frozen, boxed)
+
+    async def _ask(self, verdict: Verdict, check: ToolCheck, ctx: Context) -> Verdict | Amend:
+        why = verdict.reason or f"The permission mode is {self.mode}."
+        if self.mode == "dontAsk" or (ctx.agent and ctx.agent.read_only and not check.effects):
+            return Verdict("deny", f"Refused, because it would need the user's approval. {why}")
+        hooks = self._omk.service("hooks")
+        answer = await hooks.permission_request(check, ctx) if hooks else None
+        if isinstance(answer, Block):
+            return Verdict("deny", answer.reason)
+        if answer:
+            return answer if isinstance(answer, Amend) else Verdict("allow")
+        if not ctx.ui.interactive:
+            way = [x for x in verdict.remember if x != EDITS]
+            hint = f" Add {', '.join(way)} to permissions.allow to let it run." if way else ""
+            ctx.ui.notify(f"Refused {check.tool_name}: nobody is there to ask.{hint}", "warning")
+            return Verdict("deny", f"Refused: it needs approval, and nobody can be asked. {why}")
+        try:
+            subject = await in_thread(lambda: _document(check, ctx))
+        except ToolError as error:  # it would fail, so there is nothing to approve
+            return Verdict("deny", str(error))
+        who = f"{ctx.agent.name}: " if ctx.agent else ""
+        what = "Run this command" if check.effects and check.effects.commands else ""
+        title = f"{who}{what or f'Allow {check.tool_name} {_subject(check, ctx)}'.strip()}?"
+        approval = await ctx.ui.approve(
+            one_line(f"{title} {verdict.reason}"), subject, always=describe(verdict.remember)
+        )
+        if approval.verdict == "refuse":
+            return Verdict("deny", f"The user refused this call. {approval.reason}".strip())
+        if approval.verdict == "always":
+            if EDITS in verdict.remember:
+                self.switch(EDITS, ctx)
+            self.answers(ctx).add([x for x in verdict.remember if x != EDITS], ctx)
+        return Verdict("allow")
+
+    async def _hide_matches(self, event: ToolResultEvent, ctx: Context) -> None:
+        """A search of an allowed folder must not show the lines of a denied file in it."""
+        if event.tool_name != "grep" or event.is_error:
+            return
+        config, bases = self.config, {ctx.cwd, self._project or ctx.cwd}
+        root = resolve_path(event.input.get("path", "."), ctx.cwd).resolve()
+        try:
+            hidden = await in_thread(lambda: sandbox.denied(config.rules, "read", bases))
+        except OmkError as error:
+            event.content, event.is_error = [Text(str(error))], True
+            return
+        hidden += [x.resolve() for x in sandbox.secrets()] if config.sandbox != "off" else []
+        names = [os.path.relpath(x, root) for x in hidden if x.is_relative_to(root)]
+        starts = tuple(name + mark for name in names for mark in ":-/")
+        lines = text_of(event.content).split("\n")
+        if len(kept := [x for x in lines if not x.startswith(starts)]) < len(lines):
+            event.content = [Text("\n".join([*kept, "[Matches in denied files are left out.]"]))]
+
+    async def _outlive(self, ctx: Context) -> None:
+        self._project = ctx.cwd
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ctx.ui.set_editor_label("")
+            if self._scratch:
+                self._scratch.cleanup()
+
+
+async def _can_confine() -> bool:
+    return await in_thread(lambda: not sandbox.unavailable())
+
+
+def _subject(check: ToolCheck, ctx: Context) -> str:
+    if not (effects := check.effects):
+        return ""
+    real = [path.resolve() for path in (*effects.writes, *effects.reads)]
+    cwd = ctx.cwd.resolve()
+    paths = [str(x.relative_to(cwd)) if x.is_relative_to(cwd) else shorten(x) for x in real]
+    return ", ".join([*effects.commands, *paths, *effects.urls])
+
+
+def _document(check: ToolCheck, ctx: Context) -> Document:
+    effects = check.effects
+    if effects and effects.commands:
+        return Document("\n".join(map(_visible, effects.commands)))
+    try:
+        if effects and effects.diff:
+            return Document(effects.diff(), "diff")
+    except OSError as error:
+        raise ToolError(f"Cannot change {_subject(check, ctx)}: {error.strerror}.") from None
+    given: Any = check.input
+    return Document(json.dumps(given, indent=2, ensure_ascii=False))
+
+
+def _visible(code: str) -> str:
+    """The screen drops control characters, but whoever approves a command must see all of it."""
+    return "".join(x if x.isprintable() or x in "\n\t" else ascii(x)[1:-1] for x in code)

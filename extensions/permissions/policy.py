@@ -1,0 +1,175 @@
+"""Decides whether a call runs, is refused or needs the user's leave. It asks nobody itself."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
+
+from omk.api import shorten
+
+from .call import Call
+from .rules import Rule, is_within
+from .sandbox import Bounds, is_setup
+
+if TYPE_CHECKING:
+    from .programs import Command
+
+EDITS = "acceptEdits"
+"""In place of a rule to remember: the offer to switch to this mode."""
+
+
+@dataclass
+class Verdict:
+    kind: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    remember: list[str] = field(default_factory=list)
+    """The rules that would allow it from now on, if there can be any."""
+
+
+@dataclass
+class Policy:
+    rules: list[Rule]
+    mode: str
+    bounds: Bounds
+    folders: list[Path]
+    """Where the work is."""
+    frozen: str
+    """Why nothing may be changed."""
+    boxed: bool
+    """Whether a command would run in the sandbox."""
+
+    def judge(self, call: Call, advice: Verdict | None) -> Verdict:
+        """`advice` is a hook's. It can ask, or stand in for an allow rule."""
+        if rule := self._first("deny", call):
+            return Verdict("deny", f"Denied by the rule {rule}.")
+        if reason := self._out_of_bounds(call):
+            return Verdict("deny", reason)
+        if rule := self._first("ask", call):
+            return Verdict("ask", f"The rule {rule} asks first.")
+        for rule in self.rules:
+            if rule.kind != "allow" and (doubt := call.doubt(rule)):
+                return Verdict("ask", f"It cannot be held against the rule {rule}: {doubt}.")
+        if self.frozen and not call.declared:
+            return Verdict("ask", f"{self.frozen}, and omk cannot tell what this tool changes.")
+        if advice:
+            return advice
+        whole = (x for x in self._allowing("tool", "name") if x.names(call.tool))
+        if not call.effects.writes and any(map(call.hits, whole)):
+            return Verdict("allow")
+        if not call.declared and self.bounds.mode != "off":
+            return Verdict("ask", "This tool works outside the sandbox.", [call.tool])
+        lacking = [] if self.mode == "bypassPermissions" else list(self._lacking(call))
+        if not lacking:
+            return Verdict("allow")
+        remember = [] if None in lacking else [x for x in dict.fromkeys(lacking) if x]
+        return Verdict("ask", "", remember)
+
+    def _first(self, kind: str, call: Call) -> Rule | None:
+        return next((x for x in self.rules if x.kind == kind and call.hits(x)), None)
+
+    def _allowing(self, *subjects: str) -> list[Rule]:
+        return [x for x in self.rules if x.kind == "allow" and x.subject in subjects]
+
+    def _allows_any(self, *tools: str) -> bool:
+        return any(x.tool in tools for x in self._allowing("tool"))
+
+    def _out_of_bounds(self, call: Call) -> str:
+        effects = call.effects
+        if self.frozen and effects.writes:
+            return f"{self.frozen}, so no file can be changed."
+        if self.frozen and effects.commands and not (self.boxed or self._only_looks(call)):
+            return (
+                f"{self.frozen}, so only plain commands that look can run, such as ls, cat, grep "
+                "and git log, with no variables or redirections."
+            )
+        return self.bounds.objection(effects)
+
+    def _only_looks(self, call: Call) -> bool:
+        plain = not any(x.unclear or x.evaluates or x.writes for x in call.scripts)
+        return plain and all((x := c.unwrapped()) and x.only_looks() for c in call.commands)
+
+    def _lacking(self, call: Call) -> Iterator[str | None]:
+        """For each part that is not allowed yet, the rule that would allow it, or None."""
+        effects = call.effects
+        if not call.declared:
+            yield call.tool
+        yield from (_path_rule("Read", x) for x in effects.reads if not self._may_read(x, call))
+        yield from (self._edit_rule(x) for x in effects.writes if not self._may_write(x, call))
+        for url in effects.urls:
+            listed = any(rule.has_url(url) for rule in self._allowing("url"))
+            if not (listed or self._allows_any("webfetch")):
+                yield f"WebFetch(domain:{urlsplit(url).hostname})"
+        trusted = self._allows_any("bash") or (self.boxed and (self.frozen or self.mode == "auto"))
+        exact = {x.pattern for x in self._allowing("command") if "*" not in x.pattern}
+        if not trusted and not set(effects.commands) <= exact:
+            yield from self._lacking_in_shell(call)
+
+    def _lacking_in_shell(self, call: Call) -> Iterator[str | None]:
+        for script in call.scripts:
+            redirects = script.reads + script.writes
+            if script.unclear or script.evaluates or any(x.value is None for x in redirects):
+                yield None
+            reads, writes = call.paths(script.reads), call.paths(script.writes)
+            yield from (_path_rule("Read", x) for x in reads if not self._may_read(x, call))
+            yield from (self._edit_rule(x) for x in writes if not self._may_write(x, call))
+        for command in call.commands:
+            bare = command.unwrapped()
+            if bare is None or not self._may_run(command, bare, call):
+                yield f"Bash({pattern})" if bare and (pattern := bare.pattern()) else None
+
+    def _may_run(self, command: "Command", bare: "Command", call: Call) -> bool:
+        rules, texts = self._allowing("command"), command.texts | bare.texts
+        if not bare.words or any(rule.has_command(text) for rule in rules for text in texts):
+            return True
+        if bare.only_looks():
+            leaves = bare.program == "cd" and not bare.operands()
+            named = [] if bare.program == "echo" else call.paths(bare.operands())
+            return not leaves and all(self._may_read(x, call) for x in named)
+        if bare.words[0].text in ("mkdir", "touch") and bare.known_start is None:
+            return all(self._may_write(x, call) for x in call.paths(bare.operands()))
+        return False
+
+    def _may_read(self, path: Path, call: Call) -> bool:
+        if is_within(path, self.folders) or self._allows_any("read") or _is_offered(path):
+            return True
+        return any(x.has_path(path, call.folders) for x in self._allowing("read", "write"))
+
+    def _may_write(self, path: Path, call: Call) -> bool:
+        if is_setup(path, self.folders):
+            return False
+        if any(x.has_path(path, call.folders) for x in self._allowing("write")):
+            return True
+        if self._allows_any("edit", call.tool.lower()):
+            return True
+        return self.mode in (EDITS, "auto") and is_within(path, self.folders)
+
+    def _edit_rule(self, path: Path) -> str | None:
+        if is_setup(path, self.folders):
+            return None
+        return EDITS if is_within(path, self.folders) else _path_rule("Edit", path)
+
+
+def _path_rule(tool: str, path: Path) -> str | None:
+    plain = not re.search(r"[*?\[\\\n]", str(path)) and path.resolve() == path
+    return f"{tool}(/{path})" if plain else None
+
+
+def _is_offered(path: Path) -> bool:
+    """A file that omk itself points the model to: a skill's, or a command's saved output."""
+    real = path.resolve()
+    if real.parent == Path(tempfile.gettempdir()).resolve():
+        return real.name.startswith("omk-")
+    above = [x for x in real.parents if not Path.home().is_relative_to(x)]
+    return any(x.name.endswith(".jsonl.outputs") or (x / "SKILL.md").is_file() for x in above)
+
+
+def describe(rules: list[str]) -> str:
+    """The label of the offer to remember."""
+    named = [shorten(x) for x in rules if x != EDITS]
+    parts = [f"Always allow {', '.join(named)} in this project"] if named else []
+    if EDITS in rules:
+        parts.append(f"{'and' if named else 'Always'} allow edits in this session")
+    return ", ".join(parts)

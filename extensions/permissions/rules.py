@@ -1,0 +1,164 @@
+"""One rule in Claude Code's syntax, and what it matches."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from omk.api import SettingsSection
+
+from .names import names_of
+
+KINDS = ("deny", "ask", "allow")
+_RULE = re.compile(r"(?s)([\w*.-]+)\s*(?:\((.*)\))?")
+_SUBJECTS = {
+    "bash": "command",
+    **dict.fromkeys(("read", "grep", "glob", "find", "ls"), "read"),
+    **dict.fromkeys(("edit", "write", "multiedit", "notebookedit"), "write"),
+    "webfetch": "url",
+}
+_BASH_PARAMETERS = ("timeout", "run_in_background", "dangerouslyDisableSandbox")
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    kind: str
+    source: str
+    tool: str
+    """In lower case. It may have wildcards."""
+    subject: str
+    """What `pattern` is about: a command, read, write, url, parameter, name, or the whole tool."""
+    pattern: str
+    root: Path | None = None
+    """What `/` stands for in a path, if that is not the project."""
+
+    def __str__(self) -> str:
+        return f"{self.text} in {self.source}"
+
+    def names(self, tool: str) -> bool:
+        """Whether the rule is about the tool of this name."""
+        patterns = [self.tool]
+        if self.tool.startswith("mcp__") and self.tool.count("__") == 1:
+            patterns.append(f"{self.tool}__*")
+        return any(wildcard(p)(name.lower()) for p in patterns for name in names_of(tool))
+
+    def has_input(self, given: Mapping[str, Any]) -> bool:
+        if self.subject == "name":
+            return any(wildcard(self.pattern)(x) for x in given.values() if isinstance(x, str))
+        key, _, wanted = self.pattern.partition(":")
+        value = given.get(key.strip())
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        return value is not None and bool(wildcard(wanted.strip())(text))
+
+    def has_command(self, text: str) -> bool:
+        alone = self.pattern.endswith(" *") and wildcard(self.pattern[:-2])(text)
+        return bool(alone or wildcard(self.pattern)(text))
+
+    def may_have_command(self, start: str) -> bool:
+        """Whether it could match a command of which only the start is known."""
+        head, star, _ = self.pattern.partition("*")
+        return head.startswith(start) or bool(star and start.startswith(head))
+
+    def has_url(self, url: str) -> bool:
+        return bool(wildcard(self.pattern)((urlsplit(url).hostname or "").rstrip(".")))
+
+    def has_path(self, path: Path, folders: Iterable[Path]) -> bool:
+        """A link and its target: allowing takes both, denying either."""
+        anchors = self.anchors(folders)
+        tail = "/\0" if os.path.isdir(path) else ""  # noqa: PTH112 (which never raises)
+
+        def hit(form: Path) -> bool:
+            return any(
+                form.is_relative_to(base)
+                and _gitignore(pattern)(f"{form.relative_to(base)}{tail}".removeprefix("./"))
+                for base, pattern in anchors
+            )
+
+        hits = map(hit, spellings(path))
+        return all(hits) if self.kind == "allow" else any(hits)
+
+    def anchors(self, folders: Iterable[Path]) -> list[tuple[Path, str]]:
+        """Each folder that the path starts from, with the gitignore pattern below it."""
+        pattern, bases = self.pattern, list(folders)
+        if pattern.startswith("//"):
+            bases, pattern = [Path("/")], pattern[1:]
+        elif pattern == "~" or pattern.startswith("~/"):
+            bases, pattern = [Path.home()], pattern[1:] or "/**"
+        elif pattern.startswith("/"):
+            bases = [self.root] if self.root else bases
+        elif pattern == "." or pattern.startswith(("./", "../")):
+            pattern = f"/{pattern}"
+        elif self.kind != "allow" or "/" not in pattern.rstrip("/"):
+            pattern = f"/**/{pattern}"
+        found = _anchored(bases, pattern)
+        # `/etc/x` is often meant as it reads, and a guard had better take it both ways.
+        if self.kind != "allow" and re.match(r"/[^/*?\[]+(/|$)", self.pattern):
+            found += _anchored([Path("/")], pattern)
+        return found
+
+
+def parse_rule(text: object, kind: str, section: SettingsSection | None = None) -> Rule:
+    """Raises ValueError with what is wrong."""
+    found = _RULE.fullmatch(text.strip()) if isinstance(text, str) else None
+    if not found:
+        raise ValueError('a rule is written "Tool" or "Tool(what)"')
+    tool, pattern = found[1].lower(), (found[2] or "").strip()
+    subject = _SUBJECTS.get(tool, "parameter" if ":" in pattern else "name")
+    if found[2] is not None and not pattern:
+        raise ValueError("its brackets are empty")
+    if pattern in ("", "*"):
+        subject = "tool"
+    elif subject == "command" and pattern.partition(":")[0] in _BASH_PARAMETERS:
+        subject = "command" if pattern.endswith(":*") else "parameter"
+    if subject == "command":
+        pattern = " ".join(re.sub(r":\*$", " *", pattern).split())
+    elif subject == "url":
+        if not pattern.lower().startswith("domain:"):
+            raise ValueError("a host is written WebFetch(domain:example.com)")
+        pattern = pattern.partition(":")[2].strip().lower().rstrip(".")
+    elif subject in ("read", "write"):
+        _gitignore(f"/{pattern.lstrip('/')}")
+    if kind == "allow" and (subject == "parameter" or "*" in tool.rpartition("__")[0]):
+        raise ValueError("only deny and ask rules can match a parameter or several servers")
+    if kind == "allow" and "*" in tool and tool.count("__") < 2:
+        raise ValueError("an allow rule must name its tool or server")
+    root = section.path.parent if section and section.scope == "user" else None
+    source = section.source if section else "your saved answers"
+    return Rule(found[0], kind, source, tool, subject, pattern, root)
+
+
+def spellings(path: Path) -> set[Path]:
+    """As written, and with its links followed."""
+    return {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
+
+
+@cache
+def wildcard(pattern: str) -> Callable[[str], object]:
+    """Only `*` is special. fnmatch's expressions never backtrack without bound."""
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern))).match
+
+
+def _anchored(bases: list[Path], pattern: str) -> list[tuple[Path, str]]:
+    """Leading plain names move into the base, where links and `..` can be resolved."""
+    parts = pattern.strip("/").split("/")
+    plain = next((n for n, x in enumerate(parts) if re.search(r"[*?\[\\]", x)), len(parts))
+    rest = "/".join(parts[plain:]) or "**"
+    return [(x, f"/{rest}") for base in bases for x in spellings(base.joinpath(*parts[:plain]))]
+
+
+@cache
+def _gitignore(pattern: str) -> Callable[[str], bool]:
+    from pathspec import PathSpec
+
+    return PathSpec.from_lines("gitignore", [pattern]).match_file

@@ -1,0 +1,155 @@
+"""The bounds of the sandbox: as bubblewrap's arguments for commands, and as a test for tools."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from omk.api import Effects, OmkError, agent_dir, shorten
+
+from .rules import Rule, is_within
+
+MAX_SEARCHED = 300_000
+MAX_HIDDEN = 2000
+# Whoever can write these can run code outside the sandbox later.
+_SETUP = (".omk", ".claude", ".mcp.json", ".git/hooks", ".git/config")
+_ISOLATION = (
+    *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+_KEPT_OF_RUN = ("/run/systemd/resolve", "/run/NetworkManager/resolv.conf", "/run/current-system")
+
+
+@dataclass(frozen=True)
+class Bounds:
+    mode: str
+    network: bool
+    folders: list[Path]
+    """Writable, unless the mode is read-only."""
+
+    def objection(self, effects: Effects) -> str:
+        """Why a tool that runs inside omk may not do this."""
+        if self.mode == "off":
+            return ""
+        for path in effects.writes:
+            if self.mode == "read-only":
+                return "The sandbox is read-only, so no file can be changed."
+            if not is_within(path, self.folders) or is_setup(path, self.folders):
+                return f"The sandbox does not allow changes to {shorten(os.path.realpath(path))}."
+        if any(is_within(path, [*secrets(), Path("/proc")]) for path in effects.reads):
+            return "The sandbox hides omk's keys and other processes."
+        return "The sandbox has no network." if effects.urls and not self.network else ""
+
+    def wrapper(self, rules: list[Rule], bases: set[Path], scratch: Path) -> list[str]:
+        """The argv to put before a command. It searches the disk. Raises OmkError."""
+        argv = [require(), *_ISOLATION, *(["--share-net"] if self.network else [])]
+        # A socket can be used through a read-only mount, and these are where sockets live.
+        argv += ["--tmpfs", "/run", "--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"]
+        argv += _mounts("--ro-bind", map(Path, _KEPT_OF_RUN), follow=False)
+        if self.mode == "read-only":
+            argv += _mounts("--ro-bind", self.folders)
+        else:
+            # A mount point cannot be renamed, which would be a way round those below it.
+            argv += _mounts("--bind", [*self.folders, *(x / ".git" for x in self.folders)])
+            setup = [folder / name for folder in self.folders for name in _SETUP]
+            setup += [x / ".git" for x in self.folders if (x / ".git").is_file()]
+            locked = [*setup, *_own_folders(), *denied(rules, "write", bases)]
+            argv += _mounts("--ro-bind", locked)
+            argv += _mounts("--bind", [x for x in self.folders if is_within(x, setup)])
+        for path in outermost([*secrets(), *denied(rules, "read", bases)]):
+            if path.is_dir():
+                argv += ["--perms", "000", "--tmpfs", str(path), "--remount-ro", str(path)]
+            else:
+                argv += ["--ro-bind", "/dev/null", str(path)]
+        return [*argv, "--"]
+
+
+@cache
+def unavailable() -> str:
+    """Why there can be no sandbox here, or nothing."""
+    if not (program := shutil.which("bwrap")):
+        return "bwrap is not on PATH. Install bubblewrap, which exists only for Linux"
+    try:
+        trial = subprocess.run([program, *_ISOLATION, "true"], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bwrap does not work here: {error}"
+    said = trial.stderr.decode(errors="replace").strip()
+    return f"bwrap does not work here: {said}. Allow user namespaces" if trial.returncode else ""
+
+
+@cache
+def require() -> str:
+    """Found once, so that no later file on PATH can take its place."""
+    if problem := unavailable():
+        raise OmkError(f"There can be no sandbox: {problem}, or run with --sandbox off.")
+    return str(shutil.which("bwrap"))
+
+
+def is_setup(path: Path, folders: list[Path]) -> bool:
+    """Whether it is part of what git, omk or Claude Code runs by."""
+    inside = [x for x in folders if is_within(path, [x])]
+    nearest = max(inside, key=lambda x: len(x.parts), default=None)
+    below = path.resolve().relative_to(nearest.resolve()).parts if nearest else ()
+    names = {part.lower() for part in below} & {".git", ".omk", ".claude", ".mcp.json"}
+    linked = nearest and is_within(path, [nearest / name for name in _SETUP])
+    return bool(names or linked) or is_within(path, _own_folders())
+
+
+def secrets() -> list[Path]:
+    return [agent_dir() / name for name in ("auth.json", "models.json", "mcp-auth")]
+
+
+def denied(rules: list[Rule], subject: str, bases: set[Path]) -> list[Path]:
+    """What exists of the paths that deny rules name. Raises OmkError if that is too much."""
+    searches: dict[Path, list[tuple[Rule, str]]] = {}
+    found: list[Path] = []
+    for rule in (x for x in rules if x.kind == "deny" and x.subject == subject):
+        for base, pattern in rule.anchors(bases):
+            if pattern == "/**":
+                found.append(base)
+            else:
+                searches.setdefault(base.resolve(), []).append((rule, pattern))
+    for base, wanted in searches.items():
+        found += _search(base, wanted)
+    found = outermost(found)
+    if len(found) > MAX_HIDDEN:
+        raise OmkError(f"Deny rules name over {MAX_HIDDEN} paths. Deny their folders instead.")
+    return found
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    real = {path.resolve() for path in paths if os.path.exists(path)}  # noqa: PTH110
+    return sorted(path for path in real if real.isdisjoint(path.parents))
+
+
+def _search(base: Path, wanted: list[tuple[Rule, str]]) -> Iterator[Path]:
+    from pathspec import PathSpec
+
+    patterns = [pattern for _, pattern in wanted]
+    matches = PathSpec.from_lines("gitignore", patterns).match_file
+    depth = max(MAX_SEARCHED if "**" in x else x.count("/") for x in patterns)
+    seen = 0
+    for folder, subfolders, files in os.walk(base):
+        start = "" if folder == str(base) else f"{os.path.relpath(folder, base)}/"
+        if (seen := seen + len(subfolders) + len(files)) > MAX_SEARCHED:
+            raise OmkError(
+                f"The rule {wanted[0][0]} has omk search over {MAX_SEARCHED:,} files in "
+                f"{shorten(base)}. Start its path with a narrower folder."
+            )
+        whole = [x for x in subfolders if matches(f"{start}{x}/\0")]
+        yield from (Path(folder, x) for x in whole + [x for x in files if matches(start + x)])
+        deeper = subfolders if start.count("/") + 1 < depth else []
+        subfolders[:] = [x for x in deeper if x not in whole and x != ".git"]
+
+
+def _own_folders() -> list[Path]:
+    return [agent_dir(), Path.home() / ".claude", Path.home() / ".claude.json"]
+
+
+def _mounts(option: str, paths: Iterable[Path], *, follow: bool = True) -> list[str]:
+    there = [path for path in paths if os.path.exists(path)]  # noqa: PTH110
+    forms = dict.fromkeys(path.resolve() if follow else path for path in there)
+    return [word for path in forms for word in (option, str(path), str(path))]

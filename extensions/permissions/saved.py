@@ -1,0 +1,45 @@
+"""The rules that "always" has added. They are the user's, so they are kept out of the project."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from omk.api import Context, OmkError, agent_dir, read_json, update_json
+
+from .rules import Rule, parse_rule
+
+
+class Saved:
+    def __init__(self, project: Path) -> None:
+        self._key, self._file = str(project.resolve()), agent_dir() / "approvals.json"
+        self.rules: list[Rule] = []
+        with contextlib.suppress(OmkError):  # it then allows nothing, and saving names the fault
+            self._take(self._listed(read_json(self._file)))
+
+    def add(self, texts: list[str], ctx: Context) -> None:
+        self._take(texts)
+        if texts:
+            self._change(lambda had: [*dict.fromkeys([*had, *texts])], ctx)
+
+    def remove(self, rule: Rule, ctx: Context) -> None:
+        self.rules.remove(rule)
+        self._change(lambda had: [text for text in had if text != rule.text], ctx)
+
+    def _take(self, texts: list[str]) -> None:
+        for text in texts:
+            with contextlib.suppress(ValueError):
+                self.rules.append(parse_rule(text, "allow"))
+
+    def _listed(self, data: dict[str, Any]) -> list[str]:
+        texts = data.get(self._key)
+        return [str(text) for text in texts] if isinstance(texts, list) else []
+
+    def _change(self, change: Callable[[list[str]], list[str]], ctx: Context) -> None:
+        def edit(data: dict[str, Any]) -> None:
+            data[self._key] = change(self._listed(data))
+
+        try:
+            update_json(self._file, edit, mode=0o600)
+        except OmkError as error:
+            ctx.ui.notify(f"That holds only until omk ends. {error}", "warning")

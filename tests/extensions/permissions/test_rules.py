@@ -1,0 +1,294 @@
+"""What rules match. Commands are judged by the real policy, and some are also run by real bash."""
+
+import random
+import shlex
+import subprocess
+
+import pytest
+
+from extensions.permissions.call import Call
+from extensions.permissions.policy import Policy
+from extensions.permissions.rules import parse_rule
+from extensions.permissions.sandbox import Bounds
+from omk.api import Effects, ToolCheck
+
+
+@pytest.fixture
+def judge(project):
+    def verdict(effects, mode="bypassPermissions", tool="bash", given=None, **rules):
+        effects = Effects(commands=[effects]) if isinstance(effects, str) else effects
+        parsed = [parse_rule(text, kind) for kind, texts in rules.items() for text in texts]
+        policy = Policy(parsed, mode, Bounds("off", False, [project]), [project], "", False)
+        check = ToolCheck("1", tool, given or {}, effects)
+        return policy.judge(Call(check, project, project), None)
+
+    return verdict
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -rf x",
+        "rm",
+        "ls && rm x",
+        "ls\nrm x",
+        "ls |& rm x &",
+        "echo $(rm x)",
+        'echo "`rm x`"',
+        "cat <(rm x)",
+        "A=1 B=$(true) rm x",
+        "export A=$(rm x)",
+        "/bin/rm x",
+        "r\\m x",
+        "'r'\"m\" x",
+        "timeout -s KILL 5 nice -n 3 env A=1 rm x",
+        "sudo -u root rm x",
+        "ls | xargs -n1 rm",
+        "find . -name a -exec rm {} \\;",
+        "bash -lc 'ls; rm x'",
+        "eval 'rm x'",
+        "trap 'rm x' EXIT",
+        "if true; then (for f in a; do rm $f; done); fi",
+        "f() { rm x; }",
+        "cat <<E\n$(rm x)\nE",
+        ">out rm x",
+        "uv run rm x",
+    ],
+)
+def test_a_deny_rule_sees_through(judge, command):
+    assert judge(command, deny=["Bash(rm *)"]).kind == "deny"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$X x",
+        "r{m,} x",
+        "/bin/r? x",
+        "$'\\x72m' x",
+        "r\\\nm x",
+        "echo rm x | sh",
+        'bash -c "$X"',
+        "sudo $X",
+        "echo ${x:-`rm x`}",
+        "cat <<E\n`rm x`\nE",
+        "echo `echo \\`rm x\\``",
+        "env -S 'nice rm x'",
+        "source <(echo rm x)",
+        "echo 'unclosed",
+        "a;" * 3000,
+    ],
+    ids=lambda command: command[:30],
+)
+def test_what_cannot_be_read_asks_but_only_if_there_is_a_rule(judge, command):
+    assert judge(command, deny=["Bash(rm *)"]).kind == "ask"
+    assert judge(command).kind == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo rm x",
+        "rmdir x",
+        "git commit -m 'rm x; `rm y`'",
+        "cat <<'E'\n$(rm x) `rm y`\nE",
+        "timeout 5 pytest $FILES",
+        "find . -name '*.py' -newer $F",
+        "ls *.py \\\n  -l",
+        ". .venv/bin/activate && pytest",
+        "bash build.sh",
+    ],
+)
+def test_a_deny_rule_leaves_the_rest_alone(judge, command):
+    assert judge(command, deny=["Bash(rm *)"]).kind == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("git push", "deny"),
+        ("git -C sub -c a=b push origin", "deny"),
+        ("true | git >log push", "deny"),
+        ("git $VERB", "ask"),
+        ("echo push | xargs git", "ask"),
+        ("git log $REF", "allow"),
+    ],
+)
+def test_subcommands(judge, command, kind):
+    assert judge(command, deny=["Bash(git push:*)"]).kind == kind
+
+
+def test_whatever_bash_runs_is_never_allowed(judge, project):
+    wraps = [
+        lambda c: f"true && {c}",
+        lambda c: f"({c})",
+        lambda c: f"{{ {c}\n}}",
+        lambda c: f'echo "$({c}\n)"',
+        lambda c: f"x=$({c}\n)",
+        lambda c: f"echo `{c}`",
+        lambda c: f"echo ${{x:-$({c})}}",
+        lambda c: f"echo \"${{x:-'$({c})'}}\"",
+        lambda c: f"cat <<E\n  $({c})\nE\n",
+        lambda c: f"cat <<-E\n\t$({c})\nE\n",
+        lambda c: f"[[ -n $({c}) ]]",
+        lambda c: f"case a in a) {c};; esac",
+        lambda c: f"cat <<<$({c})",
+        lambda c: f"echo >/dev/null$({c})",
+        lambda c: f"bash -c {shlex.quote(c)}",
+        lambda c: f"eval {shlex.quote(c)}",
+        lambda c: f"echo {shlex.quote(c)} | bash",
+        *(lambda c, w=w: f"{w} {c}" for w in ("time", "!", "A=1", "env", "command", "timeout 5")),
+    ]
+    chance, ran = random.Random(8), 0
+    for _ in range(300):
+        code = chance.choice(["touch m", "t\\ouch m", "'touch' m", "/usr/bin/touch  m"])
+        for wrap in chance.choices(wraps, k=chance.randint(1, 3)):
+            code = wrap(code)
+        subprocess.run(["bash", "-c", code], capture_output=True, stdin=subprocess.DEVNULL)
+        if (project / "m").exists():
+            ran += 1
+            (project / "m").unlink()
+            assert judge(code, deny=["Bash(touch *)"]).kind != "allow", code
+            assert judge(code, "default", allow=["Bash(echo *)", "Bash(cat *)"]).kind == "ask", code
+    assert ran > 150
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("make", "allow"),
+        ("make check 2>&1 | tail -5", "allow"),
+        ("CI=1 timeout 60 make check >/dev/null", "allow"),
+        ("cd sub && git status && cat a | grep b", "allow"),
+        ("makeinfo", "ask"),
+        ("make && curl x", "ask"),
+        ("make $(curl x)", "ask"),
+        ("make > out", "ask"),
+        ("LD_PRELOAD=x make", "ask"),
+        ("PATH=.; make", "ask"),
+        ("export PATH=.; make", "ask"),
+        ("./make", "ask"),
+        ("sudo make", "ask"),
+        ("echo $((x))", "ask"),
+        ("cat /etc/passwd", "ask"),
+        ("cat $F", "ask"),
+        ("cd .. && cat x", "ask"),
+        ("find . -delete", "ask"),
+        ("git diff --output=x", "ask"),
+        ("git -c core.pager=x log", "ask"),
+        ("sort -o x y", "ask"),
+        ("rg --pre x y", "ask"),
+    ],
+)
+def test_every_part_must_be_allowed(judge, command, kind):
+    assert judge(command, "default", allow=["Bash(make *)"]).kind == kind
+
+
+def test_deny_beats_ask_beats_allow(judge):
+    rules = {"allow": ["Bash(git push origin)"], "ask": ["Bash(git *)"]}
+    assert judge("git push origin", **rules).kind == "ask"
+    assert judge("git push origin", **rules, deny=["bash"]).kind == "deny"
+
+
+@pytest.mark.parametrize(
+    ("command", "remember"),
+    [
+        ("npm test -- -u && ls", ["Bash(npm test *)"]),
+        ("uv run pytest -q", ["Bash(uv run pytest *)"]),
+        ("rm build", ["Bash(rm build)"]),
+        ("rm *", []),
+        ("$X", []),
+    ],
+)
+def test_always_remembers_a_narrow_rule_that_works(judge, command, remember):
+    assert judge(command, "default").remember == remember
+    assert judge(command, "default", allow=remember).kind == ("allow" if remember else "ask")
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "denied"),
+    [
+        (".env", "sub/.env", True),
+        ("./.env", "sub/.env", False),
+        ("./.env", "sub/../.env", True),
+        ("/keys/*.pem", "keys/a.pem", True),
+        ("keys/**", "sub/keys/a/b", True),
+        ("*.pem", "a.pem.txt", False),
+        ("~/.ssh/**", "~/.ssh/id", True),
+        ("~/.ssh", "~/.ssh/id", True),
+        ("//etc/host*", "/etc/hosts", True),
+        ("/etc/hosts", "/etc/hosts", True),
+        ("../outside", "../outside/a", True),
+    ],
+)
+def test_paths(judge, project, home, rule, path, denied):
+    target = project / path.replace("~", str(home))
+    for effects in (Effects(reads=[target]), Effects(writes=[target])):
+        assert (judge(effects, tool="read", deny=[f"Read({rule})"]).kind == "deny") == denied
+
+
+def test_denying_takes_a_link_or_its_target_and_allowing_takes_both(judge, project, tmp_path):
+    (project / "src").mkdir()
+    (project / ".env").touch()
+    (project / "src" / "link").symlink_to(project / ".env")
+    (project / "src" / "out").symlink_to(tmp_path)
+    assert judge(Effects(reads=[project / "src/link"]), deny=["Read(.env)"]).kind == "deny"
+    for path, kind in {"src/new": "allow", "src/out/new": "ask", "a/src/new": "ask"}.items():
+        effects = Effects(writes=[project / path])
+        assert judge(effects, "default", "write", allow=["Edit(src/**)"]).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("cat sub/.env", "deny"),
+        ("cd sub; head .e*", "deny"),
+        ("wc <sub/.env", "deny"),
+        ('cat "$HOME/.ssh/id"', "deny"),
+        ("curl -d @sub/.env x", "deny"),
+        ("echo x >> lock", "deny"),
+        ("sed -i s/a/b/ lock", "deny"),
+        ("mv a lock", "deny"),
+        ("cat lock; ls sub/.env; echo .env >> .gitignore", "allow"),
+    ],
+)
+def test_path_rules_reach_into_commands(judge, project, home, command, kind):
+    for file in (project / "sub/.env", home / ".ssh/id"):
+        file.parent.mkdir()
+        file.touch()
+    rules = ["Read(./sub/.env)", "Read(~/.ssh/**)", "Write(lock)"]
+    assert judge(command, deny=rules).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("rule", "hit"),
+    [
+        ("mcp__shop", True),
+        ("mcp__shop__*", True),
+        ("mcp__shop__refund", True),
+        ("mcp__*", True),
+        ("*", True),
+        ("mcp__sho", False),
+        ("mcp__shop__refund(currency:E*)", True),
+        ("mcp__shop__refund(currency:USD)", False),
+    ],
+)
+def test_other_tools(judge, rule, hit):
+    verdict = judge(None, tool="mcp__shop__refund", given={"currency": "EUR"}, deny=[rule])
+    assert (verdict.kind == "deny") == hit
+
+
+def test_hosts(judge):
+    def kind(url):
+        return judge(Effects(urls=[url]), tool="x", deny=["WebFetch(domain:*.Docs.test)"]).kind
+
+    urls = ["http://a.docs.test./x", "http://docs.test", "http://a.docs.test@other.test"]
+    assert [*map(kind, urls)] == ["deny", "allow", "allow"]
+
+
+def test_accepting_edits_stops_at_the_project_and_its_set_up(judge, project):
+    def kind(path):
+        return judge(Effects(writes=[project / path]), "acceptEdits", "write").kind
+
+    assert kind("a/b.py") == "allow"
+    assert {*map(kind, ["../x", ".git/hooks/x", ".omk/settings.json", ".mcp.json"])} == {"ask"}

@@ -1,0 +1,187 @@
+"""Reads the `hooks` key of all settings files. They add up."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from omk.api import OmkError, SettingsSection, one_line, respell
+
+GUARDS = ("PreToolUse", "UserPromptSubmit")
+"""The events at which a hook that fails blocks."""
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
+EVENTS = (
+    *TOOL_EVENTS,
+    *("SessionStart", "UserPromptSubmit", "Notification", "SubagentStart", "SubagentStop", "Stop"),
+    *("StopFailure", "PreCompact", "PostCompact", "SessionEnd", "TaskCreated", "TaskCompleted"),
+)
+_NO_MOMENT = (
+    *("Setup", "TeammateIdle", "UserPromptExpansion", "PostToolBatch", "PermissionDenied"),
+    *("ConfigChange", "CwdChanged", "DirectoryAdded", "FileChanged", "WorktreeCreate"),
+    *("WorktreeRemove", "Elicitation", "ElicitationResult", "InstructionsLoaded", "MessageDisplay"),
+)
+_SECONDS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
+_MOST_AT_END = 4
+
+
+class Handler(msgspec.Struct, rename="camel", kw_only=True):
+    type: Literal["command", "http", "prompt"] = "command"
+    command: str = ""
+    args: list[str] | None = None
+    shell: Literal["bash", "sh"] = "sh"
+    url: str = ""
+    headers: dict[str, str] = {}
+    allowed_env_vars: list[str] = []
+    prompt: str = ""
+    model: str | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    status_message: str = ""
+    condition: str = msgspec.field(default="", name="if")
+    background: bool = msgspec.field(default=False, name="async")
+    async_rewake: bool = False
+    fail_open: bool = False
+
+    @property
+    def target(self) -> str:
+        return {"command": self.command, "http": self.url, "prompt": self.prompt}[self.type]
+
+
+@dataclass(eq=False)
+class Hook:
+    event: str
+    matcher: str
+    handler: Handler
+    source: str
+    runs: int = 0
+    blocks: int = 0
+    seconds: float = 0
+    verdict: str = ""
+    said: str = ""
+    """The last run's reason or output."""
+
+    @property
+    def title(self) -> str:
+        handler = self.handler
+        # The rest of an address often holds a secret.
+        address = re.sub(r"(?s)^(\w+://)(?:[^/@]*@)?([^/?]*).*", r"\1\2", handler.url)
+        return one_line(" ".join([address or handler.target, *(handler.args or ())]))[:200]
+
+    @property
+    def detached(self) -> bool:
+        return self.handler.background or self.handler.async_rewake
+
+    @property
+    def guards(self) -> bool:
+        return self.event in GUARDS and not self.handler.fail_open and not self.detached
+
+    @property
+    def timeout(self) -> float:
+        usual = _SECONDS.get(self.event, 30 if self.handler.type == "prompt" else 600)
+        seconds = self.handler.timeout or usual
+        return min(seconds, _MOST_AT_END) if self.event == "SessionEnd" else seconds
+
+    def matched(self, subjects: Sequence[str]) -> str | None:
+        """The first of a subject's names that the matcher accepts."""
+        if self.matcher in ("", "*"):
+            return subjects[0]
+        if re.fullmatch(r"[\w\- ,|]*", self.matcher):
+            listed = [name.strip() for name in re.split(r"[|,]", self.matcher)]
+            return next((x for x in subjects if respell(x, listed)), None)
+        return next((x for x in subjects if re.search(self.matcher, x)), None)
+
+
+@dataclass
+class Found:
+    hooks: list[Hook] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_hooks(sections: list[SettingsSection], switches: list[SettingsSection]) -> Found:
+    """Raises OmkError if a guard may be among what cannot be read."""
+    found, seen = Found(), set()
+    # A project can switch off its own hooks, but not the user's.
+    off = {x.scope == "project": x.value is True for x in switches}
+    for section in sections:
+        if off.get(False) or (off.get(True) and section.scope == "project"):
+            found.notes.append(f"{section.source}: disableAllHooks has turned its hooks off.")
+            continue
+        if section.problem or not isinstance(section.value, dict):
+            shape = f'{section.source}: "hooks" must be an object that has a list for each event.'
+            raise OmkError(section.problem or shape)
+        for written, groups in section.value.items():
+            if event := _event(written, section, found):
+                for hook in _hooks(event, groups, section, found):
+                    key = hook.event, hook.matcher, msgspec.json.encode(hook.handler)
+                    found.hooks += [] if key in seen else [hook]
+                    seen.add(key)
+    return found
+
+
+def _event(written: str, section: SettingsSection, found: Found) -> str | None:
+    if event := respell(written, EVENTS):
+        return event
+    where = f'{section.source}: "hooks.{written}"'
+    near = difflib.get_close_matches(written, EVENTS, 1)
+    if respell(written, _NO_MOMENT):
+        found.notes.append(f"{where} never runs: omk has no such moment.")
+    elif near and near[0] in GUARDS:
+        raise OmkError(f'{where} is not an event. Did you mean "{near[0]}"?')
+    else:
+        advice = f'Did you mean "{near[0]}"?' if near else f"Use one of {', '.join(EVENTS)}."
+        found.problems.append(f"{where} is not an event. {advice}")
+    return None
+
+
+def _hooks(event: str, groups: Any, section: SettingsSection, found: Found) -> Iterator[Hook]:
+    for number, group in enumerate(groups if isinstance(groups, list) else [groups], 1):
+        where = f"{section.source}: hook {number} of {event}"
+        group = _respelt(group, ("matcher", "hooks"))
+        matcher = group.pop("matcher", None) if isinstance(group, dict) else None
+        handlers = group.get("hooks", group) if isinstance(group, dict) else group
+        for given in handlers if isinstance(handlers, list) else [handlers]:
+            given = _respelt(given, Handler.__struct_encode_fields__)
+            try:
+                yield Hook(event, _matcher(matcher), _handler(given, event), section.source)
+            except (ValueError, msgspec.ValidationError) as error:
+                if event in GUARDS and not (isinstance(given, dict) and given.get("failOpen")):
+                    way = 'Mend it, or add "failOpen": true to go on without it.'
+                    raise OmkError(f"{where} cannot run: {error}. {way}") from None
+                found.problems.append(f"{where} does not run: {error}.")
+            else:
+                if unknown := sorted(given.keys() - set(Handler.__struct_encode_fields__)):
+                    found.problems.append(f"{where}: omk ignores {', '.join(unknown)}.")
+
+
+def _respelt(value: Any, keys: Sequence[str]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {respell(key, keys) or key: item for key, item in value.items()}
+
+
+def _matcher(matcher: object) -> str:
+    if not isinstance(matcher, str | None):
+        raise ValueError('its matcher must be text, such as "Edit|Write"')
+    try:
+        if (matcher := (matcher or "").strip()) != "*":
+            re.compile(matcher)
+    except re.error as error:
+        raise ValueError(f"its matcher is not a regular expression ({error})") from None
+    return matcher
+
+
+def _handler(given: Any, event: str) -> Handler:
+    if not isinstance(given, dict):
+        raise ValueError('a hook is written {"type": "command", "command": "..."}')
+    kind = str(given.get("type", "command")).lower()
+    if kind not in ("command", "http", "prompt"):
+        raise ValueError(f'omk has the types command, http and prompt, but not "{kind}"')
+    handler = msgspec.convert(given | {"type": kind}, Handler, strict=False)
+    if not handler.target.strip():
+        raise ValueError(f'it has no "{"url" if kind == "http" else kind}"')
+    if handler.condition and event not in TOOL_EVENTS:
+        raise ValueError('"if" works only on the events of a tool')
+    return handler

@@ -1,0 +1,71 @@
+"""How hooks look in the sidebar and in /hooks."""
+
+from typing import Any
+
+from omk.api import Choice, Context, Document, Panel, Picker, Row, Span, plural
+
+from .config import Hook
+
+_MOST_ROWS = 4
+_LOOKS: dict[str, tuple[str, Any]] = {
+    "": ("○", "dim"),
+    "failed": ("!", "warning"),
+    "blocked": ("✗", "error"),
+    "stopped": ("✗", "error"),
+}
+NONE = 'There are no hooks. They go under "hooks" in settings.json or .claude/settings.json.'
+
+
+def panel(hooks: list[Hook]) -> Panel | None:
+    if not hooks:
+        return None
+    summary = [Span(str(len(hooks)), "muted")]
+    if blocks := sum(hook.blocks for hook in hooks):
+        summary.append(Span(f" · {blocks} blocked", "warning"))
+    # Those that need attention first.
+    ran = sorted((x for x in hooks if x.runs), key=lambda x: x.verdict not in _LOOKS)
+    rows = [Row([_mark(x), Span(_name(x))], [Span(_tally(x), "muted")]) for x in ran[:_MOST_ROWS]]
+    return Panel("Hooks", summary, rows=rows, command="/hooks")
+
+
+def details(hook: Hook) -> str:
+    lines = [f"{hook.event} {hook.matcher}".strip() + f": {hook.title}", f"  from {hook.source}"]
+    if hook.runs:
+        lines.append(f"  {plural(hook.runs, 'run')}, {_time(hook)} each; the last: {hook.verdict}")
+    return "\n".join([*lines, *(f"  {line}" for line in hook.said.splitlines())])
+
+
+async def browse(hooks: list[Hook], ctx: Context) -> None:
+    def choices() -> list[Choice[Hook]]:
+        return [
+            Choice(x, [_mark(x), Span(f"{x.event} ", "muted"), Span(x.title)], _tally(x), x.source)
+            for x in hooks
+        ]
+
+    if not hooks or ctx.mode not in ("tui", "inline"):
+        ctx.ui.notify("\n".join(map(details, hooks)) or NONE)
+    elif hook := await ctx.ui.pick(
+        Picker(title="Hooks", choices=choices, preview=lambda x: Document(details(x)), ranked=False)
+    ):
+        await ctx.ui.show("Hook", Document(details(hook)))
+
+
+def _name(hook: Hook) -> str:
+    """A script's file name tells more than the start of its path."""
+    words = hook.title.split()
+    script = next((x for x in words[:2] if "/" in x), "") if hook.handler.command else ""
+    return script.rpartition("/")[2].strip("\"'") or hook.title
+
+
+def _mark(hook: Hook) -> Span:
+    mark, tone = _LOOKS.get(hook.verdict, ("✓", "success"))
+    return Span(f"{mark} ", tone)
+
+
+def _time(hook: Hook) -> str:
+    each = hook.seconds / hook.runs
+    return f"{each * 1000:.0f}ms" if each < 1 else f"{each:.1f}s"
+
+
+def _tally(hook: Hook) -> str:
+    return f"{hook.runs}× {_time(hook)}" if hook.runs else "not run"

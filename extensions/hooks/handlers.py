@@ -1,0 +1,115 @@
+"""Runs one handler: a command, a request to an address, or a question to a model."""
+
+import asyncio
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omk.api import Context, OmkError, Text, UserMessage, offline, run_process, text_of
+
+from .config import Handler, Hook
+
+MAX_OUTPUT = 1024**2
+_CANNOT_START = (126, 127)
+
+
+class Failed(Exception):
+    """The hook gave no verdict. The text completes "The hook …"."""
+
+
+@dataclass
+class Output:
+    code: int
+    stdout: str = ""
+    stderr: str = ""
+
+
+async def run(hook: Hook, payload: dict[str, Any], env: dict[str, str], ctx: Context) -> Output:
+    text, handler = json.dumps(payload), hook.handler
+    try:
+        async with asyncio.timeout(hook.timeout):
+            if handler.type == "http":
+                return await _request(handler, text)
+            if handler.type == "prompt":
+                return await _question(handler, text, ctx)
+            return await _command(handler, text, env)
+    except TimeoutError:
+        raise Failed(f"timed out after {hook.timeout:g} s") from None
+
+
+async def _command(handler: Handler, payload: str, env: dict[str, str]) -> Output:
+    argv = [handler.shell, "-c", handler.command]
+    if handler.args is not None:
+        argv = [_expand(word, env) for word in (handler.command, *handler.args)]
+    project = Path(env["CLAUDE_PROJECT_DIR"])
+    try:
+        done = await run_process(
+            argv,
+            cwd=project,
+            env=env,
+            stdin=f"{payload}\n".encode(),
+            timeout=None,
+            limit=MAX_OUTPUT,
+        )
+    except (OSError, ValueError) as error:
+        raise Failed(f"cannot start: {error}") from None
+    stdout, stderr = (x.decode("utf-8-sig", "replace").strip() for x in (done.stdout, done.stderr))
+    if done.code in _CANNOT_START:
+        raise Failed(f"cannot start: {stderr[-500:] or f'exit code {done.code}'}")
+    if done.code < 0:
+        raise Failed(f"was ended by signal {-done.code}")
+    return Output(done.code, stdout, stderr)
+
+
+async def _request(handler: Handler, payload: str) -> Output:
+    import httpx
+
+    if offline():
+        raise Failed("cannot start: omk is offline")
+    allowed = {name: os.environ.get(name, "") for name in handler.allowed_env_vars}
+    headers = {key: _expand(value, allowed, "") for key, value in handler.headers.items()}
+    headers, body = {"content-type": "application/json"} | headers, b""
+    try:
+        async with (
+            httpx.AsyncClient(timeout=None) as client,
+            client.stream("POST", handler.url, content=payload, headers=headers) as response,
+        ):
+            async for chunk in response.aiter_bytes():
+                if len(body := body + chunk) > MAX_OUTPUT:
+                    raise Failed("answered with over 1 MB")
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        # Not the error's text, which can quote a header.
+        raise Failed(f"cannot be reached ({type(error).__name__})") from None
+    if not response.is_success:
+        raise Failed(f"answered with status {response.status_code}")
+    return Output(0, body.decode("utf-8-sig", "replace").strip())
+
+
+async def _question(handler: Handler, payload: str, ctx: Context) -> Output:
+    prompt = handler.prompt if "$ARGUMENTS" in handler.prompt else f"{handler.prompt}\n\n$ARGUMENTS"
+    message = UserMessage([Text(prompt.replace("$ARGUMENTS", payload))])
+    system = Path(__file__).with_name("judge.md").read_text("utf-8").strip()
+    try:
+        reply = await ctx.complete([message], system=system, model=handler.model)
+    except OmkError as error:
+        raise Failed(f"got no answer from the model: {error}") from None
+    text = text_of(reply.content)
+    try:
+        answer = json.loads(text[text.index("{") : text.rindex("}") + 1])
+    except (ValueError, RecursionError):
+        answer = {}
+    if not isinstance(answer.get("ok"), bool):
+        raise Failed("got an answer from the model that was neither yes nor no")
+    return Output(0) if answer["ok"] else Output(2, stderr=str(answer.get("reason") or ""))
+
+
+def _expand(text: str, values: dict[str, str], other: str | None = None) -> str:
+    """`other` replaces the variables that are not in `values`. By default they stay."""
+
+    def value(found: re.Match[str]) -> str:
+        return values.get(found[1] or found[2], found[0] if other is None else other)
+
+    return re.sub(r"\$\{(\w+)\}|\$(\w+)", value, text)

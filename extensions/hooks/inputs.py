@@ -1,0 +1,68 @@
+"""Translates tools' inputs and results to the shapes that Claude Code's hooks expect, and back."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from omk.api import ToolResultEvent, resolve_path, text_of
+
+_RENAMED = {
+    **{tool: {"path": "file_path"} for tool in ("read", "write", "edit")},
+    "grep": {"ignoreCase": "-i", "context": "-C", "limit": "head_limit"},
+}
+_UNKNOWN_TO_OMK = ("description", "run_in_background", "replace_all", "output_mode", "-n")
+
+
+def outward(tool: str, given: dict[str, Any], cwd: Path) -> dict[str, Any]:
+    names = _RENAMED.get(tool, {})
+    shown = {names.get(key, key): value for key, value in given.items()}
+    if names.get("path") and isinstance(path := given.get("path"), str):
+        shown["file_path"] = os.path.normpath(resolve_path(path, cwd))
+    if tool == "bash" and isinstance(given.get("timeout"), int | float):
+        shown["timeout"] = round(given["timeout"] * 1000)
+    if tool == "edit" and isinstance(given.get("edits"), list):
+        edits = [{"old_string": x["oldText"], "new_string": x["newText"]} for x in given["edits"]]
+        # Joined, so that a script written for one edit at a time still sees all the text.
+        shown |= {key: "\n".join(x[key] for x in edits) for key in ("old_string", "new_string")}
+        shown["edits"] = edits
+    return shown
+
+
+def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
+    """`shown` is what the hook was given. Raises ValueError if its change cannot be made."""
+    if tool not in (*_RENAMED, "bash"):
+        return updated
+    names = {theirs: ours for ours, theirs in _RENAMED.get(tool, {}).items()}
+    given = {names.get(k, k): v for k, v in updated.items() if k not in _UNKNOWN_TO_OMK}
+    if tool == "bash" and isinstance(given.get("timeout"), int | float):
+        given["timeout"] /= 1000
+    if tool == "edit":
+        pair = {key: given.pop(key, shown[key]) for key in ("old_string", "new_string")}
+        edits = given.get("edits", shown["edits"])
+        if any(value != shown[key] for key, value in pair.items()) and edits == shown["edits"]:
+            if len(edits) > 1:
+                raise ValueError("it can rewrite only one edit at a time. Send them one by one")
+            edits = [pair]
+        try:
+            given["edits"] = [
+                {"oldText": x["old_string"], "newText": x["new_string"]} for x in edits
+            ]
+        except (TypeError, KeyError):
+            raise ValueError("each of its edits needs old_string and new_string") from None
+    return given
+
+
+def response(result: ToolResultEvent, cwd: Path) -> Any:
+    text = text_of(result.content)
+    if result.tool_name == "bash":
+        return {"stdout": text, "stderr": "", "interrupted": False}
+    if result.tool_name in ("write", "edit"):
+        path = outward(result.tool_name, result.input, cwd).get("file_path")
+        return {"filePath": path, "success": True}
+    return text
+
+
+def failure(result: ToolResultEvent) -> str:
+    text = text_of(result.content)
+    output, found, code = text.rpartition("\n\nCommand exited with code ")
+    return f"Exit code {code}\n{output}" if found and result.tool_name == "bash" else text

@@ -1,0 +1,112 @@
+"""Hooks around a tool call: before it, when it needs approval, and after it."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from omk.api import Amend, Block, Context, Extension, Text, ToolCheck, ToolResultEvent
+
+from . import inputs
+from .reply import Reply
+from .runner import Runner
+
+_MOST_OPEN = 1000
+
+
+@dataclass
+class _Open:
+    """What is known of a call between its check and its result."""
+
+    check: ToolCheck
+    started: float = 0
+    amenders: list[Reply] = field(default_factory=list)
+    """They are not asked about their own change again, but all other hooks are."""
+    context: list[str] = field(default_factory=list)
+    approved: dict[str, Any] | None = None
+
+
+class ToolHooks:
+    def __init__(self, omk: Extension, runner: Runner) -> None:
+        self._omk, self._runner = omk, runner
+        self._open: dict[tuple[str, str], _Open] = {}
+        omk.on("tool_check")(self._before)
+        omk.on("tool_result")(self._after)
+
+    async def permission_request(self, check: ToolCheck, ctx: Context) -> Block | Amend | bool:
+        """True if a hook answers yes in the user's place, False if none answers."""
+        call = self._call(check, ctx)
+        if call.approved == check.input:
+            return True
+        replies = await self._runner.fire_for_tool("PermissionRequest", check, {}, ctx)
+        if refusal := _refusal(replies):
+            return refusal
+        allowing = [x for x in replies if x.decision == "allow"]
+        change = _change(allowing, call, ctx)
+        call.approved = change.input if isinstance(change, Amend) else None
+        return change or bool(allowing)
+
+    def _call(self, check: ToolCheck, ctx: Context) -> _Open:
+        if len(self._open) > _MOST_OPEN:  # a refused call gets no result
+            del self._open[next(iter(self._open))]
+        key = ctx.session.header.id, check.tool_call_id
+        call = self._open.setdefault(key, _Open(check))
+        call.check = check
+        return call
+
+    async def _before(self, check: ToolCheck, ctx: Context) -> Block | Amend | None:
+        call = self._call(check, ctx)
+        without = [x.hook for x in call.amenders]
+        replies = await self._runner.fire_for_tool("PreToolUse", check, {}, ctx, without)
+        if decision := _refusal(replies) or _change(replies, call, ctx):
+            return decision
+        replies += call.amenders
+        call.context, call.started = [x.context for x in replies if x.context], time.monotonic()
+        for kind in ("ask", "allow"):
+            if found := next((x for x in replies if x.decision == kind), None):
+                reason = found.reason or f"The hook `{found.hook.title}` asks first."
+                self._omk.service("permissions")().advise(check, kind, reason)
+                break
+        return None
+
+    async def _after(self, result: ToolResultEvent, ctx: Context) -> None:
+        if not (call := self._open.pop((ctx.session.header.id, result.tool_call_id), None)):
+            return
+        fields: dict[str, Any] = {"duration_ms": round((time.monotonic() - call.started) * 1000)}
+        if result.is_error:
+            error = inputs.failure(result)
+            if error.endswith("Operation aborted"):
+                return  # Escape must not wait for a hook
+            fields |= {"error": error, "is_interrupt": False}
+        else:
+            fields["tool_response"] = inputs.response(result, ctx.cwd)
+        event = "PostToolUseFailure" if result.is_error else "PostToolUse"
+        replies = await self._runner.fire_for_tool(event, call.check, fields, ctx)
+        for output in (x.updated_output for x in replies if x.updated_output is not None):
+            if isinstance(output, dict) and "stdout" in output:
+                output = f"{output['stdout']}{output.get('stderr') or ''}"
+            text = output if isinstance(output, str) else json.dumps(output)
+            result.content, result.details = [Text(text)], None
+        said = [x.reason for x in replies if x.decision == "block"]
+        said += call.context + [x.context for x in replies if x.context]
+        result.content = [*result.content, *(Text(f"\n[Hook] {text}") for text in said)]
+
+
+def _refusal(replies: list[Reply]) -> Block | None:
+    reasons = [
+        x.reason or "A hook stopped the run." for x in replies if x.decision == "block" or x.halt
+    ]
+    return Block("\n".join(reasons)) if reasons else None
+
+
+def _change(replies: list[Reply], call: _Open, ctx: Context) -> Amend | Block | None:
+    tool = call.check.tool_name
+    shown = inputs.outward(tool, call.check.input, ctx.cwd)
+    for reply in replies:
+        if reply.updated_input is not None and reply.updated_input != shown:
+            call.amenders.append(reply)
+            try:
+                return Amend(inputs.inward(tool, reply.updated_input, shown))
+            except ValueError as error:
+                return Block(f"The hook `{reply.hook.title}` changes this call, but {error}.")
+    return None

@@ -71,7 +71,7 @@ class Guard:
         self._project = ctx.cwd
         for warning in self.config.warnings if reason in ("startup", "reload") else ():
             ctx.ui.notify(warning, "warning")
-        last = [{}, *ctx.stored(STORED)][-1]
+        last = (ctx.stored(STORED) or [{}])[-1]
         plan = self.plan.on or last.get("plan") or (reason == "startup" and self.config.plan)
         modes = [x for x in MODES if x in (self.mode, last.get("mode"))]
         self.mode = modes[0]

@@ -19,7 +19,6 @@ from omk.ai.messages import (
     ReplyContent,
     Thinking,
     ToolCall,
-    ToolResultMessage,
     Usage,
     text_of,
 )
@@ -110,15 +109,12 @@ class Demo:
     def _step(self, request: Request) -> _Step:
         """The conversation says which, so the script follows an Escape or a move in /tree."""
         script, messages = self._script, request.messages
-        replies = [m for m in messages if isinstance(m, AssistantMessage)]
-        played = sum(bool(reply.tool_calls) for reply in replies)
-        if replies and replies[-1].stop_reason == "stop" and not replies[-1].tool_calls:
+        played = sum(isinstance(m, AssistantMessage) and not m.failed for m in messages)
+        said = [text_of(getattr(message, "content", "")) for message in messages]
+        if played >= len(script.steps) or script.off_script.strip() in map(str.strip, said):
             return _Step(text=script.over)
-        step = script.steps[min(played, len(script.steps) - 1)]
-        last = next((m for m in reversed(messages) if isinstance(m, ToolResultMessage)), None)
-        if last and (step.after not in text_of(last.content) if step.after else last.is_error):
-            return _Step(text=script.off_script)
-        return step
+        step = script.steps[played]
+        return step if any(step.after in text for text in said) else _Step(text=script.off_script)
 
 
 def main(argv: list[str]) -> int:
@@ -139,10 +135,16 @@ def main(argv: list[str]) -> int:
 
     with tempfile.TemporaryDirectory(prefix="omk-demo-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch).resolve()
+        os.environ["HOME"] = str(root)  # or the user's hooks and MCP servers would start
         os.environ["OMK_CODING_AGENT_DIR"] = str(root / "agent")
         os.environ["XDG_DATA_HOME"] = str(root / "data")  # for the snapshots of /undo
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH')}"
-        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):  # they name the user's own
+        for name in (
+            "GIT_DIR",
+            "GIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "OMK_STATE_DIR",
+        ):  # they name the user's own
             os.environ.pop(name, None)
         project = root / "shop"
         project.mkdir()

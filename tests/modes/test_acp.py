@@ -99,7 +99,7 @@ async def test_permissions_are_put_to_the_editor(configure, server, project):
         id = (await agent.new_session(cwd=str(project), mcp_servers=[])).session_id
         await say(agent, id, "go")
     assert sorted(path.name for path in project.iterdir()) == ["b", "c"]
-    assert editor.asked[0].content[0].content.text == "git init a"
+    assert editor.asked[0].content[0].content.text == "```\ngit init a\n```"
 
 
 async def test_cancel_and_failure(configured, project):

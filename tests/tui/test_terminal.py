@@ -260,7 +260,7 @@ def test_the_demo_mends_its_project_and_leaves_nothing(terminal, tmp_path, home)
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     app = terminal("demo", env={"TMPDIR": scratch})
-    assert "the model is scripted" in app.wait_for("all 3 tests pass")
+    assert "the model is scripted" in app.wait_for("Verified")
     (importer,) = scratch.glob("*/shop/shop/importer.py")
     assert "filter(any, rows)" in importer.read_text()
     app.wait_gone("to stop")
@@ -269,9 +269,7 @@ def test_the_demo_mends_its_project_and_leaves_nothing(terminal, tmp_path, home)
     app.submit("/quit")
     assert app.wait() == 0
     assert not list(scratch.iterdir())
-    assert [x.name for x in home.rglob("*") if x.is_file() and ".cache" not in x.parts] == [
-        "app.log"
-    ]
+    assert not [x for x in home.rglob("*") if x.is_file() and ".cache" not in x.parts]
 
 
 def test_set_up_with_a_local_server_leads_to_a_first_answer(terminal, server):

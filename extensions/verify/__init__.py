@@ -1,0 +1,104 @@
+"""Done means checked: evidence, the loop, goals and to-dos. Until used, nothing more is loaded."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from omk.api import Checkup, Context, Effects, Extension, Handled, Input, SessionStart, Tool
+
+from .options import Options
+
+if TYPE_CHECKING:
+    from .desk import Desk
+
+EVIDENCE = "omk.evidence"
+# Each command's arguments and description.
+_COMMANDS = {
+    "verify": ("[check]", "Run the project's checks"),
+    "evidence": ("", "Show each check's last result and output"),
+    "until": ('["check"] [task]', "Work until omk has seen the checks pass"),
+    "goal": ("[brief|status|resume|list]", "Split a brief into stories, and prove each one"),
+    "loop": ("", "Show the current or last loop"),
+    "cancel": ("", "Stop the loop"),
+    "ralph": ("brief", "Take a goal to the end, without a review of its stories"),
+    "ultraqa": ('["check"] [hint]', "Diagnose and fix until the checks pass"),
+    "tdd": ('["check"] task', "See a new test fail, then pass"),
+    "autoresearch": ('min|max "command" aim', "Improve a number, keeping only what helps"),
+}
+_ALIASES = {
+    "ralph": "ralph|랄프|ラルフ",
+    "ultraqa": "ultraqa|울트라 ?(?:큐에이|qa)|ウルトラ ?qa",
+    "tdd": "tdd|테스트 ?퍼스트|テスト ?ファースト",
+    "autoresearch": "autoresearch|오토 ?리서치|オートリサーチ",
+}
+# The colon is what tells `ralph: fix it` from `ralph wrote this`.
+_KEYWORD = (
+    rf"(?is)\s*(?:{'|'.join(f'(?P<{k}>{v})' for k, v in _ALIASES.items())}) ?(?::(?=\s|$)|：)"
+)
+
+
+def activate(omk: Extension) -> None:
+    options, made = Options(omk), list["Desk"]()
+
+    def desk() -> "Desk":
+        if not made:
+            from .desk import Desk
+
+            made.append(Desk(omk, options))
+        return made[0]
+
+    def command(name: str) -> Callable[[str, Context], Awaitable[None]]:
+        async def run(args: str, ctx: Context) -> None:
+            await desk().command(name, args, ctx)
+
+        run.__doc__ = _COMMANDS[name][1]
+        return run
+
+    for name, (hint, _) in _COMMANDS.items():
+        omk.command(name, hint=hint)(command(name))
+    _offer_todo(omk, desk)
+
+    @omk.on("session_start")
+    def start(event: SessionStart, ctx: Context) -> None:
+        if made or options.given or ctx.stored(EVIDENCE) or ctx.stored("omk.todo"):
+            desk().start(event, ctx)
+
+    @omk.on("input")
+    async def typed(event: Input, ctx: Context) -> Handled | None:
+        found = re.match(_KEYWORD, event.text) if event.source in ("interactive", "rpc") else None
+        if found and found.lastgroup:
+            return await desk().by_keyword(found.lastgroup, event.text[found.end() :], event, ctx)
+        return await desk().before_prompt(event, ctx) if made else None
+
+    @omk.on("checkup")
+    def checkup(event: Checkup, ctx: Context) -> None:
+        event.problems += options.problems()
+
+    @omk.subcommand("goal")
+    def goal(argv: list[str], ctx: Context) -> int:
+        """list goals, show one's status, or resume it"""
+        from .cli import main
+
+        return main(argv, ctx)
+
+
+def _offer_todo(omk: Extension, desk: Callable[[], "Desk"]) -> None:
+    item = {
+        "content": {"type": "string"},
+        "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
+    }
+    items = {"type": "object", "properties": item, "required": list(item)}
+    todos = {"todos": {"type": "array", "items": items}}
+    omk.toolset("todo", "a task list, whose open items bring the model back to work")
+    omk.tool(
+        Tool(
+            name="todo",
+            description="Replace your task list. Use it for work of several steps and keep it "
+            "current. You are sent back to work while items are open.",
+            parameters={"type": "object", "properties": todos, "required": ["todos"]},
+            prepare=lambda given: desk().todos.checked(given),
+            execute=lambda given, run: desk().todos.write(given, run.ctx),
+            toolset="todo",
+            effects=lambda *_: Effects(),
+        )
+    )

@@ -1,0 +1,33 @@
+"""`omk goal list|status|resume`."""
+
+import os
+import sys
+
+from omk.api import Context, UsageError, printable
+
+from .goalfile import GoalFile, listing
+
+_USAGE = """\
+usage: omk goal list
+       omk goal status [ID]
+       omk goal resume [ID] [omk's options, such as -p]
+
+ID is any part of a goal's id. Without it, the newest open goal is meant."""
+
+
+def main(argv: list[str], ctx: Context) -> int:
+    verb, *rest = argv or ["status"]
+    id = rest.pop(0) if rest and not rest[0].startswith("-") else ""
+    if {"-h", "--help"} & set(argv):
+        print(_USAGE)
+    elif verb == "list" and not (id or rest):
+        print(printable(listing(ctx)))
+    elif verb == "status" and not rest:
+        print(printable(GoalFile.find(id, ctx).status()))
+    elif verb == "resume":
+        prompt = f"/goal resume {GoalFile.find(id, ctx).id}"
+        # -P, so that no file of the project can pose as a module.
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "omk", *rest, prompt])
+    else:
+        raise UsageError(_USAGE)
+    return 0

@@ -1,0 +1,35 @@
+"""Moves a stuck loop up to the `deep` route, once, and back when the loop ends."""
+
+from typing import Any
+
+from omk.api import Context, OmkError
+
+
+class Escalation:
+    def __init__(self, allowed: bool | None) -> None:
+        self._allowed = allowed
+        self._before: tuple[str, Any] | None = None
+
+    async def try_deeper(self, ctx: Context) -> bool:
+        allowed, self._allowed = self._allowed, False
+        if allowed is None and ctx.mode in ("tui", "inline") and ctx.route != "deep":
+            question = "The same failure is back, with no change to the files. It may cost more."
+            allowed = await ctx.ui.confirm("Stuck. Try the deep route?", question)
+        if not (allowed and (model := ctx.model)):
+            return False
+        self._before = ctx.route or model.ref, (thinking := ctx.thinking)
+        try:
+            await ctx.set_model("deep")
+        except OmkError as error:
+            ctx.ui.notify(f"The loop cannot move up. {error}", "warning")
+            return False
+        if (ctx.model, ctx.thinking) == (model, thinking):
+            ctx.ui.notify("The loop cannot move up: the deep route has the same model.", "warning")
+            return False
+        ctx.ui.notify("The loop is stuck, so it moves to the deep route.")
+        return True
+
+    async def undo(self, ctx: Context) -> None:
+        if self._before and ctx.route == "deep":
+            await ctx.set_model(self._before[0])
+            await ctx.set_thinking(self._before[1])

@@ -1,0 +1,143 @@
+"""A goal on disk: `goals/ID/goal.json` and its ledger. docs/goals.md gives the format."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import time
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import msgspec
+
+from omk.api import Context, OmkError, data_dir, one_line, read_json, shorten, write_safely
+
+VERSION = 1
+
+
+class Story(msgspec.Struct):
+    title: str
+    check: str
+    status: Literal["pending", "done"] = "pending"
+
+
+class Goal(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+    brief: str
+    status: Literal["open", "complete"] = "open"
+    base: str = ""
+    """The snapshot that the work began from."""
+    stories: list[Story] = []
+
+
+class GoalFile:
+    def __init__(self, folder: Path, goal: Goal) -> None:
+        self.folder, self.goal, self.id = folder, goal, folder.name
+        self._ledger: IO[str] | None = None
+
+    @classmethod
+    def create(cls, brief: str, ctx: Context) -> "GoalFile":
+        slug = "-".join(re.findall(r"[a-z0-9]+", ctx.mask(brief).lower())[:4])[:40] or "goal"
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}-{os.urandom(2).hex()}"
+        return cls(ctx.state_dir("goals") / name, Goal(brief=brief))
+
+    @classmethod
+    def read(cls, folder: Path) -> "GoalFile":
+        data = read_json(path := folder / "goal.json")
+        if data.get("version", VERSION) != VERSION:
+            raise OmkError(f"{shorten(path)} was written by a newer omk. Update omk.")
+        try:
+            return cls(folder, msgspec.convert(data, Goal))
+        except msgspec.ValidationError as error:
+            raise OmkError(f"{shorten(path)}: {error}. Mend it, or delete its folder.") from None
+
+    @classmethod
+    def find(cls, id: str, ctx: Context) -> "GoalFile":
+        """By a part of its id. Without one, the newest that is open, or else the newest."""
+        found = [x for x in folders(ctx) if id in x.name]
+        if not found or (id and len(found) > 1):
+            what = f'{len(found)} goals have "{id}" in their id' if id else "There is no goal here"
+            raise OmkError(f"{what}. /goal BRIEF starts one, and `omk goal list` shows them all.")
+        unfinished = (x for x in map(cls.read, found) if x.goal.status == "open")
+        return next(unfinished, None) or cls.read(found[0])
+
+    def claim(self) -> None:
+        """Hold the goal until `release`, or until this process ends."""
+        try:
+            self.folder.mkdir(exist_ok=True)
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            self._ledger = os.fdopen(os.open(self.folder / "ledger.jsonl", flags, 0o666), "a")
+            fcntl.flock(self._ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self.release()
+            if isinstance(error, BlockingIOError):
+                raise OmkError(f"another omk is working on the goal {self.id}") from None
+            raise OmkError(f"cannot write {shorten(self.folder)}: {error.strerror}") from None
+
+    @property
+    def claimed(self) -> bool:
+        return self._ledger is not None
+
+    def release(self) -> None:
+        if self._ledger:
+            self._ledger.close()
+        self._ledger = None
+
+    def record(self, event: str, ctx: Context, **fields: Any) -> None:
+        """Save the goal as it is now, and add a line to the ledger."""
+        assert self._ledger
+        line = {"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "event": event} | fields
+        text = json.dumps(msgspec.to_builtins(self.goal), indent=2, ensure_ascii=False)
+        try:
+            if (path := self.folder / "goal.json").is_symlink():
+                path.unlink()
+            write_safely(path, ctx.mask(text) + "\n")
+            print(ctx.mask(json.dumps(line)), file=self._ledger, flush=True)
+        except OSError as error:
+            raise OmkError(f"cannot write {shorten(self.folder)}: {error.strerror}") from None
+
+    @property
+    def approved(self) -> bool:
+        """Whether the checks are still those that were accepted on this machine.
+
+        The file is in the project, where the model, or whoever made the repository, can write.
+        """
+        return self._seal.exists()
+
+    def approve(self) -> None:
+        try:
+            write_safely(self._seal, b"")
+        except OSError as error:
+            raise OmkError(f"cannot write {shorten(self._seal)}: {error.strerror}") from None
+
+    def summary(self) -> str:
+        stories = self.goal.stories
+        done = f"{sum(x.status == 'done' for x in stories)}/{len(stories)}"
+        return f"{self.id}  {self.goal.status}  {done}  {one_line(self.goal.brief)[:60]}"
+
+    def status(self) -> str:
+        marks = {"done": "✓", "pending": "○"}
+        rows = [f"{marks[x.status]} {one_line(x.title)}\n    {x.check}" for x in self.goal.stories]
+        return "\n".join([self.summary(), *rows])
+
+    @property
+    def _seal(self) -> Path:
+        sealed = json.dumps([str(self.folder.resolve()), [x.check for x in self.goal.stories]])
+        return data_dir() / "goals" / hashlib.sha256(sealed.encode()).hexdigest()
+
+
+def folders(ctx: Context) -> list[Path]:
+    """The newest first."""
+    files = ctx.state_dir("goals", create=False).glob("*/goal.json")
+    return sorted((x.parent for x in files if not x.parent.is_symlink()), reverse=True)
+
+
+def listing(ctx: Context) -> str:
+    lines = []
+    for folder in folders(ctx):
+        try:
+            lines.append(GoalFile.read(folder).summary())
+        except OmkError as error:
+            lines.append(str(error))
+    return "\n".join(lines) or "There is no goal here. /goal BRIEF starts one."

@@ -1,0 +1,126 @@
+"""ultraqa, tdd and autoresearch: the one loop, with other instructions and another judge."""
+
+import math
+import re
+
+from omk.api import Context, OmkError
+
+from . import failures
+from .evidence import Evidence
+from .loop import Loop
+from .mission import Again, Mission, failure, wording
+from .options import Check
+from .tampering import is_test
+
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?")
+
+
+class UltraQA(Mission):
+    name = "ultraqa"
+
+    async def begin(self, loop: Loop, ctx: Context) -> str | None:
+        self.goal = self.goal or "Make the checks pass."
+        return await self.first_failure("ultraqa", loop, ctx)
+
+
+class Tdd(Mission):
+    name = "tdd"
+    red = False
+
+    async def begin(self, loop: Loop, ctx: Context) -> str:
+        results = await loop.check(self.checks, ctx)
+        # pytest's 5 says that there are no tests yet.
+        if again := failure([x for x in results if x.exit_code != 5]):
+            raise OmkError(
+                f"{again.why} already, so a new failure would prove nothing. Try /ultraqa first"
+            )
+        return self.reminder()
+
+    def reminder(self) -> str:
+        return wording("tdd-green" if self.red else "tdd-red", goal=self.goal, checks=self.listed)
+
+    async def judge(self, loop: Loop, ctx: Context) -> Again | None:
+        if self.red:
+            return await super().judge(loop, ctx)
+        review = await loop.review(ctx)
+        if not review.tests:
+            return Again(self.reminder(), "no test was written")
+        if len(review.changes) > len(review.tests):
+            return Again(wording("tdd-early"), "code was changed before the test had failed")
+        results = await loop.check(self.checks, ctx)
+        if not failure([x for x in results if x.exit_code != 5]):
+            return Again(wording("tdd-passes"), "the new test does not fail")
+        # From here on, the test that failed is the one that must pass.
+        self.red, self.achieved = True, "the new test failed first"
+        loop.frozen_at = await loop.checker.snapshots.current()
+        loop.frozen = [f"/{re.sub(r'[][*?]', '?', x)}" for x in review.tests if is_test(x)]
+        message = f"{failures.describe(results)}\n\n{self.reminder()}"
+        return Again(message, "the new test fails, as it should", progress=True)
+
+
+class Research(Mission):
+    name = "autoresearch"
+
+    def __init__(self, goal: str, checks: list[Check], command: str, higher: bool) -> None:
+        self._meter = Check(command, command)
+        self._way = "higher" if higher else "lower"
+        super().__init__(
+            goal or f"Make `{command}` print a {self._way} number.", [self._meter, *checks]
+        )
+        self._first = self._best = 0.0
+        self._kept: tuple[str, list[Evidence]] = ("", [])
+        self._settled = True
+
+    async def begin(self, loop: Loop, ctx: Context) -> str:
+        results = await loop.check(self.checks, ctx)
+        if again := failure(results):
+            raise OmkError(f"{again.why} before any change. Mend that first")
+        if (number := _last_number(results[0].output)) is None:
+            raise OmkError(f"`{self._meter.command}` prints no number. omk reads the last one")
+        self._first = self._best = number
+        self._kept, self._settled = (await loop.checker.snapshots.current(), results), False
+        return self.reminder()
+
+    def reminder(self) -> str:
+        values = {"command": self._meter.command, "best": f"{self._best:g}", "way": self._way}
+        return wording("research", checks=self.listed, **values)
+
+    async def judge(self, loop: Loop, ctx: Context) -> Again | None:
+        snapshots = loop.checker.snapshots
+        idle = await snapshots.current() == self._kept[0]
+        outcome, detail = ("", "") if idle else await self._trial(loop, ctx)
+        if await snapshots.current() != self._kept[0]:
+            await snapshots.restore(self._kept[0])
+        loop.results = self._kept[1]
+        if not (idle or loop.last_round):
+            message = f"Your change was {outcome}.\n\n{detail}\n\n{self.reminder()}"
+            return Again(message, outcome, str(loop.round))
+        self._settled = True
+        if self._best == self._first:
+            raise OmkError(f"nothing improved on {self._first:g}, so the files are as they were")
+        self.achieved = f"the number went from {self._first:g} to {self._best:g}"
+        return None
+
+    def end(self, loop: Loop, ctx: Context) -> None:
+        if not self._settled and loop.verdict and loop.verdict.snapshot != self._kept[0]:
+            loop.verdict.caveats.append("The last change was not measured, and is still in place.")
+
+    async def _trial(self, loop: Loop, ctx: Context) -> tuple[str, str]:
+        review = await loop.review(ctx, self._kept[0])
+        if objections := review.caveats + [f"changed {x}" for x in review.protected]:
+            return f"undone: it {objections[0]}", ""
+        results = await loop.check(self.checks, ctx)
+        if failed := [x for x in results if not x.passed]:
+            return f"undone: {failed[0].name} failed", failures.describe(results)
+        if (number := _last_number(results[0].output)) is None:
+            return "undone: the command printed no number", ""
+        if not (number > self._best if self._way == "higher" else number < self._best):
+            return f"undone: {number:g} is no better than {self._best:g}", ""
+        self._best, self._kept = number, (await loop.checker.snapshots.current(), results)
+        return f"kept: {number:g}", ""
+
+
+def _last_number(output: str) -> float | None:
+    numbers = _NUMBER.findall(output[-2000:])
+    number = float(numbers[-1].replace(",", "")) if numbers else math.nan
+    return number if math.isfinite(number) else None

@@ -1,0 +1,72 @@
+"""Getting a goal's stories: from the model, past the user's review and the guards."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from omk.api import Choice, Context, Document, OmkError, Picker, ToolError, one_line, printable
+
+from .goalfile import Story
+
+MOST_STORIES = 30
+
+
+@dataclass
+class Proposed:
+    title: Annotated[str, "What will be true"]
+    check: Annotated[str, "Shell command that fails now and passes once the story is done"]
+
+
+def from_model(proposed: list[Proposed]) -> list[Story]:
+    stories = [Story(one_line(x.title), x.check.strip()) for x in proposed]
+    plain = all(x.title and x.check and x.check.isprintable() for x in stories)
+    if not (plain and 0 < len(stories) <= MOST_STORIES):
+        raise ToolError(
+            f"Give 1 to {MOST_STORIES} stories, each with a title and a one-line check."
+        )
+    return stories
+
+
+async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story]:
+    """As the user accepts them, perhaps after editing. Raises OmkError if they do not."""
+    choices = [Choice("accept", "Accept"), Choice("edit", "Edit"), Choice("stop", "Stop")]
+    while True:
+        text = "\n".join(f"{x.title}\n  $ {_visible(x.check)}" for x in stories)
+        answer = await ctx.ui.pick(
+            Picker(title=title, choices=lambda: choices, message=Document(text))
+        )
+        if answer == "accept":
+            return stories
+        if answer != "edit":
+            raise OmkError("the stories were not accepted")
+        edited = await ctx.ui.editor(
+            "Each story is a title, then a line with $ and its check", text
+        )
+        while edited is not None and not _parsed(edited):
+            edited = await ctx.ui.editor("Each title needs one $ line below it", edited)
+        stories = stories if edited is None else _parsed(edited)
+
+
+async def passing_already(stories: list[Story], timeout: float, ctx: Context) -> list[Story]:
+    """Try each check as a call of the bash tool, so that hooks and rules judge it as one."""
+    passing = []
+    for story in stories:
+        try:
+            await ctx.call_tool("bash", {"command": story.check, "timeout": timeout})
+            passing.append(story)
+        except ToolError as error:
+            if not re.search(r"\n\nCommand (exited with code|timed out after) ", str(error)):
+                raise ToolError(f"The check `{story.check}` cannot be used. {error}") from None
+    return passing
+
+
+def _visible(command: str) -> str:
+    return command if command.isprintable() else printable(ascii(command))
+
+
+def _parsed(text: str) -> list[Story]:
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    titles, checks = lines[::2], lines[1::2]
+    if len(titles) != len(checks) or not all(re.match(r"\$\s*\S", x) for x in checks):
+        return []
+    return [Story(title, check[1:].strip()) for title, check in zip(titles, checks, strict=True)]

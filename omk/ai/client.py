@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from omk.ai import http
+from omk.ai import backlog, http
 from omk.ai.custom import from_extension
 from omk.ai.declarations import LITELLM_APIS
 from omk.ai.deltas import Delta
@@ -106,7 +106,7 @@ class Client:
 
         async def report() -> None:
             watchdog.pause()
-            for delta in reply.drain():
+            for delta in backlog.joined(reply.drain()):
                 await on_delta(delta)
             watchdog.resume()
 
@@ -200,13 +200,15 @@ async def _direct(
                 text = await http.read_start(response, MAX_BODY, _ERROR_BODY_SECONDS)
                 raise Refusal(text.decode(errors="replace"), response.status_code, response.headers)
             watchdog.resume()
-            async for chunk in response.aiter_bytes():
-                if decoder.ended:
-                    continue
-                decoder.feed_all(splitter.feed(chunk))
-                await report()
-                if decoder.ended:
-                    watchdog.set_limit(_LINGER_SECONDS)
+            chunks = backlog.read_ahead(response.aiter_bytes())
+            async with contextlib.aclosing(chunks):
+                async for chunk in chunks:
+                    if decoder.ended or not chunk:
+                        continue
+                    decoder.feed_all(splitter.feed(chunk))
+                    await report()
+                    if decoder.ended:
+                        watchdog.set_limit(_LINGER_SECONDS)
         decoder.feed_all(splitter.feed(b"\n\n"), may_be_torn=True)
     except (Quiet, ProviderError) as error:
         broke = isinstance(error, Quiet) or error.kind == "network"

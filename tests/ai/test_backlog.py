@@ -1,0 +1,56 @@
+"""Joining a backlog changes how a reply is cut up, and nothing else."""
+
+import asyncio
+import random
+from contextlib import aclosing
+
+import pytest
+
+from omk.ai import deltas
+from omk.ai.backlog import BEHIND, joined, read_ahead
+
+
+def letters(stream):
+    return [(type(d), d.content_index, c) for d in stream for c in getattr(d, "delta", [None])]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_joined_deltas_put_the_same_letters_in_the_same_blocks(seed):
+    rng, stream = random.Random(seed), []
+    for _ in range(BEHIND):
+        kind = rng.choice([deltas.TextDelta, deltas.ThinkingDelta, deltas.ToolCallDelta])
+        index = rng.randrange(3)
+        stream += [deltas.TextStart(index)] * rng.randrange(3)
+        stream += [kind(index, str(rng.random())) for _ in range(rng.randint(2, 5))]
+    assert letters(joined(stream)) == letters(stream)
+    assert len(joined(stream)) < len(stream)
+    assert joined(stream[:BEHIND]) == stream[:BEHIND]
+
+
+@pytest.mark.parametrize("count", [0, 3, BEHIND + 1, 1000])
+async def test_what_came_before_an_error_is_read_before_it(count):
+    async def source():
+        for number in range(count):
+            yield b"%d," % number
+        raise OSError("cut")
+
+    got = []
+    with pytest.raises(OSError, match="cut"):
+        async for chunk in read_ahead(source()):
+            got.append(chunk)
+    assert b"".join(got) == b"".join(b"%d," % number for number in range(count))
+    assert len(got) <= 5
+
+
+async def test_an_endless_source_is_read_only_a_little_ahead_and_then_let_go():
+    made, before = [], asyncio.all_tasks()
+
+    async def source():
+        while True:
+            made.append(b"x")
+            yield b"x"
+
+    async with aclosing(read_ahead(source())) as chunks:
+        await anext(chunks)
+    assert len(made) < 1000
+    assert asyncio.all_tasks() == before

@@ -41,6 +41,8 @@ from .policy import EDITS, Policy, Verdict, describe
 from .rules import Rule, parse_rule
 from .saved import Saved
 
+_LABEL_WIDTH = 70  # of a choice, in a terminal of 80 columns
+
 
 class Guard:
     names_of = staticmethod(names_of)
@@ -196,8 +198,9 @@ class Guard:
         who = f"{ctx.agent.name}: " if ctx.agent else ""
         what = "Run this command" if check.effects and check.effects.commands else ""
         title = f"{who}{what or f'Allow {check.tool_name} {_subject(check, ctx)}'.strip()}?"
+        subject, always = _offer(subject, verdict.remember)
         approval = await ctx.ui.approve(
-            one_line(f"{title} {verdict.reason}"), subject, always=describe(verdict.remember)
+            one_line(f"{title} {verdict.reason}"), subject, always=always
         )
         if approval.verdict == "refuse":
             return Verdict("deny", f"The user refused this call. {approval.reason}".strip())
@@ -259,6 +262,17 @@ def _document(check: ToolCheck, ctx: Context) -> Document:
         raise ToolError(f"Cannot change {_subject(check, ctx)}: {error.strerror}.") from None
     given: Any = check.input
     return Document(json.dumps(given, indent=2, ensure_ascii=False))
+
+
+def _offer(subject: Document, remember: list[str]) -> tuple[Document, str]:
+    """A long label is cut off, and nobody should save a rule that they could not read."""
+    always, rules = describe(remember), [x for x in remember if x != EDITS]
+    if len(always) <= _LABEL_WIDTH or not rules or subject.kind != "text":
+        return subject, always
+    listed = "".join(f"\n  {_visible(x)}" for x in rules)
+    named = "that rule" if len(rules) == 1 else f"those {len(rules)} rules"
+    always = describe([named, *(x for x in remember if x == EDITS)])
+    return Document(f'{subject.text}\n\n"Always" saves:{listed}'), always
 
 
 def _visible(code: str) -> str:

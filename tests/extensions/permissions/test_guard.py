@@ -195,3 +195,12 @@ async def test_on_the_screen(configured, project):
         await user.press("down", "enter")
         await user.sees("done", "accept edits")
     assert (project / "a.py").exists()
+
+
+async def test_rules_too_long_for_the_offer_are_listed_in_full(make_session, server):
+    command = "touch a-file-with-a-rather-long-name && git init x"
+    ui = ScriptedUI("Always allow those 2 rules in this project")
+    session = await make_session(settings=ASKING, ui=ui)
+    await results(session, server, bash(command), bash("git init y"))
+    [shown] = ui.shown
+    assert shown.startswith(command) and shown.endswith("long-name)\n  Bash(git init *)")

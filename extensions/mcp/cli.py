@@ -169,7 +169,7 @@ async def _list(hub: Hub, trusted: bool) -> int:
         print(printable(problem))
     if not trusted and any(path.exists() for path in places.project_files(hub.ctx.cwd)):
         print("This project is not trusted, so its servers are left out. --approve includes them.")
-    elif not servers:
+    elif not (servers or hub.problems):
         print("There are no MCP servers. See omk mcp add --help.")
     return int(bool(hub.problems) or any(x.state not in ("ready", "off") for x in servers))
 

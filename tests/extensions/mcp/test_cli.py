@@ -92,3 +92,9 @@ async def test_list_fails_until_a_secret_is_allowed(mcp, stdio, project, monkeyp
     assert code == 1 and "omk mcp allow WIKI_TOKEN" in said
     await mcp("allow", "WIKI_TOKEN")
     assert (await mcp("list", "--approve"))[0] == 0
+
+
+async def test_a_file_that_cannot_be_read_is_not_called_empty(mcp, home):
+    write(home, {".omk/mcp.json": "```json\n{}\n```"})
+    code, said = await mcp("list")
+    assert code == 1 and "not valid JSON" in said and "no MCP servers" not in said

@@ -34,7 +34,7 @@ class Commands:
         await self._desk.examine(mission, self._ctx)
 
     async def evidence(self, args: str) -> None:
-        await self._desk.checker.refresh()
+        await self._desk.checker.refresh(self._ctx)
         await display.browse(self._desk.checker.rows, self._ctx)
 
     async def until(self, args: str) -> None:

@@ -38,7 +38,7 @@ NOT_VERIFIED = 3
 class Desk:
     def __init__(self, omk: Extension, options: Options) -> None:
         self.omk, self.options = omk, options
-        self.checker, self.todos = Checker(omk, options), Todos(omk)
+        self.checker, self.todos = Checker(omk, options, self._show), Todos(omk)
         self.loop: Loop | None = None
         """The current one, or the last."""
         self.accepted: list[Check] = []
@@ -54,6 +54,7 @@ class Desk:
         omk.on("session_compact")(self._compacted)
         omk.message_renderer("omk.loop")(display.draw_round)
         omk.message_renderer("omk.verdict")(display.draw_verdict)
+        omk.tool_renderer("todo")(display.draw_todos)
 
     @property
     def active(self) -> Loop | None:
@@ -204,6 +205,7 @@ class Desk:
         if loop.ending:
             return
         verdict = await loop.finish(reason, ctx)
+        self.checker.tree = verdict.snapshot  # the newest look at the files
         self._show(ctx)
         if loop.mission.verifies:
             await self._announce(verdict, ctx)
@@ -228,7 +230,7 @@ class Desk:
 
     def _show(self, ctx: Context) -> None:
         if self.loop:
-            self.omk.set_panel("loop", display.loop_panel(self.loop, ctx))
+            self.omk.set_panel("loop", display.loop_panel(self.loop, self.checker.tree, ctx))
 
 
 def _refuse(error: OmkError, event: Input, ctx: Context) -> None:

@@ -1,5 +1,6 @@
 """The Evidence, Loop and To-do panels, and the loop's messages in the transcript."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from omk.api import (
     Picker,
     Row,
     Span,
+    ToolResult,
     dollars,
     one_line,
     plural,
@@ -56,7 +58,8 @@ async def browse(rows: Sequence["CheckRow"], ctx: Context) -> None:
         await ctx.ui.show(row.name, output(row))
 
 
-def loop_panel(loop: "Loop", ctx: Context) -> Panel:
+def loop_panel(loop: "Loop", tree: str | None, ctx: Context) -> Panel:
+    """`tree` is the snapshot of the files as they are now, if that is known."""
     mission, verdict = loop.mission, loop.verdict
     cost, tokens = (verdict.cost, verdict.tokens) if verdict else loop.spent(ctx)
     summary = Span(f"round {loop.round} of {loop.limits.max_rounds}", "accent")
@@ -67,6 +70,8 @@ def loop_panel(loop: "Loop", ctx: Context) -> Panel:
     if verdict:
         word = verdict.headline.partition(":")[0].lower() if mission.verifies else "ended"
         summary = Span(word, _tone(verdict.verified, verdict.caveats))
+        if verdict.verified and tree and tree != verdict.snapshot:
+            summary = Span("stale", "warning")
         rows += [Row([Span(one_line(verdict.reason), "muted")])] if verdict.reason else []
     return Panel("Loop", [summary], rows=rows, command="/loop")
 
@@ -87,7 +92,8 @@ def draw_round(message: CustomMessage, expanded: bool) -> list[Any] | None:
     lines = text_of(message.content).split("\n")
     if not expanded:  # only the end of what the checks printed
         fences = [at for at, line in enumerate(lines) if line.startswith("```")]
-        lines = lines[fences[0] + 1 : fences[1]][-_FOLDED_LINES:] if len(fences) > 1 else []
+        lines = _folded(lines[fences[0] + 1 : fences[1]]) if len(fences) > 1 else []
+        lines = [] if lines == ["(no output)"] else lines
     return [head, *([Span(f"  {line}", "muted")] for line in lines)]
 
 
@@ -100,9 +106,22 @@ def draw_verdict(message: CustomMessage, expanded: bool) -> list[Any] | None:
     lines += [[Span(f"  {line}", "warning")] for line in rest]
     failure = text_of(message.content).partition("\n\n")[2].split("\n")
     shown = [x for x in failure if x and not x.startswith("```")]
-    return lines + [
-        [Span(f"  {x}", "muted")] for x in (shown if expanded else shown[-_FOLDED_LINES:])
-    ]
+    return lines + [[Span(f"  {x}", "muted")] for x in (shown if expanded else _folded(shown))]
+
+
+def draw_todos(
+    given: dict[str, Any], result: ToolResult | None, expanded: bool
+) -> list[Any] | None:
+    """A narrow terminal has no sidebar, so the list shows in the transcript too."""
+    if result is None or not result.details:  # a refused list was not stored
+        return None
+    items = [(x["content"], x["status"]) for x in given["todos"]]
+    return [row.left for row in _items(items)] if items and not expanded else None
+
+
+def _folded(lines: list[str]) -> list[str]:
+    """Test runners pad headings to their own width, at which they would wrap here."""
+    return [re.sub(r"([=_-])\1{9,}", r"\1\1\1", x) for x in lines[-_FOLDED_LINES:]]
 
 
 def _tone(verified: bool, caveats: Sequence[str]) -> Any:

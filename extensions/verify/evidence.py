@@ -5,7 +5,7 @@ import contextlib
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -53,8 +53,10 @@ class Row(msgspec.Struct):
 
 
 class Checker:
-    def __init__(self, omk: Extension, options: Options) -> None:
-        self._omk, self._options = omk, options
+    def __init__(self, omk: Extension, options: Options, looked: Callable[[Context], None]) -> None:
+        self._omk, self._options, self._looked = omk, options, looked
+        self.tree: str | None = None
+        """The files when they were last looked at. `looked` hears when that changes."""
         self.rows: list[Row] = []
         self._all: list[Evidence] = []
         self._running: Check | None = None
@@ -135,11 +137,14 @@ class Checker:
             self._running = None
             ctx.ui.set_working_message(None)
             self._show()
-        await self.refresh()
+        await self.refresh(ctx)
         return evidence
 
-    async def refresh(self) -> None:
+    async def refresh(self, ctx: Context) -> None:
         now, rows = await self.snapshot(), []
+        if now != self.tree:
+            self.tree = now
+            self._looked(ctx)
         for command in dict.fromkeys(x.command for x in self._all):
             own = [x for x in reversed(self._all) if x.command == command]
             best = next((x for x in own if x.snapshot == now), own[0])
@@ -174,7 +179,7 @@ class Checker:
             self._poked.clear()
             started = time.monotonic()
             if self._all:
-                await self.refresh()
+                await self.refresh(ctx)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(max(_POLL_SECONDS, 50 * (time.monotonic() - started))):
                     await self._poked.wait()

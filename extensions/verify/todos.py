@@ -69,7 +69,9 @@ class Todos:
             self.touched = True
             self.show(ctx)
         done = sum(x.status == "completed" for x in items)
-        return ToolResult.text(f"{done} of {len(items)} done.")
+        result = ToolResult.text(f"{done} of {len(items)} done.")
+        result.details = {"done": done}
+        return result
 
 
 async def _ask_hooks(hooks: Any, old: list[Item], new: list[Item], ctx: Context) -> None:

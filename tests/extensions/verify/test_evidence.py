@@ -91,3 +91,14 @@ def test_a_report_holds_no_key_and_no_markup(run_omk, configured, tmp_path):
     text = report.read_text()
     assert KEY not in text and "@all" not in text and "````\nuse [masked]" in text
     assert "\\[x\\](y)\\<b\\>" in text and "\\| cat |" in text
+
+
+async def test_the_loop_panel_says_verified_only_of_the_files_it_verified(checked, server, project):
+    server.script(FIX, "Done.")
+    await (session := await checked()).prompt("/until fix it")
+    assert panel(session, "loop").startswith("verified")
+    server.script(write("answer", "1"), "Changed.")
+    await session.prompt("change it")
+    await eventually(lambda: panel(session, "loop").startswith("stale"))
+    await session.prompt("/undo")
+    await eventually(lambda: panel(session, "loop").startswith("verified"))

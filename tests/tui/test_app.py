@@ -238,4 +238,4 @@ def test_the_picture_in_the_docs_can_be_made(tmp_path):
     picture = tmp_path / "picture.svg"
     subprocess.run([sys.executable, ROOT / "docs" / "screenshot.py", picture], check=True)
     letters = "".join(ElementTree.parse(picture).getroot().itertext())
-    assert "all3testspass" in letters.replace("\n", "") and "~/shop" in letters
+    assert "Verified" in letters.replace("\n", "") and "~/shop" in letters

@@ -43,6 +43,9 @@ class Snapshots:
         steps = route(ctx, None, ctx.session.leaf_id, to_present=True).steps
         return steps[0][0] if steps else None
 
+    async def files(self, id: str) -> list[str]:
+        return await (await self._recorder.store()).files(id)
+
     async def changes(self, old: str, new: str) -> list[Change]:
         return [
             Change(path, "added" if before is None else "modified" if after else "deleted")

@@ -109,6 +109,11 @@ class Store:
                 self._edits[pair] = await in_thread(self._both_saw, pair, edits)
         return [self._edits[pair] for pair in pairs]
 
+    async def files(self, id: str) -> list[str]:
+        if not self.has(id):
+            raise Expired
+        return split(await self.git("ls-tree", "-r", "-z", "--name-only", id[:40]))
+
     async def blobs_at(self, id: str, paths: Collection[str]) -> dict[str, Blob]:
         # Many paths would not fit on a command line, and one listing is cheaper than many.
         named = ("--", *paths) if len(paths) <= 200 else ()

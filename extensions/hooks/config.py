@@ -170,6 +170,8 @@ def _matcher(matcher: object) -> str:
             re.compile(matcher)
     except re.error as error:
         raise ValueError(f"its matcher is not a regular expression ({error})") from None
+    if re.fullmatch(r"\w+\([^|]*[ :/.*][^|]*\)", matcher) and not re.search(r"__\(|\(\?", matcher):
+        raise ValueError(f'a matcher names tools only. Give the hook "if": "{matcher}" instead')
     return matcher
 
 

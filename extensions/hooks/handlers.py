@@ -59,8 +59,8 @@ async def _command(handler: Handler, payload: str, env: dict[str, str]) -> Outpu
     stdout, stderr = (x.decode("utf-8-sig", "replace").strip() for x in (done.stdout, done.stderr))
     if done.code in _CANNOT_START:
         raise Failed(f"cannot start: {stderr[-500:] or f'exit code {done.code}'}")
-    if done.code < 0:
-        raise Failed(f"was ended by signal {-done.code}")
+    if done.code < 0 or 128 < done.code <= 192:  # the latter is how a shell reports it
+        raise Failed(f"was ended by signal {abs(done.code) % 128}")
     return Output(done.code, stdout, stderr)
 
 

@@ -1,6 +1,7 @@
 """What a hook's exit code and output mean."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,8 @@ from .handlers import Failed, Output
 MAX_TEXT = 10_000
 _PLAIN_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 # omk cannot put a call off until later, so it does the nearest safe thing.
+# A guard's answer may follow what it, or a shell's profile, has logged.
+_LATE_DECISION = re.compile(r'(?m)^\{\s*"(decision|hookSpecificOutput|permissionDecision)"')
 _DECISIONS = {"allow": "allow", "approve": "allow", "ask": "ask", "defer": "ask"}
 _DECISIONS |= {"deny": "block", "block": "block"}
 
@@ -48,9 +51,12 @@ def failed(hook: Hook, why: str) -> Reply:
 def read(hook: Hook, output: Output) -> Reply:
     """Raises Failed for an answer that cannot be understood."""
     reply = Reply(hook)
-    if output.stdout.startswith("{"):
+    answer = output.stdout
+    if hook.guards and not answer.startswith("{") and (late := _LATE_DECISION.search(answer)):
+        answer = answer[late.start() :]
+    if answer.startswith("{"):
         try:
-            _read_json(reply, json.loads(output.stdout))
+            _read_json(reply, json.loads(answer))
         except (ValueError, RecursionError) as error:
             if output.code != 2:
                 raise Failed(f"printed JSON that omk cannot use: {error}") from None
@@ -71,6 +77,8 @@ def _read_json(reply: Reply, data: dict[str, Any]) -> None:
     specific = _object(data, "hookSpecificOutput") or {}
     request = _object(specific, "decision") or {}
     word = specific.get("permissionDecision") or request.get("behavior") or data.get("decision")
+    if not word and "permissionDecision" in data:
+        raise ValueError('"permissionDecision" belongs inside "hookSpecificOutput"')
     if word and str(word).lower() not in _DECISIONS:
         raise ValueError(f'"{word}" is not one of {", ".join(_DECISIONS)}')
     reply.decision = _DECISIONS.get(str(word).lower(), "")

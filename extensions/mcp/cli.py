@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, Extension, OmkError, printable, read_json, shorten, update_json
+from omk.api import Context, Extension, OmkError, printable, read_json, short_path, update_json
 
 from . import command, places
 from .entries import parse_entry
@@ -98,12 +98,12 @@ def _add(args: argparse.Namespace, words: list[str], presets: dict[str, Any], ct
     def change(file: dict[str, Any]) -> None:
         servers = _servers(file, path)
         if args.name in servers:
-            raise OmkError(f'{shorten(path)} already has "{args.name}". Remove it first.')
+            raise OmkError(f'{short_path(path)} already has "{args.name}". Remove it first.')
         servers[args.name] = data
 
     update_json(path, change, mode=None if shared else 0o600)
     waits = " It starts once you trust this project." if shared and not ctx.trusted else ""
-    print(printable(f'Added "{entry.name}" ({entry.target}) to {shorten(path)}.{waits}'))
+    print(printable(f'Added "{entry.name}" ({entry.target}) to {short_path(path)}.{waits}'))
 
 
 def _described(
@@ -134,7 +134,7 @@ def _servers(file: dict[str, Any], path: Path) -> dict[str, Any]:
     bare = not table_key(file) and file.keys() - {"$schema"}
     servers = file if bare else file.setdefault(table_key(file) or "mcpServers", {})
     if not isinstance(servers, dict):
-        raise OmkError(f"{shorten(path)}: the MCP servers must be an object, by name.")
+        raise OmkError(f"{short_path(path)}: the MCP servers must be an object, by name.")
     return servers
 
 
@@ -149,10 +149,10 @@ def _remove(name: str, scope: str | None, cwd: Path, hub: Hub) -> None:
             f"/mcp disable {server.slug}."
         )
     if not scope and {*holders} & {*files["user"]} and {*holders} & {*files["project"]}:
-        raise OmkError(f'"{name}" is in {" and ".join(map(shorten, holders))}. Give --scope.')
+        raise OmkError(f'"{name}" is in {" and ".join(map(short_path, holders))}. Give --scope.')
     for path in holders:
         update_json(path, lambda file: _servers(file, path).pop(name, None))  # noqa: B023
-        print(printable(f'Removed "{name}" from {shorten(path)}.'))
+        print(printable(f'Removed "{name}" from {short_path(path)}.'))
 
 
 async def _list(hub: Hub, trusted: bool) -> int:

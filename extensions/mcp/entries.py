@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from omk.api import OmkError, one_line, shorten
+from omk.api import OmkError, one_line, short_path
 
 Scope = Literal["user", "project", "program"]
 """`program` is an editor or another extension, whose values are final."""
@@ -58,7 +58,7 @@ def plain_key(key: object) -> str:
 def parse_entry(
     name: str, data: object, source: Path | str, scope: Scope, folder: Path | None = None
 ) -> Entry:
-    entry = Entry(name=one_line(name) or "_", source=shorten(source), scope=scope, folder=folder)
+    entry = Entry(name=one_line(name) or "_", source=short_path(source), scope=scope, folder=folder)
     try:
         if not isinstance(data, dict):
             raise OmkError('it must be an object with "command" or "url"')

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from omk.api import Markdown, OmkError, read_json, shorten
+from omk.api import MarkdownFile, OmkError, read_json, short_path
 
 from . import places
 from .entries import Entry, Scope, parse_entry, plain_key
@@ -24,7 +24,9 @@ class Found:
         self, table: object, source: Path | str, scope: Scope, folder: Path | None = None
     ) -> None:
         if not isinstance(table, dict | None):
-            self.problems.append(f"{shorten(source)}: the MCP servers must be an object, by name.")
+            self.problems.append(
+                f"{short_path(source)}: the MCP servers must be an object, by name."
+            )
             return
         for name, data in (table or {}).items():
             entry = parse_entry(str(name), data, source, scope, folder)
@@ -42,7 +44,7 @@ class Found:
             if all(isinstance(x, dict) for x in servers.values()):
                 self.add(servers, path, scope, folder)
             else:
-                self.problems.append(f'{shorten(path)}: put the servers under "mcpServers".')
+                self.problems.append(f'{short_path(path)}: put the servers under "mcpServers".')
 
 
 def table_key(data: dict[str, Any]) -> str | None:
@@ -66,7 +68,7 @@ def configured(cwd: Path, trusted: bool, refused: Iterable[object] = ()) -> Foun
     refused = [*refused, *names_in(here.get("disabledMcpjsonServers"))]
     for name, entry in found.entries.items():
         entry.disabled |= name in names_in(here.get("disabledMcpServers"))
-        entry.disabled |= name in refused and entry.source == shorten(cwd / ".mcp.json")
+        entry.disabled |= name in refused and entry.source == short_path(cwd / ".mcp.json")
     return found
 
 
@@ -76,7 +78,7 @@ def of_skill(skill: Path, scope: Scope) -> Found:
         found.read(beside, scope, skill.parent)
         return found
     try:
-        found.add(Markdown.read(skill).nested("mcp"), skill, scope, skill.parent)
+        found.add(MarkdownFile.read(skill).nested("mcp"), skill, scope, skill.parent)
     except OmkError as error:
         found.problems.append(str(error))
     return found

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from omk.api import Effects, ToolCheck
 
+from . import repository
+from .guesses import guess
+from .programs import Command, Word
 from .rules import Rule
 
 if TYPE_CHECKING:
-    from .programs import Command, Word
     from .shell import Script
 
 _MOST_MATCHES = 1000
@@ -37,22 +39,26 @@ class Call:
         return [parse(code) for code in self.effects.commands]
 
     @cached_property
-    def commands(self) -> list["Command"]:
+    def commands(self) -> list[Command]:
         return [command for script in self.scripts for command in script.commands]
 
     @cached_property
     def reads(self) -> list[Path]:
-        words = [x for script in self.scripts for x in script.reads]
-        words += [x for command in self._readings for x in command.files_read()]
+        words = self._guess([x for script in self.scripts for x in script.reads])
+        words += [x for command in self._guessed for x in command.files_read()]
         return [*self.effects.reads, *filter(os.path.lexists, self.paths(words))]
 
     @cached_property
     def writes(self) -> list[Path]:
-        words = [x for script in self.scripts for x in script.writes]
-        words += [x for command in self._readings for x in command.files_written()]
-        return [*self.effects.writes, *self.paths(words)]
+        words = self._guess([x for script in self.scripts for x in script.writes])
+        words += [x for command in self._guessed for x in command.files_written()]
+        found = [*self.effects.writes, *self.paths(words)]
+        for *sources, target in filter(None, (x.files_copied() for x in self._guessed)):
+            for folder in filter(os.path.isdir, self.paths([target])):
+                found += [folder / x.name for x in self.paths(sources)]
+        return found
 
-    def paths(self, words: list["Word"], places: list[Path] | None = None) -> list[Path]:
+    def paths(self, words: list[Word], places: list[Path] | None = None) -> list[Path]:
         """What known words name, from every folder that the script may be in."""
         found: list[Path] = []
         for word, place in itertools.product(dict.fromkeys(words), places or self._places):
@@ -69,10 +75,10 @@ class Call:
                 whole = {" ".join(code.split()) for code in self.effects.commands}
                 return any(map(rule.has_command, whole.union(*(x.texts for x in self._readings))))
             case "read":
-                both = self.reads + (self.writes if rule.kind == "deny" else [])
-                return any(rule.has_path(path, self.folders) for path in both)
+                read = any(rule.has_path(path, self.folders) for path in self.reads)
+                return read or (rule.kind == "deny" and self._changes(rule))
             case "write":
-                return any(rule.has_path(path, self.folders) for path in self.writes)
+                return self._changes(rule)
             case "url":
                 return any(map(rule.has_url, self.effects.urls))
             case "tool":
@@ -97,8 +103,29 @@ class Call:
             return "a part of it is not known until it runs"
         return ""
 
+    def runs_repositorys_code(self) -> bool:
+        """Whether git, even just to look, would run a program that a repository here names."""
+        return any(map(repository.runs_code, self._places))
+
+    def _changes(self, rule: Rule) -> bool:
+        if any(rule.has_path(path, self.folders) for path in self.writes):
+            return True
+        gone = self.paths([x for command in self._guessed for x in command.files_removed()])
+        return any(rule.lies_in(path, self.folders) for path in filter(os.path.isdir, gone))
+
+    def _guess(self, words: list[Word]) -> list[Word]:
+        return [x for word in words for x in guess(word, self._variables)]
+
     @cached_property
-    def _readings(self) -> list["Command"]:
+    def _variables(self) -> dict[str, list[Word]]:
+        return {name: x for script in self.scripts for name, x in script.variables.items()}
+
+    @cached_property
+    def _guessed(self) -> list[Command]:
+        return [Command([], [*x.words[:1], *self._guess(x.words[1:])]) for x in self._readings]
+
+    @cached_property
+    def _readings(self) -> list[Command]:
         return [reading for command in self.commands for reading in command.readings]
 
     @cached_property

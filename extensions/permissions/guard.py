@@ -4,10 +4,12 @@ Other extensions get it from `omk.service("permissions")()`.
 """
 
 import asyncio
+import difflib
 import json
 import os
 import tempfile
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +29,7 @@ from omk.api import (
     in_thread,
     one_line,
     resolve_path,
-    shorten,
+    short_path,
     text_of,
 )
 
@@ -71,7 +73,8 @@ class Guard:
     def arrive(self, reason: str, ctx: Context) -> None:
         """Resuming, reloading or moving in the tree can tighten the mode, but never loosens it."""
         self._project = ctx.cwd
-        for warning in self.config.warnings if reason in ("startup", "reload") else ():
+        warnings = [*self.config.warnings, *self._mistyped(ctx)]
+        for warning in warnings if reason in ("startup", "reload") else ():
             ctx.ui.notify(warning, "warning")
         last = (ctx.stored(STORED) or [{}])[-1]
         plan = self.plan.on or last.get("plan") or (reason == "startup" and self.config.plan)
@@ -101,6 +104,14 @@ class Guard:
             general = rule.subject in ("command", "read", "write") or rule.tool.startswith("mcp__")
             if not general and not any(map(rule.names, tools)):
                 checkup.notes.append(f"The rule {rule} names a tool that omk does not have.")
+
+    def _mistyped(self, ctx: Context) -> Iterator[str]:
+        """Rules for tools of Claude Code's that omk lacks are common, so only near misses count."""
+        names = {x.lower(): x for tool in ctx.tools() for x in reversed(names_of(tool.name))}
+        for rule in self.config.rules:
+            if rule.tool not in names and rule.tool.isalpha() and rule.subject != "url":
+                for near in difflib.get_close_matches(rule.tool, names, 1, 0.75):
+                    yield f"The rule {rule} matches nothing. Did you mean {names[near]}?"
 
     def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
         """A hook's word on the event that this guard gets next."""
@@ -174,7 +185,7 @@ class Guard:
         more = [resolve_path(x, self._project or ctx.cwd) for x in config.folders]
         boxed = bool(frozen or config.sandbox != "off") and await _can_confine()
         rules = config.rules + self.answers(ctx).rules
-        return Policy(rules, self.mode, bounds, bounds.folders + more, frozen, boxed)
+        return Policy(rules, self.mode, bounds, bounds.folders + more, frozen, boxed, ctx.trusted)
 
     async def _ask(self, verdict: Verdict, check: ToolCheck, ctx: Context) -> Verdict | Amend:
         why = verdict.reason or f"The permission mode is {self.mode}."
@@ -247,7 +258,7 @@ def _subject(check: ToolCheck, ctx: Context) -> str:
         return ""
     real = [path.resolve() for path in (*effects.writes, *effects.reads)]
     cwd = ctx.cwd.resolve()
-    paths = [str(x.relative_to(cwd)) if x.is_relative_to(cwd) else shorten(x) for x in real]
+    paths = [str(x.relative_to(cwd)) if x.is_relative_to(cwd) else short_path(x) for x in real]
     return ", ".join([*effects.commands, *paths, *effects.urls])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
-from omk.api import shorten
+from omk.api import short_path
 
 from .call import Call
 from .rules import Rule, is_within
@@ -40,6 +40,8 @@ class Policy:
     """Why nothing may be changed."""
     boxed: bool
     """Whether a command would run in the sandbox."""
+    trusted: bool = False
+    """Whether the project may run code."""
 
     def judge(self, call: Call, advice: Verdict | None) -> Verdict:
         """`advice` is a hook's. It can ask, or stand in for an allow rule."""
@@ -89,7 +91,12 @@ class Policy:
 
     def _only_looks(self, call: Call) -> bool:
         plain = not any(x.unclear or x.evaluates or x.writes for x in call.scripts)
-        return plain and all((x := c.unwrapped()) and x.only_looks() for c in call.commands)
+        return plain and all((x := c.unwrapped()) and self._looks(x, call) for c in call.commands)
+
+    def _looks(self, command: "Command", call: Call) -> bool:
+        if not command.only_looks():
+            return False
+        return command.program != "git" or self.trusted or not call.runs_repositorys_code()
 
     def _lacking(self, call: Call) -> Iterator[str | None]:
         """For each part that is not allowed yet, the rule that would allow it, or None."""
@@ -124,7 +131,7 @@ class Policy:
         rules, texts = self._allowing("command"), command.texts | bare.texts
         if not bare.words or any(rule.has_command(text) for rule in rules for text in texts):
             return True
-        if bare.only_looks():
+        if self._looks(bare, call):
             leaves = bare.program == "cd" and not bare.operands()
             named = [] if bare.program == "echo" else call.paths(bare.operands())
             return not leaves and all(self._may_read(x, call) for x in named)
@@ -168,7 +175,7 @@ def _is_offered(path: Path) -> bool:
 
 def describe(rules: list[str]) -> str:
     """The label of the offer to remember."""
-    named = [shorten(x) for x in rules if x != EDITS]
+    named = [short_path(x) for x in rules if x != EDITS]
     parts = [f"Always allow {', '.join(named)} in this project"] if named else []
     if EDITS in rules:
         parts.append(f"{'and' if named else 'Always'} allow edits in this session")

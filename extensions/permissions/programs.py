@@ -134,6 +134,14 @@ class Command:
             return [x for x in self.operands() if x.source.startswith("of=")]
         return self.operands()[-1:] if self.program in _COPYING else []
 
+    def files_copied(self) -> list[Word]:
+        """The sources, and last their target."""
+        return self.operands() if self.program in _COPYING or self.program == "mv" else []
+
+    def files_removed(self) -> list[Word]:
+        operands = self.operands()
+        return {"rm": operands, "mv": operands[:-1]}.get(self.program, [])
+
     def pattern(self) -> str | None:
         """What a rule that allows this command from now on should say."""
         if not self.words or self.words[0].value is None:

@@ -83,6 +83,19 @@ class Rule:
         hits = map(hit, spellings(path))
         return all(hits) if self.kind == "allow" else any(hits)
 
+    def lies_in(self, folder: Path, folders: Iterable[Path]) -> bool:
+        """Whether `folder` holds what the pattern spells out, as `conf` holds `conf/a`."""
+        places = (
+            place
+            for base, pattern in self.anchors(folders)
+            for place, _ in _anchored([base], pattern.removeprefix("/**/"))
+            if place != base or pattern == "/**"
+        )
+        return any(
+            os.path.lexists(place) and any(map(place.is_relative_to, spellings(folder)))
+            for place in places
+        )
+
     def anchors(self, folders: Iterable[Path]) -> list[tuple[Path, str]]:
         """Each folder that the path starts from, with the gitignore pattern below it."""
         pattern, bases = self.pattern, list(folders)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from omk.api import Effects, OmkError, agent_dir, shorten
+from omk.api import Effects, OmkError, agent_dir, short_path
 
 from .rules import Rule, is_within
 
@@ -38,7 +38,9 @@ class Bounds:
             if self.mode == "read-only":
                 return "The sandbox is read-only, so no file can be changed."
             if not is_within(path, self.folders) or is_setup(path, self.folders):
-                return f"The sandbox does not allow changes to {shorten(os.path.realpath(path))}."
+                return (
+                    f"The sandbox does not allow changes to {short_path(os.path.realpath(path))}."
+                )
         if any(is_within(path, [*secrets(), Path("/proc")]) for path in effects.reads):
             return "The sandbox hides omk's keys and other processes."
         return "The sandbox has no network." if effects.urls and not self.network else ""
@@ -137,7 +139,7 @@ def _search(base: Path, wanted: list[tuple[Rule, str]]) -> Iterator[Path]:
         if (seen := seen + len(subfolders) + len(files)) > MAX_SEARCHED:
             raise OmkError(
                 f"The rule {wanted[0][0]} has omk search over {MAX_SEARCHED:,} files in "
-                f"{shorten(base)}. Start its path with a narrower folder."
+                f"{short_path(base)}. Start its path with a narrower folder."
             )
         whole = [x for x in subfolders if matches(f"{start}{x}/\0")]
         yield from (Path(folder, x) for x in whole + [x for x in files if matches(start + x)])

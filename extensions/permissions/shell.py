@@ -34,6 +34,8 @@ class Script:
     commands: list[Command] = field(default_factory=list)
     reads: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)
+    variables: dict[str, list[Word]] = field(default_factory=dict)
+    """What it assigns to each, or loops over."""
     unclear: str = ""
     """Why there may be commands that are not listed."""
     evaluates: bool = False
@@ -83,6 +85,9 @@ def _visit(script: Script, node: Node, depth: int) -> None:
         script.commands.append(Command([], [Word(_text(x), _text(x)) for x in node.children]))
     elif kind in ("variable_assignment", "for_statement"):
         name = _text(node.child_by_field_name("name") or node.child_by_field_name("variable"))
+        script.variables.setdefault(name, []).extend(
+            map(_word, node.children_by_field_name("value"))
+        )
         # `PATH=.` changes what an allowed command means.
         if not (name.isidentifier() and name.islower()) and _parent(node) != "command":
             script.commands.append(Command([name], []))

@@ -20,7 +20,7 @@ from omk.api import (
     SessionCompact,
     SessionStart,
     one_line,
-    shorten,
+    short_path,
     write_safely,
 )
 
@@ -47,6 +47,10 @@ class Desk:
         """Whether --until makes a loop of the next prompt."""
         self._briefing = ""
         self._started = False
+        self._line_base = ""
+        """The files before a command line's first prompt."""
+        self._vouched: str | None = None
+        """The snapshot that an exit code of 0 stands for."""
         omk.on("before_agent_start")(self._run_begins)
         omk.on("before_stop")(self._stop)
         omk.on("turn_end")(lambda event, ctx: self._show(ctx))
@@ -150,6 +154,9 @@ class Desk:
         ctx.set_exit_code(NOT_VERIFIED)
         loop = Loop(mission, self.options.limits, self.checker, self.todos, ctx)
         await loop.prepare(ctx)
+        if self.armed and ctx.mode in ("print", "json"):
+            # Or one prompt's tampering would be the next one's starting point.
+            loop.base = self._line_base = self._line_base or loop.base
         self.require_free(ctx)
         self.loop, self._started = loop, False
         # One command line checks each of its prompts. A person's next message is just a message.
@@ -187,6 +194,10 @@ class Desk:
         return decision
 
     async def _settled(self, event: AgentSettled, ctx: Context) -> None:
+        if not self.active and self._vouched and self._vouched != await self.checker.snapshot():
+            self._vouched = None
+            ctx.set_exit_code(NOT_VERIFIED)
+            ctx.ui.notify("Not verified: files changed after the checks passed.")
         if not (loop := self.active) or not (self._started or event.aborted):
             return
         last = next((m for m in reversed(ctx.session.branch()) if hasattr(m, "message")), None)
@@ -214,6 +225,8 @@ class Desk:
 
     async def _announce(self, verdict: Verdict, ctx: Context) -> None:
         ctx.set_exit_code(0 if verdict.verified else NOT_VERIFIED)
+        headless = ctx.mode in ("print", "json")
+        self._vouched = verdict.snapshot if verdict.verified and headless else None
         text = "\n\n".join(filter(None, [verdict.text, failures.describe(verdict.evidence)]))
         details = msgspec.to_builtins(verdict)
         for evidence in details["evidence"]:
@@ -225,7 +238,7 @@ class Desk:
             try:
                 write_safely(path, ctx.mask(verdict.report()))
             except OSError as error:
-                ctx.ui.notify(f"Cannot write {shorten(path)}: {error.strerror}.", "error")
+                ctx.ui.notify(f"Cannot write {short_path(path)}: {error.strerror}.", "error")
                 ctx.set_exit_code(1 if verdict.verified else NOT_VERIFIED)
 
     def _show(self, ctx: Context) -> None:

@@ -13,7 +13,7 @@ class Escalation:
     async def try_deeper(self, ctx: Context) -> bool:
         allowed, self._allowed = self._allowed, False
         if allowed is None and ctx.mode in ("tui", "inline") and ctx.route != "deep":
-            question = "The same failure is back, with no change to the files. It may cost more."
+            question = "The last round got no further, and changed no file. It may cost more."
             allowed = await ctx.ui.confirm("Stuck. Try the deep route?", question)
         if not (allowed and (model := ctx.model)):
             return False

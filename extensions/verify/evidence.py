@@ -15,6 +15,8 @@ from omk.api import Context, CustomEntry, Extension, OmkError
 from . import EVIDENCE
 from .options import Check, Options
 
+# Or `pytest | tail` would always pass. The subshell spares a shell that lacks the option.
+_PIPEFAIL = "(set -o pipefail) 2>/dev/null && set -o pipefail; "
 _STORED_OUTPUT = 16_000
 _POLL_SECONDS = 2
 _NOT_RUNNABLE = (126, 127)
@@ -116,7 +118,8 @@ class Checker:
         try:
             snapshot, started = await self.snapshot(), time.monotonic()
             done = await ctx.run_shell(
-                check.command, timeout=check.timeout or self._options.limits.timeout
+                _PIPEFAIL * ("|" in check.command) + check.command,
+                timeout=check.timeout or self._options.limits.timeout,
             )
             milliseconds = round((time.monotonic() - started) * 1000)
             evidence = Evidence(

@@ -11,7 +11,7 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from omk.api import Context, OmkError, data_dir, one_line, read_json, shorten, write_safely
+from omk.api import Context, OmkError, data_dir, one_line, read_json, short_path, write_safely
 
 VERSION = 1
 
@@ -46,11 +46,11 @@ class GoalFile:
     def read(cls, folder: Path) -> "GoalFile":
         data = read_json(path := folder / "goal.json")
         if data.get("version", VERSION) != VERSION:
-            raise OmkError(f"{shorten(path)} was written by a newer omk. Update omk.")
+            raise OmkError(f"{short_path(path)} was written by a newer omk. Update omk.")
         try:
             return cls(folder, msgspec.convert(data, Goal))
         except msgspec.ValidationError as error:
-            raise OmkError(f"{shorten(path)}: {error}. Mend it, or delete its folder.") from None
+            raise OmkError(f"{short_path(path)}: {error}. Mend it, or delete its folder.") from None
 
     @classmethod
     def find(cls, id: str, ctx: Context) -> "GoalFile":
@@ -73,7 +73,7 @@ class GoalFile:
             self.release()
             if isinstance(error, BlockingIOError):
                 raise OmkError(f"another omk is working on the goal {self.id}") from None
-            raise OmkError(f"cannot write {shorten(self.folder)}: {error.strerror}") from None
+            raise OmkError(f"cannot write {short_path(self.folder)}: {error.strerror}") from None
 
     @property
     def claimed(self) -> bool:
@@ -95,7 +95,7 @@ class GoalFile:
             write_safely(path, ctx.mask(text) + "\n")
             print(ctx.mask(json.dumps(line)), file=self._ledger, flush=True)
         except OSError as error:
-            raise OmkError(f"cannot write {shorten(self.folder)}: {error.strerror}") from None
+            raise OmkError(f"cannot write {short_path(self.folder)}: {error.strerror}") from None
 
     @property
     def approved(self) -> bool:
@@ -109,7 +109,7 @@ class GoalFile:
         try:
             write_safely(self._seal, b"")
         except OSError as error:
-            raise OmkError(f"cannot write {shorten(self._seal)}: {error.strerror}") from None
+            raise OmkError(f"cannot write {short_path(self._seal)}: {error.strerror}") from None
 
     def summary(self) -> str:
         stories = self.goal.stories

@@ -57,7 +57,15 @@ class Loop:
                 f"A loop ties its evidence to a snapshot of the files. {error}"
             ) from None
         root = await self.checker.snapshots.root()
-        for pattern in await in_thread(tampering.unmatched, self.protect, ctx.cwd, root):
+        files = await self.checker.snapshots.files(self.base) if self.protect else []
+        unseen = await in_thread(tampering.uncovered, self.protect, files, ctx.cwd, root)
+        absent = await in_thread(tampering.unmatched, unseen, ctx.cwd, root)
+        for pattern in unseen:
+            if pattern not in absent:
+                raise OmkError(
+                    f'omk cannot protect "{pattern}": no snapshot covers such a file. '
+                    "Take it out of .gitignore, or leave the pattern out."
+                )
             ctx.ui.notify(f'No file matches "{pattern}", so it only forbids new ones.', "warning")
         await self.checker.require_programs(self.mission.checks, ctx)
 

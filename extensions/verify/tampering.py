@@ -138,8 +138,15 @@ async def review(
     return found
 
 
+def uncovered(patterns: Sequence[str], files: list[str], cwd: Path, root: Path) -> list[str]:
+    """Those that match none of a snapshot's files."""
+    here = f"{os.path.relpath(cwd.resolve(), root)}/"
+    paths = files + [x.removeprefix(here) for x in files if x.startswith(here)]
+    return [x for x in patterns if not x.startswith("!") and not any(map(globs([x]), paths))]
+
+
 def unmatched(patterns: Sequence[str], cwd: Path, root: Path) -> list[str]:
-    """Those that are probably mistyped. In a very large folder it gives up, and names none."""
+    """Those that are probably mistyped. In a very large folder it gives up, and names the rest."""
     left = {pattern: globs([pattern]) for pattern in patterns}
     for number, (folder, subfolders, files) in enumerate(os.walk(root) if left else ()):
         subfolders[:] = [x for x in subfolders if x not in (".git", ".venv", "node_modules")]
@@ -147,7 +154,7 @@ def unmatched(patterns: Sequence[str], cwd: Path, root: Path) -> list[str]:
         paths = [f"{start}/{name}".removeprefix("./") for start in starts for name in files]
         left = {x: matches for x, matches in left.items() if not any(map(matches, paths))}
         if not left or number > _MOST_FOLDERS:
-            return []
+            break
     return list(left)
 
 

@@ -59,6 +59,8 @@ class Client:
         self._cutting: set[str] = set()
         self._connections = http.Connections()
         self._used_litellm = False
+        self.catches_up = False
+        """Whether a backlog of deltas is joined. For a screen: programs get each one as sent."""
 
     def preload(self, model: Model) -> None:
         """Start importing, in a thread, what a request to `model` needs."""
@@ -106,7 +108,8 @@ class Client:
 
         async def report() -> None:
             watchdog.pause()
-            for delta in backlog.joined(reply.drain()):
+            waiting = reply.drain()
+            for delta in backlog.joined(waiting) if self.catches_up else waiting:
                 await on_delta(delta)
             watchdog.resume()
 
@@ -122,7 +125,9 @@ class Client:
                 litellm_stream.users.add(self)
                 await litellm_stream.stream(request, prompt, endpoint, reply, watchdog, report)
             else:
-                await _direct(connections, request, prompt, endpoint, reply, watchdog, report)
+                await _direct(
+                    connections, request, prompt, endpoint, reply, watchdog, report, self.catches_up
+                )
             _check_room(reply)
         except Refusal as refusal:
             source = self._models.key_source(model)
@@ -178,6 +183,7 @@ async def _direct(
     reply: Reply,
     watchdog: Watchdog,
     report: _Report,
+    catch_up: bool,
 ) -> None:
     api = _wire(prompt.model)
     payload = api.payload(prompt)
@@ -200,8 +206,13 @@ async def _direct(
                 text = await http.read_start(response, MAX_BODY, _ERROR_BODY_SECONDS)
                 raise Refusal(text.decode(errors="replace"), response.status_code, response.headers)
             watchdog.resume()
-            chunks = backlog.read_ahead(response.aiter_bytes())
-            async with contextlib.aclosing(chunks):
+            body_parts = response.aiter_bytes()
+            reading = (
+                contextlib.aclosing(backlog.read_ahead(body_parts))
+                if catch_up
+                else contextlib.nullcontext(body_parts)
+            )
+            async with reading as chunks:
                 async for chunk in chunks:
                     if decoder.ended or not chunk:
                         continue

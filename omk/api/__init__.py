@@ -19,11 +19,24 @@ from omk.agent.events import (
     TurnStart,
 )
 from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
-from omk.ai.deltas import TextDelta, ThinkingDelta
-from omk.ai.images import load_image
+from omk.ai.deltas import (
+    TextDelta,
+    TextEnd,
+    TextStart,
+    ThinkingDelta,
+    ThinkingEnd,
+    ThinkingStart,
+    ToolCallDelta,
+    ToolCallEnd,
+    ToolCallStart,
+)
+from omk.ai.images import LoadedImage, load_image
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
+    BranchSummaryMessage,
+    CompactionSummaryMessage,
+    Cost,
     CustomMessage,
     Image,
     Message,
@@ -35,11 +48,11 @@ from omk.ai.messages import (
     UserMessage,
     text_of,
 )
-from omk.ai.model import Model
-from omk.ai.request import ProviderError
+from omk.ai.model import Model, Price
+from omk.ai.request import Endpoint, ProviderError, Request
 from omk.api.agents import Agent
 from omk.api.command import Command
-from omk.api.context import Context, ContextUsage, ShellResult, Spent
+from omk.api.context import Context, ContextUsage, SessionView, ShellResult, Spent
 from omk.api.events import (
     AfterProviderResponse,
     AgentSettled,
@@ -50,6 +63,7 @@ from omk.api.events import (
     BeforeStop,
     Checkup,
     CompactionEnd,
+    CompactionResult,
     CompactionStart,
     ContextEvent,
     Continue,
@@ -93,15 +107,16 @@ from omk.api.ui import (
     Segment,
     Span,
 )
-from omk.config.frontmatter import Markdown
+from omk.config.frontmatter import MarkdownFile
 from omk.config.jsonfile import read_json, update_json
-from omk.config.paths import agent_dir, data_dir, offline, shorten
+from omk.config.paths import agent_dir, data_dir, offline, short_path
 from omk.config.sections import SettingsSection
 from omk.config.settings_layer import respell
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.system.files import write_safely
 from omk.system.paths import resolve_path
+from omk.system.process import Finished
 from omk.system.process import run as run_process
 from omk.system.text import dollars, one_line, plural, printable, short_count, short_time
 from omk.system.threads import in_thread
@@ -124,27 +139,34 @@ __all__ = [
     "BeforeProviderRequest",
     "BeforeStop",
     "Block",
+    "BranchSummaryMessage",
     "Checkup",
     "Choice",
     "Command",
     "CompactionEnd",
+    "CompactionResult",
     "CompactionStart",
+    "CompactionSummaryMessage",
     "Context",
     "ContextEvent",
     "ContextUsage",
     "Continue",
+    "Cost",
     "CustomEntry",
     "CustomMessage",
     "Document",
     "Effects",
+    "Endpoint",
     "Entry",
     "Event",
     "Extension",
+    "Finished",
     "Gauge",
     "Handled",
     "Image",
     "Input",
-    "Markdown",
+    "LoadedImage",
+    "MarkdownFile",
     "Message",
     "MessageEnd",
     "MessageEntry",
@@ -155,9 +177,11 @@ __all__ = [
     "OmkError",
     "Panel",
     "Picker",
+    "Price",
     "ProjectTrust",
     "ProviderError",
     "QueueUpdate",
+    "Request",
     "ResourcesDiscover",
     "RouteSwitch",
     "Row",
@@ -171,6 +195,7 @@ __all__ = [
     "SessionShutdown",
     "SessionStart",
     "SessionTreeEvent",
+    "SessionView",
     "SettingsSection",
     "ShellResult",
     "ShellStart",
@@ -182,12 +207,19 @@ __all__ = [
     "SubagentStop",
     "Text",
     "TextDelta",
+    "TextEnd",
+    "TextStart",
     "Thinking",
     "ThinkingDelta",
+    "ThinkingEnd",
     "ThinkingLevelChanged",
+    "ThinkingStart",
     "Tool",
     "ToolCall",
+    "ToolCallDelta",
+    "ToolCallEnd",
     "ToolCallEvent",
+    "ToolCallStart",
     "ToolCheck",
     "ToolError",
     "ToolExecutionEnd",
@@ -218,8 +250,8 @@ __all__ = [
     "respell",
     "run_process",
     "short_count",
+    "short_path",
     "short_time",
-    "shorten",
     "text_of",
     "tool",
     "update_json",

@@ -12,7 +12,8 @@ from omk.api.command import Command
 from omk.api.events import CompactionResult, Delivery
 from omk.api.ui import UI
 from omk.config.settings import Settings
-from omk.sessions.tree import SessionTree
+from omk.sessions.entries import Entry, Header
+from omk.sessions.totals import Totals
 from omk.system.wire import Record
 
 T = TypeVar("T")
@@ -49,6 +50,26 @@ class ShellResult(Record):
     full_output_path: str | None
 
 
+class SessionView(Protocol):
+    """A session's tree, to read. Entries are shared, not copied: do not change them."""
+
+    @property
+    def header(self) -> Header: ...
+    @property
+    def entries(self) -> Sequence[Entry]: ...
+    @property
+    def leaf_id(self) -> str | None: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def path(self) -> Path | None: ...
+    def get(self, id: str | None) -> Entry | None: ...
+    def branch(self) -> list[Entry]: ...
+    def branch_to(self, id: str | None) -> list[Entry]: ...
+    def context(self) -> list[Message]: ...
+    def totals(self) -> Totals: ...
+
+
 class Context(Protocol):
     """The calls that move the conversation end the current run first, so a handler or tool,
     being part of that run, must leave them to `omk.background`. They return False when an
@@ -66,7 +87,7 @@ class Context(Protocol):
     @property
     def settings(self) -> Settings: ...
     @property
-    def session(self) -> SessionTree:
+    def session(self) -> SessionView:
         """Read it again after `session_start`: another session is another tree."""
 
     @property

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar, overload
 from omk.agent.events import Event
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import CustomMessage
+from omk.ai.request import StreamFunction
 from omk.api.command import Complete
 from omk.api.context import Context
 from omk.api.tools import tool as make_tool
@@ -147,7 +148,9 @@ class Extension:
         """A key as each file has it now, Claude Code's included: unmerged, the weakest first."""
         return self._owner.sections(key)
 
-    def provider(self, name: str, config: Mapping[str, Any] | None, stream: Any = None) -> None:
+    def provider(
+        self, name: str, config: Mapping[str, Any] | None, stream: StreamFunction | None = None
+    ) -> None:
         """Add or redirect a provider, with the fields of models.json. None takes it away."""
         self._put(self._offer.providers, name, None if config is None else (config, stream))
 

@@ -93,7 +93,7 @@ def _problems(texts: Sequence[str]) -> list[Finding]:
 def _settings(session: Session) -> Iterator[Finding]:
     store = session.settings
     for layer in (store.user, store.project)[: 1 + session.trusted]:
-        file = paths.shorten(layer.path)
+        file = paths.short_path(layer.path)
         if layer.path.exists() and not layer.warnings:
             yield "ok", file
         yield from _problems(layer.warnings)
@@ -103,7 +103,7 @@ def _settings(session: Session) -> Iterator[Finding]:
             elif key not in store.claimed:
                 yield "problem", f'{file}: nothing reads "{key}". Remove it, or load its extension.'
     if not store.user.path.exists():
-        yield "ok", f"The defaults: there is no {paths.shorten(store.user.path)}"
+        yield "ok", f"The defaults: there is no {paths.short_path(store.user.path)}"
     yield from _problems(load_keymap().warnings)
 
 
@@ -122,7 +122,7 @@ def _models(session: Session) -> Iterator[Finding]:
             if missing := session.models.explain_missing_key(link.model):
                 yield "problem", f'The route "{name}" skips {link.model.ref}. {missing}'
     if (file := paths.agent_dir() / "auth.json").exists() and file.stat().st_mode & 0o077:
-        yield "problem", f"Others can read your keys. Run: chmod 600 {paths.shorten(file)}"
+        yield "problem", f"Others can read your keys. Run: chmod 600 {paths.short_path(file)}"
 
 
 def _project(session: Session) -> Iterator[Finding]:

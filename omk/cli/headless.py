@@ -50,12 +50,15 @@ class _Headless:
         await self._flush()
         if self._code is not None:
             return self._code
-        wanted = self._session.exit_code if self._session and self._mode in ("print", "json") else 0
+        wanted = self._wanted_code()
         if work.done() and not work.cancelled():
             if wanted and isinstance(error := work.exception(), OmkError):
                 error.exit_code = wanted
             work.result()
         return wanted
+
+    def _wanted_code(self) -> int:
+        return self._session.exit_code if self._session and self._mode in ("print", "json") else 0
 
     async def _flush(self) -> None:
         """A slow reader gets all of a finished run, but cannot hold up a signal."""
@@ -85,7 +88,7 @@ class _Headless:
 
     async def _end_on_quit(self, session: Session) -> None:
         await session.quit.wait()
-        self._end(0)
+        self._end(self._wanted_code())
 
     async def _work(self) -> None:
         line, output = self._line, self._output

@@ -9,7 +9,7 @@ from omk.api.ui import UI, Document, Picker, plain
 from omk.cli.packages_console import can_ask
 from omk.commands import signin
 from omk.config import auth
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.providers import load_models
 from omk.errors import OmkError, UsageError
 from omk.system.text import one_line, printable
@@ -42,7 +42,7 @@ async def _login(name: str) -> int:
         key = auth.tidy_key(text)
         await signin.check_key(models, provider, key)
         auth.save_key(provider.id, key)
-        ui.notify(f"Saved the key for {provider.name} in {shorten(auth.auth_file())}.")
+        ui.notify(f"Saved the key for {provider.name} in {short_path(auth.auth_file())}.")
     elif not (provider := await signin.SignIn(ui, models).run(name)):
         return OmkError.exit_code
     if model := provider.default():

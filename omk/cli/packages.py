@@ -137,7 +137,8 @@ def _list(options: argparse.Namespace, store: SettingsStore) -> int:
                 contents = "hidden by the project's copy"
             errors = [x.message for x in problems if x.type == "error"]
             say(f"  {package.label}{_version(package)}")
-            say(f"    {errors[0] if errors else f'{contents} in {paths.shorten(package.folder)}'}")
+            found = f"{contents} in {paths.short_path(package.folder)}"
+            say(f"    {errors[0] if errors else found}")
     return 0
 
 
@@ -209,7 +210,7 @@ def _trusted(options: argparse.Namespace, store: SettingsStore, ask: bool = Fals
     decision = trust.standing_decision(store.cwd, store.current.default_project_trust)
     if decision is None and ask:
         items = "".join(f"\n  {item}" for item in trust.project_items(store.cwd))
-        if decision := confirm(f"{paths.shorten(store.cwd)}{items}", "Trust this project?"):
+        if decision := confirm(f"{paths.short_path(store.cwd)}{items}", "Trust this project?"):
             trust.save_decision(store.cwd, True)
     return bool(decision)
 

@@ -68,7 +68,7 @@ def _named(name: str, items: list[_Item]) -> _Item:
     path = paths.absolute(name)
     found = [x for x in items if name in (x.name, x.full_name) or path == x.source.path]
     if len(found) > 1:
-        options = " or ".join(paths.shorten(x.source.path) for x in found)
+        options = " or ".join(paths.short_path(x.source.path) for x in found)
         raise OmkError(f'"{name}" may be {options}. Give its path.')
     if not found:
         guess = closest(name, (y for x in items for y in (x.name, x.full_name)))

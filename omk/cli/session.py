@@ -181,7 +181,7 @@ def _list(options: argparse.Namespace, store: SessionStore, sessions: list[Summa
     several = len({s.cwd for s in shown}) > 1
     table = [["ID", "ACTIVE", "MESSAGES", *["PROJECT"] * several, "TITLE"]]
     for s in shown:
-        project = [paths.shorten(s.cwd)] * several
+        project = [paths.short_path(s.cwd)] * several
         table.append([_short_id(s.id), age(s.active), str(s.messages), *project, s.title])
     _print_table(table, right={1, 2})
     return _print_rest(len(shown), len(sessions))
@@ -210,7 +210,7 @@ def _search(options: argparse.Namespace, store: SessionStore, sessions: list[Sum
         return _nothing(f"matches in {plural(len(sessions), 'session')}", options)
     for hit in found:
         about = (_short_id(hit.session_id), age(iso_to_ms(hit.timestamp)), hit.role)
-        print("  ".join(map(one_line, (*about, paths.shorten(hit.project_path)))))
+        print("  ".join(map(one_line, (*about, paths.short_path(hit.project_path)))))
         print(f"    {hit.excerpt}")
     return _print_rest(len(found), total)
 
@@ -239,7 +239,7 @@ def _stats(options: argparse.Namespace, store: SessionStore, sessions: list[Summ
         table += [[], [title, "REQUESTS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"]]
         for name, s in group.items():
             tokens = map(short_count, (s.input, s.output, s.cache_read, s.cache_write))
-            table.append([paths.shorten(name), f"{s.requests:,}", *tokens, dollars(s.cost)])
+            table.append([paths.short_path(name), f"{s.requests:,}", *tokens, dollars(s.cost)])
     return _print_table(table[1:], right={1, 2, 3, 4, 5, 6})
 
 
@@ -259,7 +259,7 @@ def _friction(options: argparse.Namespace, store: SessionStore, sessions: list[S
     if not reports:
         return _nothing("sessions", options)
     for report in worst:
-        project = paths.shorten(report.project_path)
+        project = paths.short_path(report.project_path)
         print(f"{report.score:3}  {one_line(_short_id(report.session_id))}  {one_line(project)}")
         for signal in report.signals:
             print(f"     {signal.severity:8}  {signal.code:19}  {signal.message}")

@@ -30,7 +30,7 @@ async def enter(name: str) -> str:
     same = folder / cwd.relative_to(root)
     os.chdir(same if same.is_dir() else folder)
     os.environ["PWD"] = str(Path.cwd())
-    return f"Working in {paths.shorten(folder)}, on the branch {branch}."
+    return f"Working in {paths.short_path(folder)}, on the branch {branch}."
 
 
 async def _git(*words: str) -> process.Finished:

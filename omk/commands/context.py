@@ -88,7 +88,7 @@ def _items(session: "Session") -> Iterator[_Item]:
     yield text_tokens(prompt.base), "system", "System prompt", prompt.base
     yield text_tokens(prompt.skills), "skills", "List of skills", prompt.skills
     for file in session.resources.context_files:
-        yield text_tokens(file.text), "files", paths.shorten(file.path), file.text
+        yield text_tokens(file.text), "files", paths.short_path(file.path), file.text
     for tool in session.toolbox.listed():
         schema = f"{tool.description}\n\n{encode(tool.parameters).decode()}"
         yield tool_tokens([tool]), "schemas", tool.name, schema

@@ -35,14 +35,14 @@ async def _export(session: "Session", name: str) -> None:
         name = name[1:-1]
     path = paths.absolute(name.removeprefix("@") or ".", session.cwd)
     if name.endswith("/") and not path.is_dir():
-        raise OmkError(f"There is no folder {paths.shorten(path)}.")
+        raise OmkError(f"There is no folder {paths.short_path(path)}.")
     if path.is_file():
-        require_user(session, "export", f"{paths.shorten(path)} exists; choose another name.")
-        if not await ui.confirm(f"Replace {paths.shorten(path)}?"):
+        require_user(session, "export", f"{paths.short_path(path)} exists; choose another name.")
+        if not await ui.confirm(f"Replace {paths.short_path(path)}?"):
             return
     theme = chosen_theme(session.settings.current.theme, session.resources.theme_files)
     written = await in_thread(export, tree, path, theme)
-    ui.notify(f"Exported to {paths.shorten(written)}")
+    ui.notify(f"Exported to {paths.short_path(written)}")
 
 
 async def _share(session: "Session", _: str) -> None:

@@ -58,7 +58,7 @@ async def _hotkeys(session: Session, ui: FrontEnd, query: str) -> None:
     def explain(id: str) -> Document:
         if id not in ACTIONS:
             return Document("An extension has added this key.")
-        file = paths.shorten(paths.agent_dir() / "keybindings.json")
+        file = paths.short_path(paths.agent_dir() / "keybindings.json")
         entry = f'"{id}": {json.dumps(ui.keymap.keys(id))}'
         return Document(f"{entry}\nTo change it, put that in {file} and run /reload.")
 

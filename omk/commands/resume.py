@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from omk.api.command import Command
 from omk.commands.tree import require_user
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.errors import OmkError
 from omk.system.threads import in_thread
 
@@ -48,7 +48,7 @@ async def _may_open(session: "Session", path: Path) -> bool:
     if project is None or path == session.tree.path:
         return True
     require_user(session, "resume", "--fork copies a session from another project.")
-    about = f"It belongs to {shorten(project)}. A copy will go on in {shorten(session.cwd)}."
+    about = f"It belongs to {short_path(project)}. A copy will go on in {short_path(session.cwd)}."
     return await session.ui.confirm("Fork that session into this project?", about)
 
 

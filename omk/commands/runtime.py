@@ -61,7 +61,7 @@ async def _list(session: "Session", _: str) -> None:
     def choices() -> list[Choice[str]]:
         extensions = session.extensions
         failed = [
-            Choice(problem, [Span("✗ ", "error"), Span(paths.shorten(path))], "not loaded")
+            Choice(problem, [Span("✗ ", "error"), Span(paths.short_path(path))], "not loaded")
             for path, problem in extensions.failed.items()
         ]
         return failed + [
@@ -96,6 +96,6 @@ def _describe(extension: "Loaded") -> str:
     }
     lines = [f"{kind}: {', '.join(names)}" for kind, names in parts.items() if names]
     place = (
-        extension.name if extension.source.source == "bundled" else paths.shorten(extension.path)
+        extension.name if extension.source.source == "bundled" else paths.short_path(extension.path)
     )
     return "\n".join([place, "", *lines])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from omk.api.command import Command
 from omk.api.ui import Document
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.sessions.entries import MessageEntry
 from omk.system.text import dollars, one_line, plural
 
@@ -35,14 +35,14 @@ async def _show(session: "Session", _: str) -> None:
     if tree.path is None:
         file = "none: this session is not saved"
     else:
-        file = shorten(tree.path) + ("" if tree.saved else " (not written yet)")
+        file = short_path(tree.path) + ("" if tree.saved else " (not written yet)")
     messages = outline(tree, lambda entry: isinstance(entry, MessageEntry))
     tips = sum(not node.has_children for node in messages)
     facts = {
         "Name": tree.name,
         "Id": tree.header.id,
         "File": file,
-        "Forked from": parent and shorten(parent),
+        "Forked from": parent and short_path(parent),
         "Messages": f"{totals.messages:,} ({totals.user_messages:,} yours, "
         f"{totals.assistant_messages:,} from the model, {totals.tool_results:,} from tools)",
         "In context": plural(len(tree.context()), "message"),

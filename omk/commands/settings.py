@@ -63,7 +63,7 @@ async def _run(session: "Session", args: str) -> None:
             _save(session, name, None)
 
     picker: Picker[str] = Picker(
-        title=f"Settings · {paths.shorten(session.settings.user.path)}",
+        title=f"Settings · {paths.short_path(session.settings.user.path)}",
         choices=rows,
         query=key,
         ranked=False,

@@ -31,7 +31,7 @@ def install(session: Session) -> None:
 
 async def _run(session: Session, _: str) -> None:
     def explain(kind: Kind) -> Document:
-        about = _ABOUT[kind].format(folder=paths.shorten(paths.agent_dir()))
+        about = _ABOUT[kind].format(folder=paths.short_path(paths.agent_dir()))
         return Document(about if session.route.model else f"{about}\n\n{_DEMO}", "markdown")
 
     title = "Add a model" if session.route.model else "Welcome. omk needs a model to work with"

@@ -18,7 +18,7 @@ from omk.ai.reply import Reply
 from omk.ai.request import Endpoint, ProviderError, Request
 from omk.api.ui import UI, Choice, Document, Picker, Span
 from omk.config import auth
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.providers import reload_models, save_provider
 from omk.errors import OmkError
 from omk.system import process
@@ -97,7 +97,7 @@ class SignIn:
                 ask = f"{title}\n{error}"
                 continue
             auth.save_key(provider.id, key)
-            self._ui.notify(f"Saved the key for {provider.name} in {shorten(auth.auth_file())}.")
+            self._ui.notify(f"Saved the key for {provider.name} in {short_path(auth.auth_file())}.")
             return True
         return False
 
@@ -197,7 +197,7 @@ async def sign_out(ui: UI, models: Models, name: str = "") -> None:
     reload_models(models)
     stored = models.stored()
     if not stored:
-        raise OmkError(f"{shorten(auth.auth_file())} holds no key or login.")
+        raise OmkError(f"{short_path(auth.auth_file())} holds no key or login.")
     id = _ALIASES.get(name.lower(), name) if name else await ui.select("Sign out of", stored)
     if id is None and not ui.interactive:
         raise OmkError(f"Name the provider to sign out of: {', '.join(stored)}.")

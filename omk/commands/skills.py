@@ -34,14 +34,14 @@ async def _run(session: "Session", query: str) -> None:
         notes = [d.message for d in collisions if d.name == skill.name]
         notes += ["In use in this conversation."] * (skill.name in used)
         notes += ["The model is not told of it."] * (not skill.for_model)
-        return Document("\n\n".join([paths.shorten(skill.path), skill.description, *notes]))
+        return Document("\n\n".join([paths.short_path(skill.path), skill.description, *notes]))
 
     async def read(skill: Skill | None) -> None:
         if skill:
             await ui.show(skill.name, Document(read_text(skill.path) or "", "markdown"))
 
     rows = [row(skill) for skill in resources.skills]
-    home = paths.shorten(paths.agent_dir() / "skills")
+    home = paths.short_path(paths.agent_dir() / "skills")
     chosen = await ui.pick(
         Picker[Skill](
             title="Skills · Enter puts one in the editor",

@@ -13,7 +13,7 @@ from omk.ai.declarations import Login
 from omk.ai.provider import built_in
 from omk.ai.request import ProviderError
 from omk.config.jsonfile import convert, locked, read_json, update_json
-from omk.config.paths import agent_dir, shorten
+from omk.config.paths import agent_dir, short_path
 from omk.errors import OmkError
 from omk.system.threads import in_thread
 
@@ -38,7 +38,7 @@ def read_entries() -> dict[str, str | Login]:
             entries[provider] = key
         else:
             raise OmkError(
-                f'{shorten(path)}: "{provider}" must be {{"type": "api_key", "key": "..."}}.'
+                f'{short_path(path)}: "{provider}" must be {{"type": "api_key", "key": "..."}}.'
             )
     if entries:
         with contextlib.suppress(OSError):  # an editor makes a file that everyone can read

@@ -7,7 +7,7 @@ So each value is read alone, only when asked for, and as the type that is asked 
 import re
 from pathlib import Path
 
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.textfile import read_text
 from omk.errors import OmkError
 
@@ -17,7 +17,7 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _QUOTED = r""""(?:[^"\\]|\\(?s:.))*+"|'(?:[^']|'')*+'"""
 
 
-class Markdown:
+class MarkdownFile:
     """A file's front matter and body. Keys ignore letter case and take `_` for `-`."""
 
     def __init__(self, text: str, path: Path) -> None:
@@ -28,10 +28,10 @@ class Markdown:
             self._split(opening.end())
 
     @classmethod
-    def read(cls, path: Path) -> "Markdown":
+    def read(cls, path: Path) -> "MarkdownFile":
         text = read_text(path)
         if text is None:
-            raise OmkError(f"{shorten(path)} does not exist, or links to nothing. Restore it.")
+            raise OmkError(f"{short_path(path)} does not exist, or links to nothing. Restore it.")
         return cls(text, path)
 
     def text(self, key: str) -> str:
@@ -76,13 +76,13 @@ class Markdown:
             return yaml.safe_load(text)
         except (yaml.YAMLError, RecursionError, ValueError):
             raise OmkError(
-                f'{shorten(self.path)}: "{key}" must be valid YAML, without aliases.'
+                f'{short_path(self.path)}: "{key}" must be valid YAML, without aliases.'
             ) from None
 
     def flag(self, key: str, default: bool) -> bool:
         word = self.text(key).lower()
         if word and word not in _TRUTH:
-            raise OmkError(f'{shorten(self.path)}: "{key}" must be true or false.')
+            raise OmkError(f'{short_path(self.path)}: "{key}" must be true or false.')
         return _TRUTH.get(word, default)
 
     def summary(self) -> str:
@@ -98,9 +98,9 @@ class Markdown:
         if values is None:
             return  # a horizontal rule, not front matter
         if not closing:
-            raise OmkError(f"{shorten(self.path)}: end the front matter with a line of ---.")
+            raise OmkError(f"{short_path(self.path)}: end the front matter with a line of ---.")
         if end - start > MAX_CHARACTERS:
-            raise OmkError(f"{shorten(self.path)}: the front matter is over 64KB. Shorten it.")
+            raise OmkError(f"{short_path(self.path)}: the front matter is over 64KB. Shorten it.")
         self._values, self.body = values, self.body[closing.end() :]
 
 

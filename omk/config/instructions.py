@@ -60,8 +60,11 @@ class InstructionReader:
             return None
         if confined and not self.may_leave and not Path(real).is_relative_to(self.root.resolve()):
             self.refused.append(Path(real))
-            self.warn(path, f"Skipped {paths.shorten(real)}: the project's instructions name it, "
-                      "but it lies outside the project. Copy it in, or use /trust.")  # fmt: skip
+            self.warn(
+                path,
+                f"Skipped {paths.short_path(real)}: the project's instructions name "
+                "it, but it lies outside the project. Copy it in, or use /trust.",
+            )
             return None
         self._seen.add(real)
         if len(self._seen) > MAX_FILES or self._characters > MAX_CHARACTERS:
@@ -91,7 +94,7 @@ class InstructionReader:
             if hops:
                 files += self._with_imports(target, hops - 1, confined)
             elif os.path.realpath(target) not in self._seen:
-                shown = paths.shorten(target)
+                shown = paths.short_path(target)
                 self.warn(path, f"Skipped {shown}: imports go {MAX_HOPS} deep. Import it sooner.")
         return files
 

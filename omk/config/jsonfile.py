@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.textfile import read_text
 from omk.errors import OmkError
 from omk.system import wire
@@ -35,15 +35,17 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def parse(text: str, path: Path) -> dict[str, Any]:
-    too_deep = f"{shorten(path)} is nested more than {MAX_DEPTH} levels deep. Flatten it."
+    too_deep = f"{short_path(path)} is nested more than {MAX_DEPTH} levels deep. Flatten it."
     try:
         data = _decode(text) if text else {}
     except RecursionError:
         raise OmkError(too_deep) from None
     except ValueError as error:
-        raise OmkError(f"{shorten(path)} is not valid JSON: {error}. Mend or remove it.") from None
+        raise OmkError(
+            f"{short_path(path)} is not valid JSON: {error}. Mend or remove it."
+        ) from None
     if not isinstance(data, dict):
-        raise OmkError(f'{shorten(path)} must hold one JSON object, such as {{"key": "value"}}.')
+        raise OmkError(f'{short_path(path)} must hold one JSON object, such as {{"key": "value"}}.')
     level: list[Any] = [data]
     for _ in range(MAX_DEPTH):
         children = (x for node in level for x in (node.values() if type(node) is dict else node))
@@ -84,7 +86,7 @@ def convert(data: object, type: type[T], path: Path | str, key: str = "") -> T:
     except msgspec.ValidationError as error:
         from omk.config.schema import explain
 
-        raise OmkError(f"{shorten(path)}: {explain(error, type, key)}") from None
+        raise OmkError(f"{short_path(path)}: {explain(error, type, key)}") from None
 
 
 def update_json(
@@ -105,11 +107,11 @@ def update_json(
             change(data)
             edited = rewrite(text, before, data)
             if parse(edited, path) != data:
-                raise OmkError(f"Cannot keep the layout of {shorten(path)}. Change it by hand.")
+                raise OmkError(f"Cannot keep the layout of {short_path(path)}. Change it by hand.")
             if edited != text:
                 write_safely(path, edited.encode(errors="backslashreplace"), mode=mode)
     except OSError as error:
-        raise OmkError(f"Cannot save {shorten(path)}: {error.strerror}.") from None
+        raise OmkError(f"Cannot save {short_path(path)}: {error.strerror}.") from None
     return data
 
 
@@ -127,7 +129,7 @@ def locked(folder: Path, seconds: float = LOCK_SECONDS) -> Iterator[None]:
             except BlockingIOError:
                 if time.monotonic() > deadline:
                     raise OmkError(
-                        f"Another omk is changing {shorten(folder)}. Try again when it is done."
+                        f"Another omk is changing {short_path(folder)}. Try again when it is done."
                     ) from None
                 time.sleep(0.01)
                 continue

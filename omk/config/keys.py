@@ -97,7 +97,9 @@ class Keymap:
             own = _read_entries(entries, problems)
             self._keys |= own
             problems += self._settle_conflicts(own)
-            self.warnings = [f"{paths.shorten(self.path)}: {x}" for x in problems[:_MAX_WARNINGS]]
+            self.warnings = [
+                f"{paths.short_path(self.path)}: {x}" for x in problems[:_MAX_WARNINGS]
+            ]
 
     def keys(self, name: str) -> tuple[str, ...]:
         if name not in self._keys:

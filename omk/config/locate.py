@@ -88,7 +88,9 @@ class Locator:
 
                 targets = expand(entry, base) or targets
             for target in targets:
-                for file in self._named(kind, target, f'"{kind}" in {paths.shorten(layer.path)}'):
+                for file in self._named(
+                    kind, target, f'"{kind}" in {paths.short_path(layer.path)}'
+                ):
                     enabled = allows(_switches(layer, kind), file, base)
                     yield Source(file, "local", scope, "top-level", base, enabled=enabled)
 
@@ -103,7 +105,7 @@ class Locator:
     def _named(self, kind: Kind, path: Path, named_by: str) -> list[Path]:
         if os.path.exists(path):  # noqa: PTH110
             return files_of(kind, path, self.problems)
-        message = f"{paths.shorten(path)} does not exist. Correct or remove it ({named_by})."
+        message = f"{paths.short_path(path)} does not exist. Correct or remove it ({named_by})."
         self.problems.append(Diagnostic("error", message, path, kind))
         return []
 

@@ -63,7 +63,7 @@ def absolute(text: str | Path, base: Path | None = None) -> Path:
     return Path(os.path.abspath(base / expanded if base else expanded))  # noqa: PTH100
 
 
-def shorten(path: str | Path) -> str:
+def short_path(path: str | Path) -> str:
     """A path for display, with `~` for the home folder."""
     text, home = str(path), str(Path.home())
     return "~" + text[len(home) :] if text == home or text.startswith(home + os.sep) else text

@@ -13,7 +13,7 @@ from omk.ai.models import Models
 from omk.ai.provider import built_in
 from omk.config.auth import PRIVATE, read_entries, renew_login
 from omk.config.jsonfile import convert, read_json, update_json
-from omk.config.paths import agent_dir, cache_dir, shorten
+from omk.config.paths import agent_dir, cache_dir, short_path
 from omk.config.spelling import respell, respell_provider
 from omk.errors import OmkError
 
@@ -48,7 +48,9 @@ def _configure(models: Models, data: dict[str, Any], keys: Mapping[str, str | Lo
     with _naming(path):
         data = respell(data, ["providers"])
     if "providers" not in data and data.keys() - {"$schema"}:
-        raise OmkError(f'{shorten(path)} must have the form {{"providers": {{"name": {{...}}}}}}.')
+        raise OmkError(
+            f'{short_path(path)} must have the form {{"providers": {{"name": {{...}}}}}}.'
+        )
     providers = convert(data.get("providers", {}), dict[str, Any], path, "providers")
     with _naming(path):
         providers = {id: respell_provider(x) for id, x in respell(providers, built_in()).items()}
@@ -65,4 +67,4 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OmkError as error:
-        raise OmkError(f"{shorten(path)}: {error}") from None
+        raise OmkError(f"{short_path(path)}: {error}") from None

@@ -142,8 +142,8 @@ def _load(
             winner = winners.setdefault(resource.name, resource)
             if winner is not resource and read_text(winner.path) != read_text(source.path):
                 message = (
-                    f'"{winner.name}" in {paths.shorten(winner.path)} hides the one in '
-                    f"{paths.shorten(source.path)}. Rename one to use both."
+                    f'"{winner.name}" in {paths.short_path(winner.path)} hides the one in '
+                    f"{paths.short_path(source.path)}. Rename one to use both."
                 )
                 problems.append(Diagnostic("collision", message, source.path, kind, winner.name))
         except OmkError as error:

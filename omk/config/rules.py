@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from omk.config import paths
-from omk.config.frontmatter import Markdown
+from omk.config.frontmatter import MarkdownFile
 from omk.config.instructions import ContextFile, InstructionReader
 from omk.config.scan import walk_files
 from omk.config.source import Diagnostic
@@ -66,10 +66,12 @@ def load_rules(
     for path, base, confined in places:
         try:
             text = reader.read(path, confined)
-            rule = _rule(Markdown(text, path), base) if text else None
+            rule = _rule(MarkdownFile(text, path), base) if text else None
         except (OmkError, ValueError) as error:
             named = isinstance(error, OmkError)
-            reader.warn(path, str(error) if named else f"{paths.shorten(path)}: {error}. Split it.")
+            reader.warn(
+                path, str(error) if named else f"{paths.short_path(path)}: {error}. Split it."
+            )
             continue
         if rule and rule.globs:
             waiting.append(rule)
@@ -78,7 +80,7 @@ def load_rules(
     return always, waiting
 
 
-def _rule(file: Markdown, base: Path) -> Rule | None:
+def _rule(file: MarkdownFile, base: Path) -> Rule | None:
     path, text = file.path, file.body.strip()
     globs = [*file.items("paths"), *file.items("globs"), *file.items("applyto")]
     for glob in globs:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.source import Diagnostic, Kind
 from omk.config.textfile import read_text
 from omk.errors import OmkError
@@ -34,7 +34,7 @@ def files_of(kind: Kind, path: Path, problems: list[Diagnostic]) -> list[Path]:
     if kind != "extensions":
         return found
     for script in (x for x in found if x.suffix in _SCRIPT_SUFFIXES):
-        message = f"Skipped {shorten(script)}: omk runs Python extensions, not TypeScript or "
+        message = f"Skipped {short_path(script)}: omk runs Python extensions, not TypeScript or "
         problems.append(Diagnostic("warning", message + "JavaScript.", script, kind))
     return [x for x in found if x.suffix not in _SCRIPT_SUFFIXES]
 
@@ -121,10 +121,12 @@ def _walk(
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            warn(f"Cannot read {shorten(folder)}: {error.strerror}.")
+            warn(f"Cannot read {short_path(folder)}: {error.strerror}.")
             continue
         if (budget := budget - len(entries)) < 0:
-            warn(f"{shorten(root)} holds over {MAX_ENTRIES:,} entries. The rest are not searched.")
+            warn(
+                f"{short_path(root)} holds over {MAX_ENTRIES:,} entries. The rest are not searched."
+            )
             return
         names: list[str] = []
         folders: list[str] = []
@@ -140,7 +142,7 @@ def _walk(
         if level < depth:
             waiting += [(f"{folder}/{x}", level + 1, ignores) for x in reversed(folders)]
         elif folders and depth == MAX_DEPTH:
-            warn(f"{shorten(folder)} is {MAX_DEPTH} folders deep. Nothing below it is searched.")
+            warn(f"{short_path(folder)} is {MAX_DEPTH} folders deep. Nothing below it is searched.")
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

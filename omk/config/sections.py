@@ -27,7 +27,7 @@ class SettingsSection(Struct):
     @property
     def source(self) -> str:
         """The file, for display."""
-        return "the program's settings" if self.scope == "program" else paths.shorten(self.path)
+        return "the program's settings" if self.scope == "program" else paths.short_path(self.path)
 
 
 def read_sections(store: SettingsStore, key: str) -> list[SettingsSection]:
@@ -38,8 +38,7 @@ def read_sections(store: SettingsStore, key: str) -> list[SettingsSection]:
         store.user.path: "user",
     }
     if store.trusted:
-        claude = store.cwd / ".claude"
-        for path in (claude / "settings.json", claude / "settings.local.json", store.project.path):
+        for path in _project_files(store.cwd):
             files.setdefault(path, "project")
     found = [x for path, scope in files.items() for x in _read(path, scope, key)]
     if (given := store.overrides.get(key)) is not None:
@@ -57,3 +56,18 @@ def _read(path: Path, scope: Scope, key: str) -> list[SettingsSection]:
         return [SettingsSection(path, scope, problem=str(error))]
     held = (value for name, value in data.items() if respell(name, [key]))
     return [SettingsSection(path, scope, value) for value in held if value is not None]
+
+
+def guards_above(cwd: Path) -> list[Path]:
+    """The files at the root of a repository whose rules and hooks a start below it misses."""
+    root = paths.repository_root(cwd)
+    if root is None or root in (cwd, Path.home()):
+        return []
+    keys = ("permissions", "hooks", "sandbox")
+    return [x for x in _project_files(root) if any(_read(x, "project", k) for k in keys)]
+
+
+def _project_files(folder: Path) -> list[Path]:
+    claude = folder / ".claude"
+    own = paths.project_dir(folder) / "settings.json"
+    return [claude / "settings.json", claude / "settings.local.json", own]

@@ -3,6 +3,7 @@
 A field's docstring is its description in docs/settings.md and the JSON Schema.
 """
 
+import difflib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,7 +14,7 @@ from msgspec import Meta, field
 from omk.ai.model import ThinkingLevel
 from omk.config import paths
 from omk.config.jsonfile import convert, read_json, update_json
-from omk.config.settings_layer import Layer, merge, put
+from omk.config.settings_layer import Layer, merge, put, respell
 from omk.errors import OmkError
 from omk.system.wire import Record
 
@@ -225,6 +226,20 @@ class SettingsStore:
         """What was wrong in the files, and so left out."""
         return [*self.user.warnings, *self.project.warnings]
 
+    def mistyped(self) -> list[str]:
+        """Keys that nothing reads, but that look like one that an extension has asked for."""
+        unread = [
+            (layer, key)
+            for layer in (self.user, self.project)
+            for key in layer.unknown
+            if not respell(key, list(self.claimed))
+        ]
+        return [
+            f'{paths.short_path(layer.path)}: nothing reads "{key}". Did you mean "{near}"?'
+            for layer, key in unread
+            for near in difflib.get_close_matches(key, self.claimed, 1, 0.8)
+        ]
+
     @property
     def broken(self) -> list[str]:
         """Those of the warnings that say that a whole file could not be read."""
@@ -265,7 +280,7 @@ class SettingsStore:
         """An extension's own top-level key as a `type`. A missing key reads as `{}`."""
         self.claimed.add(name)
         holders = [x.path for x in (self.user, self.project) if name in x.data]
-        where = " with ".join(map(paths.shorten, holders or [self.user.path]))
+        where = " with ".join(map(paths.short_path, holders or [self.user.path]))
         return convert(self._merged.get(name, {}), type, where, name)
 
     def _read(self, folder: Path, wanted: bool) -> Layer[Settings]:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from omk.config.jsonfile import convert
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.errors import OmkError
 
 S = TypeVar("S", bound=Struct)
@@ -48,7 +48,7 @@ class Layer(Generic[S]):
         """What this file alone says."""
 
     def warn(self, problem: str) -> None:
-        self.warnings.append(f"{shorten(self.path)}: {problem}")
+        self.warnings.append(f"{short_path(self.path)}: {problem}")
 
     def _check(self, data: dict[str, Any], defaults: Struct, prefix: str) -> dict[str, Any]:
         fields = dict(zip(defaults.__struct_encode_fields__, defaults.__struct_fields__))  # noqa: B905

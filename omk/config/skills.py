@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omk.config.frontmatter import Markdown
-from omk.config.paths import shorten
+from omk.config.frontmatter import MarkdownFile
+from omk.config.paths import short_path
 from omk.config.source import Diagnostic, Source
 from omk.config.templates import claude_body, command_name, wording
 from omk.errors import OmkError
@@ -36,7 +36,7 @@ class Skill(Struct):
 
     def expand(self, text: str, variables: Mapping[str, str]) -> str:
         """The user message for `/skill:name text`."""
-        file = Markdown.read(self.path)
+        file = MarkdownFile.read(self.path)
         claude = self.source.from_claude
         body = claude_body(file, text, variables)[0] if claude else file.body.strip()
         block = wording("skill").format(
@@ -47,22 +47,23 @@ class Skill(Struct):
 
 def load_skill(source: Source, problems: list[Diagnostic]) -> Skill:
     path = source.path
-    file = Markdown.read(path)
+    file = MarkdownFile.read(path)
     description = file.text("description")
     if source.from_claude:
         description = f"{description or file.summary()} {file.text('when-to-use')}"
     if not (description := one_line(description)):
         raise OmkError(
-            f'{shorten(path)} is not loaded: add "description: what it is for" to its front matter.'
+            f'{short_path(path)} is not loaded: add "description: what it is for" '
+            "to its front matter."
         )
     name = file.text("name") or (path.parent.name if path.stem.lower() == "skill" else path.stem)
     name = command_name(name)
     if len(name) > MAX_NAME or not re.fullmatch(r"[a-z0-9]+(?:-[a-z0-9]+)*", name):
         rule = f"name it with at most {MAX_NAME} of a-z, 0-9 and single hyphens"
-        problems.append(Diagnostic("note", f"{shorten(path)}: {rule}.", path, "skills"))
+        problems.append(Diagnostic("note", f"{short_path(path)}: {rule}.", path, "skills"))
     if len(description) > MAX_DESCRIPTION:
         rule = f"shorten the description to {MAX_DESCRIPTION} characters"
-        problems.append(Diagnostic("note", f"{shorten(path)}: {rule}.", path, "skills"))
+        problems.append(Diagnostic("note", f"{short_path(path)}: {rule}.", path, "skills"))
     return Skill(
         name[: 2 * MAX_NAME],
         description[:_MAX_LISTED],

@@ -28,7 +28,7 @@ def state_dir(cwd: Path, name: str, *, create: bool, trusted: bool) -> Path:
     folder = state_root(cwd) / name
     if not trusted and (link := next(filter(os.path.islink, (folder.parent, folder)), None)):
         raise OmkError(
-            f"{paths.shorten(link)} is a link, which omk follows only in a trusted project. "
+            f"{paths.short_path(link)} is a link, which omk follows only in a trusted project. "
             "Use /trust, or set OMK_STATE_DIR."
         )
     if create and not os.path.lexists(folder / ".gitignore"):
@@ -37,7 +37,7 @@ def state_dir(cwd: Path, name: str, *, create: bool, trusted: bool) -> Path:
             (folder / ".gitignore").write_text("*\n")
         except OSError as error:
             raise OmkError(
-                f"Cannot create {paths.shorten(folder)}: {error.strerror}. "
+                f"Cannot create {paths.short_path(folder)}: {error.strerror}. "
                 "Set OMK_STATE_DIR to a folder that you can write."
             ) from None
     return folder

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omk.config.frontmatter import Markdown
+from omk.config.frontmatter import MarkdownFile
 from omk.config.source import Source
 from omk.errors import OmkError
 from omk.system.text import one_line
@@ -27,7 +27,7 @@ class Template(Struct):
         """The prompt for the arguments `text`. The file is read now, so edits count at once."""
         from omk.config.arguments import fill
 
-        file = Markdown.read(self.path)
+        file = MarkdownFile.read(self.path)
         if not self.source.from_claude:
             return fill(file.body.strip(), text)
         body, used = claude_body(file, text, variables)
@@ -35,7 +35,7 @@ class Template(Struct):
 
 
 def load_template(source: Source) -> Template:
-    file = Markdown.read(source.path)
+    file = MarkdownFile.read(source.path)
     if not file.body.strip():
         raise OmkError(f"{source.path} has no text. Write the prompt below its front matter.")
     name = source.path.stem
@@ -51,7 +51,7 @@ def command_name(name: str) -> str:
     return one_line(name).replace(" ", "-")
 
 
-def claude_body(file: Markdown, text: str, variables: Mapping[str, str]) -> tuple[str, bool]:
+def claude_body(file: MarkdownFile, text: str, variables: Mapping[str, str]) -> tuple[str, bool]:
     """A Claude Code command's or skill's body, and whether it took any argument."""
     from omk.config.arguments import fill_claude
 

@@ -48,7 +48,7 @@ def project_items(cwd: Path) -> list[str]:
             lines.append(one_line(f"{line}: {listed}" if listed else line))
     reader = InstructionReader(cwd, False, [])
     reader.at_start()
-    if outside := ", ".join(map(paths.shorten, dict.fromkeys(reader.refused))):
+    if outside := ", ".join(map(paths.short_path, dict.fromkeys(reader.refused))):
         lines.append(one_line(f"Its instructions send the model files from outside it: {outside}"))
     return lines
 
@@ -80,7 +80,7 @@ def read_decisions() -> dict[Path, bool]:
             decisions[paths.absolute(folder)] = value
         elif value is not None:
             raise OmkError(
-                f'{paths.shorten(trust_file())}: "{folder}" must be an absolute folder '
+                f'{paths.short_path(trust_file())}: "{folder}" must be an absolute folder '
                 "with the value true, false or null. Mend or remove that line."
             )
     return decisions

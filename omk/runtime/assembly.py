@@ -152,7 +152,7 @@ def _conversation(session: Session, options: Options) -> SessionTree:
         by_id = str(path) != str(session.cwd / Path(options.session).expanduser())
         if by_id and (elsewhere := store.other_project(path)):
             session.ui.notify(
-                f"That session belongs to {paths.shorten(elsewhere)}, so this is a fork of it.",
+                f"That session belongs to {paths.short_path(elsewhere)}, so this is a fork of it.",
                 "warning",
             )
             return store.fork_file(path)

@@ -21,4 +21,4 @@ def write_crash_log(error: BaseException, secrets: Iterable[str] = ()) -> str:
         write_safely(path, text.encode(errors="replace"), mode=0o600)
     except OSError as failure:
         return f"no log could be written ({failure.strerror})"
-    return paths.shorten(path)
+    return paths.short_path(path)

@@ -55,5 +55,7 @@ def locate(error: BaseException, root: Path) -> str:
     text = str(error)
     if isinstance(error, SyntaxError) and error.filename:
         places, text = [(error.filename, error.lineno)], error.msg
-    where = f"{paths.shorten(places[-1][0])}:{places[-1][1]}" if places else paths.shorten(root)
+    where = (
+        f"{paths.short_path(places[-1][0])}:{places[-1][1]}" if places else paths.short_path(root)
+    )
     return f"{where}: {type(error).__name__}: {text}"

@@ -11,6 +11,7 @@ from omk.config import paths, trust
 from omk.config.packages.missing import install_missing
 from omk.config.providers import reload_models
 from omk.config.resources import ResourceOptions, discover, find_extensions
+from omk.config.sections import guards_above
 from omk.errors import OmkError
 from omk.runtime.loader import bundled_sources
 from omk.runtime.options import Options
@@ -54,6 +55,12 @@ class Project:
                 "warning",
             )
         if not self._quiet:
+            for path in guards_above(session.cwd):
+                session.ui.notify(
+                    f"The rules and hooks in {paths.short_path(path)} do not apply here. "
+                    f"To have them, start omk in {paths.short_path(path.parents[1])}.",
+                    "warning",
+                )
             await install_missing(session.cwd, session.settings, self._wanted, session.ui.notify)
         await self._load_extensions()
         session.resources = discover(session.cwd, session.settings, self._wanted)
@@ -75,6 +82,7 @@ class Project:
         problems = [
             d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
         ]
+        problems += session.settings.mistyped()
         if session.settings.current.routes:
             problems += session.route.chains().problems()
         for problem in (*session.settings.warnings, *session.extensions.clashes(), *problems):
@@ -105,12 +113,14 @@ class Project:
             Choice((False, None), "Not now", "go on without them"),
             Choice((True, cwd), "Trust this folder", "remembered"),
             Choice((True, None), "Trust it this time", "not remembered"),
-            Choice((True, cwd.parent), f"Trust all of {paths.shorten(cwd.parent)}", "remembered"),
+            Choice(
+                (True, cwd.parent), f"Trust all of {paths.short_path(cwd.parent)}", "remembered"
+            ),
             Choice((False, cwd), "Never trust this folder", "remembered"),
         ]
         answer = await self._session.ui.pick(
             Picker(
-                title=f"Trust {paths.shorten(cwd)}? It could then run code as you",
+                title=f"Trust {paths.short_path(cwd)}? It could then run code as you",
                 choices=lambda: answers,
                 preview=lambda _: Document(listing),
                 ranked=False,

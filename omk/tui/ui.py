@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from omk.api.ui import Line
 from omk.tui.driver import Terminal
 from omk.tui.editor.widget import Editor
 from omk.view.front import FrontEnd
@@ -41,6 +42,10 @@ class ScreenUI(FrontEnd):
 
     def set_editor_text(self, text: str) -> None:
         self._app.inside(setattr, self._app.main.editor, "text", text)
+
+    def set_editor_label(self, label: Line) -> None:
+        super().set_editor_label(label)
+        self._app.inside(self._app.main.editor.set_label, self.editor_label)
 
     def set_editor(self, factory: Callable[[type[Any]], type[Any]] | None) -> None:
         kind = factory(Editor) if factory else Editor

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from omk.api.ui import Line, Span, Tone
-from omk.config.paths import repository_root, shorten
+from omk.config.paths import repository_root, short_path
 from omk.runtime.session import Session
 from omk.system.files import open_regular
 from omk.system.text import dollars, one_line, short_count
@@ -62,7 +62,7 @@ def _first_line(path: Path) -> str:
 
 
 def _place(session: Session) -> list[Span]:
-    place = [Span(shorten(session.cwd), "muted")]
+    place = [Span(short_path(session.cwd), "muted")]
     if branch := git_branch(session.cwd):
         place += [Span(" (", "dim"), Span(branch, "accent"), Span(")", "dim")]
     if name := session.tree.name:

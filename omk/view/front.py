@@ -38,6 +38,7 @@ class FrontEnd(UI):
         self.widgets: dict[str, tuple[str, Lines]] = {}
         self.header: list[Line] | None = None
         self.footer: Lines | None = None
+        self.editor_label: list[Span] = []
         self.title: str | None = None
         self.working_message: str | None = None
         self._flash = "", 0.0
@@ -145,6 +146,10 @@ class FrontEnd(UI):
             self.widgets[key] = placement, _checked(lines)
         self.changed()
 
+    def set_editor_label(self, label: Line) -> None:
+        self.editor_label = spans(label)
+        self.changed()
+
     def set_title(self, title: str) -> None:
         self.title = str(title) or None
         self.changed()
@@ -166,6 +171,7 @@ class FrontEnd(UI):
         self.statuses.clear()
         self.widgets.clear()
         self.header = self.footer = self.title = self.working_message = None
+        self.set_editor_label("")
         self.set_editor(None)
 
     async def copy(self, text: str) -> None:

@@ -3,7 +3,7 @@
 from omk import __version__
 from omk.api.ui import Line, Span
 from omk.config.keys import Keymap
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.runtime.session import Session
 from omk.view.spans import hint, joined
 
@@ -56,7 +56,7 @@ def header_lines(session: Session, keymap: Keymap, verbose: bool = False) -> lis
 
 def _loaded(session: Session, verbose: bool) -> dict[str, list[str]]:
     def place(path: object) -> str:
-        return shorten(str(path).removeprefix(f"{session.cwd}/"))
+        return short_path(str(path).removeprefix(f"{session.cwd}/"))
 
     resources = session.resources
     extensions = [

@@ -9,7 +9,7 @@ from string import Template
 from typing import get_args
 
 from omk.ai.messages import AssistantMessage
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.config.settings import TreeFilter
 from omk.errors import OmkError
 from omk.sessions.entries import MessageEntry
@@ -81,7 +81,7 @@ def _facts(tree: SessionTree) -> str:
         if isinstance(entry, MessageEntry) and isinstance(entry.message, AssistantMessage)
     )
     facts = {
-        "Project": shorten(tree.header.cwd),
+        "Project": short_path(tree.header.cwd),
         "Started": tree.header.timestamp[:16].replace("T", " ")
         + " UTC" * bool(tree.header.timestamp),
         "Model": ", ".join(models),

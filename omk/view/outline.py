@@ -157,7 +157,7 @@ def _other(entry: Entry) -> tuple[str, Tone, str]:
             return "left a branch", "special", _short(entry.summary)
         case kinds.CustomMessageEntry():
             gist = _short(full_text(entry)) if entry.display else "(only for the model)"
-            return _short(entry.custom_type), "special", gist
+            return _short(entry.custom_type.removeprefix("omk.")), "special", gist
         case kinds.ModelChange():
             return "model set to", "dim", _short(f"{entry.provider}/{entry.model_id}")
         case kinds.ThinkingLevelChange():

@@ -33,6 +33,7 @@ _STEPS = (
     loop.ToolExecutionStart,
     loop.ToolExecutionEnd,
     loop.ToolCallEvent,
+    loop.ToolCheck,
     loop.ToolResultEvent,
     events.ContextEvent,
     events.BeforeProviderRequest,
@@ -73,6 +74,7 @@ class Presenter:
         session, transcript = self._session, self._ui.transcript
         transcript.cwd, transcript.renderers = session.cwd, lambda: session.extensions.renderers
         session.subscribe(self._hear)
+        session.client.catches_up = True
         self._draw()
 
     def changed(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from omk.api.ui import Action, Choice, Document, Picker, Span
-from omk.config.paths import cache_dir, shorten
+from omk.config.paths import cache_dir, short_path
 from omk.errors import OmkError
 from omk.sessions.listing import Summary, last_words
 from omk.sessions.search import Query
@@ -78,7 +78,7 @@ class SessionPicker:
         place = summary.file if self._paths else summary.cwd if self._everywhere else ""
         when = "open" if is_open else age(summary.active)
         detail = [
-            Span(f"{shorten(place)}  " if place else "", "muted"),
+            Span(f"{short_path(place)}  " if place else "", "muted"),
             Span(f"{summary.messages:4} msg", "dim"),
             Span(f" {when:>8}", "success" if is_open else "muted"),
         ]
@@ -87,7 +87,7 @@ class SessionPicker:
     def _preview(self, file: str) -> Document:
         if (summary := self._sessions.get(file)) is None:
             return Document("")
-        lines = [f"{summary.id} · {shorten(summary.cwd)} · {short_size(summary.size)}", ""]
+        lines = [f"{summary.id} · {short_path(summary.cwd)} · {short_size(summary.size)}", ""]
         if file in self._excerpts:
             lines += [self._excerpts[file], ""]
         for role, text in last_words(summary.path, 4):

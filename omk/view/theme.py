@@ -12,7 +12,7 @@ from rich.color_triplet import ColorTriplet
 from rich.style import Style
 
 from omk.config.jsonfile import convert, read_json
-from omk.config.paths import bundled, shorten
+from omk.config.paths import bundled, short_path
 from omk.errors import OmkError
 
 DEFAULT = "omk-control-grid-dark"
@@ -73,7 +73,7 @@ class Theme:
             colors = _token_colors(file)
             export = {key: _color(key, value, file.vars) for key, value in file.export.items()}
         except ValueError as error:
-            raise OmkError(f"{shorten(path)}: {error}") from None
+            raise OmkError(f"{short_path(path)}: {error}") from None
         page = export.get("pageBg") or _guess_page(colors)
         self.dark = _brightness(page) < 0.5
         ink = colors["text"] or Color.parse("#e4e4e4" if self.dark else "#1c1c1c")

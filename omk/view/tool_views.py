@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from omk.agent.tool import ToolResult
 from omk.ai.messages import Image, text_of
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.system.text import one_line, plural, short_time
 from omk.view.diff import FileDiff, hunks, near_changes, parse_numbered, parse_unified
 from omk.view.head import more_lines
@@ -76,6 +76,15 @@ def subject_text(name: str, arguments: dict[str, Any]) -> str:
     return found.strip()[:_LONGEST_SUBJECT].partition("\n")[0] or ("." if name == "ls" else "")
 
 
+def _gist(arguments: dict[str, Any]) -> str:
+    def brief(value: Any) -> str:
+        if isinstance(value, list) and any(isinstance(x, dict | list) for x in value):
+            return plural(len(value), "item")
+        return json.dumps(value, ensure_ascii=False, default=str)
+
+    return ", ".join(f"{key}: {brief(value)}" for key, value in arguments.items())
+
+
 def subject(name: str, arguments: dict[str, Any], cwd: Path) -> tuple[Runs, list[Piece]]:
     """What follows the tool's name, and the arguments that only the open call has room for."""
     text, path = subject_text(name, arguments), arguments.get("path")
@@ -95,7 +104,7 @@ def subject(name: str, arguments: dict[str, Any], cwd: Path) -> tuple[Runs, list
         shown = json.dumps(arguments, indent=2, ensure_ascii=False, default=str)
         rest = listing(shown.split("\n"), "toolOutput", "json")
         if not text:
-            runs = [(one_line(shown[1:-1][:_LONGEST_SUBJECT]), "muted")]
+            runs = [(one_line(_gist(arguments)[:_LONGEST_SUBJECT]), "muted")]
     return tuple(run for run in runs if run[0]), rest
 
 
@@ -243,7 +252,7 @@ def _line_range(arguments: dict[str, Any]) -> str:
 
 
 def _relative(path: str, cwd: Path) -> str:
-    return "." if path == str(cwd) else shorten(path.removeprefix(f"{cwd}/"))
+    return "." if path == str(cwd) else short_path(path.removeprefix(f"{cwd}/"))
 
 
 _VIEWS: dict[str, Callable[[Outcome, bool], Body]] = {

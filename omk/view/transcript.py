@@ -146,7 +146,7 @@ class Transcript:
                 self._add_delta(event.delta)
             case loop.MessageEnd():
                 self._add_message(event.message)
-            case loop.ToolCallEvent() | loop.ToolExecutionUpdate() | loop.ToolExecutionEnd():
+            case loop.ToolCheck() | loop.ToolExecutionUpdate() | loop.ToolExecutionEnd():
                 self._update_call(event)
             case (
                 events.BashExecutionStart()
@@ -259,9 +259,9 @@ class Transcript:
             self._add(Notice("The model's reply has no text.", "info"))
 
     def _update_call(
-        self, event: loop.ToolCallEvent | loop.ToolExecutionUpdate | loop.ToolExecutionEnd
+        self, event: loop.ToolCheck | loop.ToolExecutionUpdate | loop.ToolExecutionEnd
     ) -> None:
-        """A call waits until `ToolCallEvent`, which comes after guards and their questions."""
+        """A call waits until `ToolCheck`, which comes after guards and their questions."""
         if (call := self._calls.get(event.tool_call_id)) is None:
             return
         if isinstance(event, loop.ToolExecutionEnd):

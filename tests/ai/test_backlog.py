@@ -8,6 +8,9 @@ import pytest
 
 from omk.ai import deltas
 from omk.ai.backlog import BEHIND, joined, read_ahead
+from omk.ai.messages import AssistantMessage, text_of
+from tests.support.script import Cut, Say
+from tests.tui.driving import running
 
 
 def letters(stream):
@@ -54,3 +57,20 @@ async def test_an_endless_source_is_read_only_a_little_ahead_and_then_let_go():
         await anext(chunks)
     assert len(made) < 1000
     assert asyncio.all_tasks() == before
+
+
+async def test_the_app_stores_a_flood_whole_and_keeps_what_came_before_a_cut(configured):
+    words = [f"w{number} " for number in range(3000)]
+    configured.script(Say(words, cut=Cut(after=2000, error="no more credit")))
+    configured.fallback = Say([*words, "end"])
+    async with running() as user:
+        await user.session.prompt("one")
+        await user.session.prompt("two")
+        await user.sees("w2999 end")
+        texts = [text_of(x.message.content) for x in user.session.tree.entries if is_reply(x)]
+    assert "w1900 " in texts[0] and "".join(words).startswith(texts[0])
+    assert texts[-1] == "".join(words) + "end"
+
+
+def is_reply(entry):
+    return isinstance(getattr(entry, "message", None), AssistantMessage)

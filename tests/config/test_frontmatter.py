@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from omk.config.frontmatter import Markdown
+from omk.config.frontmatter import MarkdownFile
 from omk.errors import OmkError
 
 
 def front(block):
-    return Markdown(f"---\n{block}\n---\nBody", Path("x.md"))
+    return MarkdownFile(f"---\n{block}\n---\nBody", Path("x.md"))
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,12 @@ def test_flags_take_the_usual_words_and_refuse_others():
 
 
 def test_the_body_starts_after_the_first_closing_line():
-    file = Markdown("\r\n--- \r\na: 1\r\n---\r\nOne\r\n---\r\nTwo", Path("x.md"))
+    file = MarkdownFile("\r\n--- \r\na: 1\r\n---\r\nOne\r\n---\r\nTwo", Path("x.md"))
     assert (file.text("a"), file.body) == ("1", "One\n---\nTwo")
 
 
 def test_a_horizontal_rule_is_not_front_matter():
-    assert Markdown("---\nJust prose.\n---\nMore", Path("x.md")).body.startswith("---\nJust")
+    assert MarkdownFile("---\nJust prose.\n---\nMore", Path("x.md")).body.startswith("---\nJust")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_horizontal_rule_is_not_front_matter():
 )
 def test_unusable_front_matter_is_refused(text, said):
     with pytest.raises(OmkError, match=said):
-        Markdown(text, Path("x.md"))
+        MarkdownFile(text, Path("x.md"))
 
 
 def test_whatever_a_yaml_library_writes_reads_the_same():

@@ -188,3 +188,7 @@ def test_no_color(start):
     omk.send("/mod")
     omk.wait_for("/model")
     assert not re.search(rb"\x1b\[[\d;]*[34]8;", omk.raw)
+
+
+def test_the_permission_mode_is_on_the_border(start):
+    start("--permission-mode", "default").wait_for("╭─ ask first ")

@@ -54,7 +54,7 @@ async def test_denied_paths_are_hidden_from_any_program(make_session, server, pr
     rules = {"deny": ["Read(.env)", "Read(keys/**)", "Edit(lock)"]}
     sandbox = {"mode": "workspace", "writable": [str(agent_dir.parent)]}
     session = await make_session(settings={"sandbox": sandbox, "permissions": rules})
-    calls = bash(f"grep -r value .; f=lock; echo x >$f; cat {agent_dir}/models.json")
+    calls = bash(f"grep -r value .; echo x >$(echo lock); cat {agent_dir}/models.json")
     [said] = await results(session, server, calls)
     assert "value of lock" in said and said.count("value of") == 1 and "sk-mock" not in said
     assert (project / "lock").read_text() == "value of lock\n"

@@ -259,7 +259,7 @@ def test_extensions_draw_their_own_calls_and_messages_and_may_fail():
         renderers=lambda: renderers,
     )
     assert squeezed(transcript) == [
-        *('▸ roll "sides": 6 ✓', "│ 6 sides: 4", "broken ✓"),
+        *("▸ roll sides: 6 ✓", "│ 6 sides: 4", "broken ✓"),
         *("│ An extension's renderer failed: ZeroDivisionError('division by zero')", "│ plain"),
         *("shy ✓", "│ plain", "Title"),
     ]

@@ -38,8 +38,8 @@ async def install(
     try:
         if not download and not package.installed:
             raise OmkError(
-                f"{paths.shorten(package.folder)} does not exist. Correct the path, or start the "
-                "source with git:, pypi: or npm:."
+                f"{paths.short_path(package.folder)} does not exist. Correct the path, or start "
+                "the source with git:, pypi: or npm:."
             )
         _require_inside(package)
         with _staging(package.base) as staging:
@@ -94,7 +94,7 @@ async def require_unchanged(package: Package) -> None:
     edited = any("__pycache__/" not in line for line in status.splitlines())
     if edited or await fetch.run(unpushed, Progress()):
         raise OmkError(
-            f"{paths.shorten(package.folder)} has changes of your own. Push or discard them, "
+            f"{paths.short_path(package.folder)} has changes of your own. Push or discard them, "
             "or delete that folder."
         )
 

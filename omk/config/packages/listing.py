@@ -85,7 +85,7 @@ def _list(data: dict[str, Any], key: str, base: Path) -> list[Any]:
     if data.get(key) is None:
         data[key] = []
     if not isinstance(items := data[key], list):
-        raise OmkError(f'{paths.shorten(base / "settings.json")}: "{key}" must be a list.')
+        raise OmkError(f'{paths.short_path(base / "settings.json")}: "{key}" must be a list.')
     return items
 
 

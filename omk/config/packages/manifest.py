@@ -8,7 +8,7 @@ from typing import Any
 
 from omk.config.filters import allows
 from omk.config.jsonfile import convert, read_json
-from omk.config.paths import absolute, shorten
+from omk.config.paths import absolute, short_path
 from omk.config.scan import files_of
 from omk.config.source import KINDS, Diagnostic, Kind
 from omk.config.textfile import read_text
@@ -58,7 +58,7 @@ def expand(entry: str, base: Path) -> list[Path]:
     try:
         patterns = expand_braces(os.path.expanduser(entry))  # noqa: PTH111
     except ValueError as error:
-        raise OmkError(f"A path for {shorten(base)} cannot be used: {error}.") from None
+        raise OmkError(f"A path for {short_path(base)} cannot be used: {error}.") from None
     found: set[Path] = set()
     for pattern in patterns:
         # Path.glob does not follow links under `**`, so it cannot go round in circles.
@@ -94,7 +94,7 @@ def _listed(kind: Kind, entries: list[str], root: Path, problems: list[Diagnosti
         inside = absolute(entry, root).is_relative_to(root)
         targets = expand(entry, root) if inside else []
         if not targets:
-            message = f'The manifest of {shorten(root)} lists "{entry}", which it does not hold.'
+            message = f'The manifest of {short_path(root)} lists "{entry}", which it does not hold.'
             problems.append(Diagnostic("warning", message + " Tell its author.", root, kind))
         files += [file for target in targets for file in files_of(kind, target, problems)]
     return [file for file in dict.fromkeys(files) if allows(switches, file, root)]
@@ -109,4 +109,4 @@ def _pyproject(root: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise OmkError(f"{shorten(path)} is not valid TOML: {error}. Mend it.") from None
+        raise OmkError(f"{short_path(path)} is not valid TOML: {error}. Mend it.") from None

@@ -104,7 +104,7 @@ class Package:
         return found
 
     def _absence(self) -> str:
-        local, shown = self.spec.kind == "local", paths.shorten(self.folder)
+        local, shown = self.spec.kind == "local", paths.short_path(self.folder)
         if self.scope == "temporary":
             problem = f"{shown} does not exist" if local else f"{self.label} was not fetched"
             return f"{problem}. Correct or remove it (--extension)."
@@ -133,7 +133,7 @@ def find_metadata(folder: Path, name: str) -> Path:
     for path in folder.glob("*.dist-info"):
         if path.name.partition("-")[0].lower().replace("_", "-").replace(".", "-") == name:
             return path
-    raise OmkError(f"{name} is missing from {paths.shorten(folder)}. Run `omk update`.")
+    raise OmkError(f"{name} is missing from {paths.short_path(folder)}. Run `omk update`.")
 
 
 def listed_packages(store: SettingsStore, problems: list[Diagnostic]) -> list[Package]:
@@ -147,7 +147,7 @@ def listed_packages(store: SettingsStore, problems: list[Diagnostic]) -> list[Pa
             try:
                 packages.append(Package(entry, parse_spec(entry.source, base), scope, base))
             except OmkError as error:
-                message = f"{paths.shorten(layer.path)}: {error}"
+                message = f"{paths.short_path(layer.path)}: {error}"
                 problems.append(Diagnostic("error", message, layer.path))
     return packages
 

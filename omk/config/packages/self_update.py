@@ -16,7 +16,7 @@ def update_commands() -> list[list[str]]:
     except metadata.PackageNotFoundError:
         origin = {"dir_info": {"editable": True}}
     if origin.get("dir_info", {}).get("editable"):
-        checkout = paths.shorten(paths.bundled("CHANGELOG.md").parent)
+        checkout = paths.short_path(paths.bundled("CHANGELOG.md").parent)
         raise OmkError(f"This omk runs from the checkout {checkout}. Run `git pull` there.")
     url = origin.get("url", "")
     if paths.offline() and not url.startswith("file:"):

@@ -96,6 +96,7 @@ class Screen:
         below = _indented(self._around(width - 4))
         middle, cursor = self._dialog(width, height - len(above) - len(below) - 1)
         if not middle:
+            self._frame.label = ui.editor_label
             self._frame.draw(width, height)
             middle, cursor = [*map(Row, self._frame.box)], self._frame.cursor
             below = [*map(Row, self._frame.menu)] or below

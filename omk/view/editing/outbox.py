@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.ai.messages import Image
-from omk.config.paths import shorten
+from omk.config.paths import short_path
 from omk.errors import OmkError
 from omk.view.editing import pictures
 
@@ -29,7 +29,7 @@ class Outbox:
         return bool(paths)
 
     def add_image(self, source: Path | bytes) -> None:
-        marker = self._attachments.add_image(shorten(source) if isinstance(source, Path) else "")
+        marker = self._attachments.add_image(short_path(source) if isinstance(source, Path) else "")
         before = self._buffer.text[: self._buffer.selection[0]]
         self._composer.insert(f"{' ' * bool(before[-1:].strip())}{marker} ")
         self._in_turn(lambda: self._fill(marker, source))

@@ -50,7 +50,10 @@ def logged(project):
         (None, "cannot start"),
         ("sleep 60", "timed out"),
         ("kill -9 $$", "guard failed"),
+        ("sh -c 'kill -9 $$'; exit $?", "signal 9"),
         ("echo '{broken'", "JSON"),
+        ("echo checking; " + prints({"decision": "block", "reason": "late"}), "late"),
+        (prints({"permissionDecision": "deny"}), "belongs inside"),
     ],
 )
 async def test_a_guard_is_never_skipped(hooked, server, project, script, why):
@@ -303,3 +306,11 @@ async def test_the_panel(configure, server):
         await user.sees("done")
         await user.submit("/hooks")
         await user.sees("from ~/.omk/agent/settings.json", "the last: blocked")
+
+
+def test_a_rule_in_place_of_a_guards_matcher_is_refused(run_omk, configured, home):
+    hooks = {"PreToolUse": on("exit 2", "Bash(git push *)")}
+    write_json(home / ".claude/settings.json", {"hooks": hooks})
+    done = run_omk("-p", "go")
+    assert done.returncode and '"if": "Bash(git push *)"' in done.stderr
+    assert not configured.requests

@@ -1,6 +1,7 @@
 """Rules, modes and plans in whole sessions."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -189,11 +190,11 @@ async def test_a_read_only_agent_cannot_write(make_session, server, project):
 async def test_on_the_screen(configured, project):
     configured.script(Call("write", path="a.py", content="x = '[b]'\n"), "done")
     async with running("--permission-mode", "default") as user:
-        await user.sees("ask first")
+        await user.sees("╭─ ask first ")
         await user.submit("go")
-        await user.sees("Allow write a.py?", "x = '[b]'", "Refuse and say why")
+        await user.sees("Allow write a.py?", "x = '[b]'", "Refuse and say why", "waiting")
         await user.press("down", "enter")
-        await user.sees("done", "accept edits")
+        await user.sees("done", "╭─ accept edits ")
     assert (project / "a.py").exists()
 
 
@@ -204,3 +205,26 @@ async def test_rules_too_long_for_the_offer_are_listed_in_full(make_session, ser
     await results(session, server, bash(command), bash("git init y"))
     [shown] = ui.shown
     assert shown.startswith(command) and shown.endswith("long-name)\n  Bash(git init *)")
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"permissions": {"deny": ["Bsh(rm *)"]}}, "Did you mean Bash?"),
+        ({"permission": {"deny": ["Bash(rm *)"]}}, 'Did you mean "permissions"?'),
+        ({"permissions": {"deny": ["WebFetch", "WebSearch", "NotebookEdit", "Task", "Glob"]}}, ""),
+    ],
+)
+def test_a_mistyped_guard_is_pointed_out(run_omk, configured, project, settings, said):
+    write_json(project / ".omk/settings.json", settings)
+    configured.script("done")
+    stderr = run_omk("-p", "--approve", "go").stderr
+    assert said in stderr and bool(stderr) == bool(said)
+
+
+async def test_starting_below_the_rules_is_pointed_out(make_session, project):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    write_json(project / ".claude/settings.json", {"permissions": {"deny": ["Bash"]}})
+    (project / "sub").mkdir()
+    await make_session(cwd=project / "sub", ui=(ui := ScriptedUI()))
+    assert "settings.json do not apply here" in str(ui.notices)

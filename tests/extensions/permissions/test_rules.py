@@ -292,3 +292,36 @@ def test_accepting_edits_stops_at_the_project_and_its_set_up(judge, project):
 
     assert kind("a/b.py") == "allow"
     assert {*map(kind, ["../x", ".git/hooks/x", ".omk/settings.json", ".mcp.json"])} == {"ask"}
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("cat $PWD/.env", "deny"),
+        ('cat "$(pwd)/.env"', "deny"),
+        ("cat .env{,.local}", "deny"),
+        ('for f in a .e*; do cat "$f"; done', "deny"),
+        ("d=conf; f=$d/prod.yml; echo z > ${f}", "deny"),
+        ("cp prod.yml conf/", "deny"),
+        ("mv prod.yml conf", "deny"),
+        ("rm -r conf", "deny"),
+        ("mv conf old", "deny"),
+        ("cp prod.yml build/; mv build/x conf; rm -r build", "allow"),
+        ('for f in *.yml; do cat "$f" $OTHER; done', "allow"),
+        ('a=$a$a; git commit -m "$(date)" $a', "allow"),
+    ],
+)
+def test_path_rules_see_how_people_name_files(judge, project, command, kind):
+    for name in (".env", "prod.yml", "conf/prod.yml", "build/x"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).touch()
+    rules = ["Read(.env)", "Edit(conf/prod.yml)", "Edit(*.pem)"]
+    assert judge(command, deny=rules).kind == kind
+
+
+@pytest.mark.parametrize("key", ["core.fsmonitor", "filter.x.clean", "diff.x.textconv"])
+def test_git_only_looks_while_the_repository_names_no_program(judge, project, key):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    assert judge("git status", "default").kind == "allow"
+    subprocess.run(["git", "config", key, "./mine"], cwd=project, check=True)
+    assert judge("git status", "default").kind == "ask"

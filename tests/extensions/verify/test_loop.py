@@ -6,7 +6,7 @@ import pytest
 
 from omk import OmkError
 from tests.extensions.verify.rig import CHECK, FIX, TEST, panel, verdict, write
-from tests.support.calls import bash
+from tests.support.calls import bash, write_json
 from tests.support.process import is_alive, json_lines
 from tests.support.server import Fail, Gate, Say, Usage
 from tests.support.wait import eventually
@@ -240,3 +240,36 @@ async def test_on_the_screen(configured, project):
         await user.sees("stale, 1 file")
         await user.submit("/evidence")
         await user.sees(f"$ {CHECK}", "passed in")
+
+
+def test_a_pipe_does_not_hide_a_failure(until, server):
+    server.fallback = "Done."
+    assert until(check=f"{CHECK} | tail -5").returncode == 3
+
+
+def test_a_second_prompt_does_not_launder_a_weakened_test(until, server):
+    server.script(write("tests/test_answer.sh", "true\n"))
+    server.fallback = "Done."
+    done = until("--protect", "tests/", "cheat")
+    assert done.returncode == 3 and done.stderr.count("protected files changed") == 2
+
+
+def test_quitting_is_no_success(until, server, tmp_path):
+    quitter = tmp_path / "quitter.py"
+    quitter.write_text('def activate(omk):\n    omk.on("turn_end")(lambda _, c: c.shutdown())\n')
+    server.fallback = "Done."
+    assert until("-e", quitter).returncode == 3
+
+
+@pytest.mark.parametrize(("steps", "code"), [([], 0), ([write("answer", "1")], 3)])
+def test_a_pass_counts_only_until_a_later_prompt_edits(run_omk, configured, project, steps, code):
+    write_json(project / ".omk/settings.json", {"checks": {"test": "grep -qx 0 answer"}})
+    configured.script(*steps, "Done.")
+    assert run_omk("-p", "--approve", "/verify", "go on").returncode == code
+
+
+def test_what_snapshots_leave_out_cannot_be_protected(until, server, project):
+    (project / ".gitignore").write_text("tests/\n")
+    done = until("--protect", "tests/")
+    assert done.returncode == 3 and 'cannot protect "tests/"' in done.stderr
+    assert not server.requests

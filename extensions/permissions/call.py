@@ -103,6 +103,7 @@ class Call:
             return "a part of it is not known until it runs"
         return ""
 
+    @cached_property
     def runs_repositorys_code(self) -> bool:
         """Whether git, even just to look, would run a program that a repository here names."""
         return any(map(repository.runs_code, self._places))
@@ -110,8 +111,12 @@ class Call:
     def _changes(self, rule: Rule) -> bool:
         if any(rule.has_path(path, self.folders) for path in self.writes):
             return True
-        gone = self.paths([x for command in self._guessed for x in command.files_removed()])
-        return any(rule.lies_in(path, self.folders) for path in filter(os.path.isdir, gone))
+        return any(rule.lies_in(path, self.folders) for path in self._removed_folders)
+
+    @cached_property
+    def _removed_folders(self) -> list[Path]:
+        words = [x for command in self._guessed for x in command.files_removed()]
+        return [*filter(os.path.isdir, self.paths(words))]
 
     def _guess(self, words: list[Word]) -> list[Word]:
         return [x for word in words for x in guess(word, self._variables)]

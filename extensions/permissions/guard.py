@@ -73,9 +73,9 @@ class Guard:
     def arrive(self, reason: str, ctx: Context) -> None:
         """Resuming, reloading or moving in the tree can tighten the mode, but never loosens it."""
         self._project = ctx.cwd
-        warnings = [*self.config.warnings, *self._mistyped(ctx)]
-        for warning in warnings if reason in ("startup", "reload") else ():
-            ctx.ui.notify(warning, "warning")
+        if reason in ("startup", "reload"):
+            for warning in (*self.config.warnings, *self._mistyped(ctx)):
+                ctx.ui.notify(warning, "warning")
         last = (ctx.stored(STORED) or [{}])[-1]
         plan = self.plan.on or last.get("plan") or (reason == "startup" and self.config.plan)
         modes = [x for x in MODES if x in (self.mode, last.get("mode"))]

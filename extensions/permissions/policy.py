@@ -96,7 +96,7 @@ class Policy:
     def _looks(self, command: "Command", call: Call) -> bool:
         if not command.only_looks():
             return False
-        return command.program != "git" or self.trusted or not call.runs_repositorys_code()
+        return command.program != "git" or self.trusted or not call.runs_repositorys_code
 
     def _lacking(self, call: Call) -> Iterator[str | None]:
         """For each part that is not allowed yet, the rule that would allow it, or None."""

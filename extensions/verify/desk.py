@@ -91,9 +91,8 @@ class Desk:
     async def before_prompt(self, event: Input, ctx: Context) -> Handled | None:
         if ctx.running:
             return None
-        headless = ctx.mode in ("print", "json")
         if not self.armed:
-            if headless and self.options.given and "todo" not in ctx.active_tools():
+            if _one_shot(ctx) and self.options.given and "todo" not in ctx.active_tools():
                 _refuse(
                     OmkError("The flags for a loop need --until, or a loop's command."), event, ctx
                 )
@@ -154,13 +153,13 @@ class Desk:
         ctx.set_exit_code(NOT_VERIFIED)
         loop = Loop(mission, self.options.limits, self.checker, self.todos, ctx)
         await loop.prepare(ctx)
-        if self.armed and ctx.mode in ("print", "json"):
+        if self.armed and _one_shot(ctx):
             # Or one prompt's tampering would be the next one's starting point.
             loop.base = self._line_base = self._line_base or loop.base
         self.require_free(ctx)
         self.loop, self._started = loop, False
         # One command line checks each of its prompts. A person's next message is just a message.
-        self.armed &= ctx.mode in ("print", "json")
+        self.armed &= _one_shot(ctx)
         self._show(ctx)
         try:
             briefing = await ctx.occupy("Preparing", lambda: mission.begin(loop, ctx))
@@ -225,8 +224,7 @@ class Desk:
 
     async def _announce(self, verdict: Verdict, ctx: Context) -> None:
         ctx.set_exit_code(0 if verdict.verified else NOT_VERIFIED)
-        headless = ctx.mode in ("print", "json")
-        self._vouched = verdict.snapshot if verdict.verified and headless else None
+        self._vouched = verdict.snapshot if verdict.verified and _one_shot(ctx) else None
         text = "\n\n".join(filter(None, [verdict.text, failures.describe(verdict.evidence)]))
         details = msgspec.to_builtins(verdict)
         for evidence in details["evidence"]:
@@ -244,6 +242,11 @@ class Desk:
     def _show(self, ctx: Context) -> None:
         if self.loop:
             self.omk.set_panel("loop", display.loop_panel(self.loop, self.checker.tree, ctx))
+
+
+def _one_shot(ctx: Context) -> bool:
+    """Whether all prompts came on one command line, which ends with an exit code."""
+    return ctx.mode in ("print", "json")
 
 
 def _refuse(error: OmkError, event: Input, ctx: Context) -> None:

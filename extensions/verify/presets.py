@@ -29,8 +29,7 @@ class Tdd(Mission):
 
     async def begin(self, loop: Loop, ctx: Context) -> str:
         results = await loop.check(self.checks, ctx)
-        # pytest's 5 says that there are no tests yet.
-        if again := failure([x for x in results if x.exit_code != 5]):
+        if again := _failing_test(results):
             raise OmkError(
                 f"{again.why} already, so a new failure would prove nothing. Try /ultraqa first"
             )
@@ -48,7 +47,7 @@ class Tdd(Mission):
         if len(review.changes) > len(review.tests):
             return Again(wording("tdd-early"), "code was changed before the test had failed")
         results = await loop.check(self.checks, ctx)
-        if not failure([x for x in results if x.exit_code != 5]):
+        if not _failing_test(results):
             return Again(wording("tdd-passes"), "the new test does not fail")
         # From here on, the test that failed is the one that must pass.
         self.red, self.achieved = True, "the new test failed first"
@@ -118,6 +117,11 @@ class Research(Mission):
             return f"undone: {number:g} is no better than {self._best:g}", ""
         self._best, self._kept = number, (await loop.checker.snapshots.current(), results)
         return f"kept: {number:g}", ""
+
+
+def _failing_test(results: list[Evidence]) -> Again | None:
+    # pytest's 5 says that there are no tests yet.
+    return failure([x for x in results if x.exit_code != 5])
 
 
 def _last_number(output: str) -> float | None:

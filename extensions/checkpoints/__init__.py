@@ -33,6 +33,7 @@ def activate(omk: Extension) -> None:
     omk.on("tool_call")(recorder.tools_begin)
     omk.on("turn_end")(recorder.tools_end)
     omk.on("agent_end")(recorder.run_ends)
+    omk.on("agent_settled")(recorder.settled)
     omk.on("session_shutdown")(recorder.shutdown)
 
     @omk.on("session_before_tree")

@@ -127,6 +127,12 @@ class Recorder:
             ctx.store(RUN, {"after": after})
         await self.settle()
 
+    async def settled(self, event: Event, ctx: Context) -> None:
+        """A command's run has no turns, at whose end its own calls would be recorded."""
+        if None in self._working and not ctx.running:
+            self._leave(None)
+        await self.settle()
+
     async def shutdown(self, _: Event, ctx: Context) -> None:
         self._stop_timer()
         self._working.clear()

@@ -1,6 +1,5 @@
 """Done means checked: evidence, the loop, goals and to-dos. Until used, nothing more is loaded."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -31,10 +30,6 @@ _ALIASES = {
     "tdd": "tdd|테스트 ?퍼스트|テスト ?ファースト",
     "autoresearch": "autoresearch|오토 ?리서치|オートリサーチ",
 }
-# The colon is what tells `ralph: fix it` from `ralph wrote this`.
-_KEYWORD = (
-    rf"(?is)\s*(?:{'|'.join(f'(?P<{k}>{v})' for k, v in _ALIASES.items())}) ?(?::(?=\s|$)|：)"
-)
 
 
 def activate(omk: Extension) -> None:
@@ -65,9 +60,8 @@ def activate(omk: Extension) -> None:
 
     @omk.on("input")
     async def typed(event: Input, ctx: Context) -> Handled | None:
-        found = re.match(_KEYWORD, event.text) if event.source in ("interactive", "rpc") else None
-        if found and found.lastgroup:
-            return await desk().by_keyword(found.lastgroup, event.text[found.end() :], event, ctx)
+        if found := event.keyword(_ALIASES):
+            return await desk().by_keyword(*found, event, ctx)
         return await desk().before_prompt(event, ctx) if made else None
 
     @omk.on("checkup")
@@ -75,7 +69,7 @@ def activate(omk: Extension) -> None:
         event.problems += options.problems()
 
     @omk.subcommand("goal")
-    def goal(argv: list[str], ctx: Context) -> int:
+    def goal(argv: list[str], ctx: Context) -> int | list[str]:
         """list goals, show one's status, or resume it"""
         from .cli import main
 

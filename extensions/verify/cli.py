@@ -1,8 +1,5 @@
 """`omk goal list|status|resume`."""
 
-import os
-import sys
-
 from omk.api import Context, UsageError, printable
 
 from .goalfile import GoalFile, listing
@@ -15,7 +12,7 @@ usage: omk goal list
 ID is any part of a goal's id. Without it, the newest open goal is meant."""
 
 
-def main(argv: list[str], ctx: Context) -> int:
+def main(argv: list[str], ctx: Context) -> int | list[str]:
     verb, *rest = argv or ["status"]
     id = rest.pop(0) if rest and not rest[0].startswith("-") else ""
     if {"-h", "--help"} & set(argv):
@@ -25,9 +22,7 @@ def main(argv: list[str], ctx: Context) -> int:
     elif verb == "status" and not rest:
         print(printable(GoalFile.find(id, ctx).status()))
     elif verb == "resume":
-        prompt = f"/goal resume {GoalFile.find(id, ctx).id}"
-        # -P, so that no file of the project can pose as a module.
-        os.execv(sys.executable, [sys.executable, "-P", "-m", "omk", *rest, prompt])
+        return [*rest, f"/goal resume {GoalFile.find(id, ctx).id}"]
     else:
         raise UsageError(_USAGE)
     return 0

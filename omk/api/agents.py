@@ -2,11 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from omk.agent.events import Event
+from omk.ai.messages import Usage
 from omk.ai.model import Model
-from omk.sessions.tree import SessionTree
+
+if TYPE_CHECKING:
+    from omk.api.context import Context, SessionView
 
 
 class Agent(Protocol):
@@ -27,7 +30,7 @@ class Agent(Protocol):
     @property
     def read_only(self) -> bool: ...
     @property
-    def session(self) -> SessionTree: ...
+    def session(self) -> "SessionView": ...
     @property
     def model(self) -> Model: ...
     @property
@@ -52,3 +55,19 @@ class Agent(Protocol):
 
     async def close(self) -> None:
         """End it and its sub-agents. `spawn(resume=id)` brings a saved one back."""
+
+
+class Errand(Protocol):
+    """One prompt for an agent that is a program of its own. Raise OmkError to fail it."""
+
+    target: str
+    """The model's name after the prefix."""
+    prompt: str
+    instructions: str
+    ctx: "Context"
+    """The sub-agent's: its folder, whether it is read-only, and a session to store things in."""
+    parent: "Context"
+    """That of the session which spawned it. Start the program through this one's guards."""
+
+    def charge(self, usage: Usage) -> None:
+        """What this prompt has used so far, cost included. It counts even if the errand fails."""

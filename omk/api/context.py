@@ -202,9 +202,16 @@ class Context(Protocol):
     def set_exit_code(self, code: int) -> None:
         """What print and JSON mode end with, even if the run fails. 0 leaves it to omk again."""
 
-    async def occupy(self, doing: str, job: Callable[[], Awaitable[T]]) -> T:
+    def set_answer(self, text: str) -> None:
+        """What print mode writes to stdout for the current prompt, in place of a model's answer."""
+
+    async def occupy(
+        self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None
+    ) -> T:
         """For a command's slow work: it shows on the working line, and messages wait for it.
 
+        With `prompt` it counts as a run: that text is stored as the user's, /undo takes back what
+        the job changed through tools, and `agent_settled` follows.
         Raises OmkError if something else is running, or if Escape stops it.
         """
 

@@ -1,5 +1,7 @@
 """The events around the loop: input, sessions, models, compaction and retries."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -154,6 +156,18 @@ class Input(Event, tag="input"):
     images: list[Image]
     source: InputSource
     deliver: Delivery | None = None
+
+    def keyword(self, spellings: Mapping[str, str]) -> tuple[str, str] | None:
+        """For `name: rest` as a person typed it, the name and the rest.
+
+        `spellings` gives each name's regular expression, which ignores letter case.
+        """
+        # The colon is what tells `ralph: fix it` from `ralph wrote this`.
+        found = re.match(r"\s*([^:：\n]{1,40}?) ?(?::(?=\s|$)|：)", self.text)
+        if not found or self.source not in ("interactive", "rpc"):
+            return None
+        names = (x for x, spelling in spellings.items() if re.fullmatch(spelling, found[1], re.I))
+        return next(((name, self.text[found.end() :]) for name in names), None)
 
 
 class BeforeAgentStart(Event, tag="before_agent_start"):

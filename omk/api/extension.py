@@ -12,6 +12,7 @@ from omk.agent.events import Event
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import CustomMessage
 from omk.ai.request import StreamFunction
+from omk.api.agents import Errand
 from omk.api.command import Complete
 from omk.api.context import Context
 from omk.api.tools import tool as make_tool
@@ -34,6 +35,7 @@ class Handler:
     description: str = ""
     hint: str = ""
     complete: Complete | None = None
+    fallback: bool = False
 
 
 @dataclass
@@ -43,6 +45,8 @@ class Offer:
     handlers: list[tuple[str, Callable[..., Any]]] = field(default_factory=list)
     tools: dict[str, Tool] = field(default_factory=dict)
     toolsets: dict[str, str] = field(default_factory=dict)
+    toolset_loaders: dict[str, Callable[[Context], None]] = field(default_factory=dict)
+    outside_agents: dict[str, Callable[[Errand], Awaitable[str]]] = field(default_factory=dict)
     commands: dict[str, Handler] = field(default_factory=dict)
     shortcuts: dict[str, Handler] = field(default_factory=dict)
     subcommands: dict[str, Handler] = field(default_factory=dict)
@@ -111,15 +115,25 @@ class Extension:
         self._offer.hiders.append(hidden)
         self._owner.changed()
 
-    def toolset(self, name: str, description: str) -> None:
-        """Describe a set of tools that stay off until `--with name` or the like asks for them."""
+    def toolset(
+        self, name: str, description: str, load: Callable[[Context], None] | None = None
+    ) -> None:
+        """Describe a set of tools that stay off until `--with name` or the like asks for them.
+
+        `load(ctx)` registers them. It is called once, when the set is first on or listed.
+        """
+        self._put(self._offer.toolset_loaders, name, load)
         self._put(self._offer.toolsets, _named(name, "toolset"), description)
 
     def command(
-        self, name: str, *, hint: str = "", complete: Complete | None = None
+        self, name: str, *, hint: str = "", complete: Complete | None = None, fallback: bool = False
     ) -> Callable[[F], F]:
-        """Register `command(args, ctx)` as `/name`. Its docstring describes it."""
-        return self._handler(self._offer.commands, _named(name, "command"), hint, complete)
+        """Register `command(args, ctx)` as `/name`. Its docstring describes it.
+
+        A `fallback` leaves the name to any other command or prompt template that has it.
+        """
+        name = _named(name, "command")
+        return self._handler(self._offer.commands, name, hint, complete, fallback)
 
     def remove_command(self, name: str) -> None:
         self._put(self._offer.commands, name, None)
@@ -129,7 +143,10 @@ class Extension:
         return self._handler(self._offer.shortcuts, key)
 
     def subcommand(self, name: str) -> Callable[[F], F]:
-        """Register `run(argv)` or `(argv, ctx)` as `omk name ...`. It may return an exit code."""
+        """Register `run(argv)` or `(argv, ctx)` as `omk name ...`.
+
+        It may return an exit code, or a list of arguments that omk is then started with.
+        """
         return self._handler(self._offer.subcommands, _named(name, "subcommand"))
 
     def flag(self, name: str, default: FlagValue, description: str = "") -> FlagValue:
@@ -153,6 +170,10 @@ class Extension:
     ) -> None:
         """Add or redirect a provider, with the fields of models.json. None takes it away."""
         self._put(self._offer.providers, name, None if config is None else (config, stream))
+
+    def outside_agents(self, prefix: str, run: Callable[[Errand], Awaitable[str]]) -> None:
+        """Have `run(errand)` answer for sub-agents whose model is `prefix/…`."""
+        self._put(self._offer.outside_agents, _named(prefix, "prefix"), run)
 
     def message_renderer(self, custom_type: str) -> Callable[[F], F]:
         """Register `draw(message, expanded)` for custom messages of one type."""
@@ -179,11 +200,16 @@ class Extension:
         return self._owner.background(job)
 
     def _handler(
-        self, table: dict[str, Handler], key: str, hint: str = "", complete: Complete | None = None
+        self,
+        table: dict[str, Handler],
+        key: str,
+        hint: str = "",
+        complete: Complete | None = None,
+        fallback: bool = False,
     ) -> Callable[[F], F]:
         def register(function: F) -> F:
             description = (inspect.getdoc(function) or "").partition("\n")[0]
-            self._put(table, key, Handler(function, description, hint, complete))
+            self._put(table, key, Handler(function, description, hint, complete, fallback))
             return function
 
         return register

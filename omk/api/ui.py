@@ -103,6 +103,8 @@ class Picker(Struct, Generic[T], kw_only=True):
     empty: str = "Nothing to choose from"
     message: Document | None = None
     """What the choice is about, shown above the list."""
+    live: bool = False
+    """Read the title, the choices and the message again twice a second, and show its end."""
 
 
 class Approval(Struct):

@@ -77,12 +77,12 @@ class Start:
 
 
 def start(argv: list[str]) -> int:
-    # Looking for a subcommand runs extensions, which a flag that restricts them must prevent.
-    restricted = {"-ne", "--no-extensions", "-na", "--no-approve"} & set(argv)
-    if argv and re.fullmatch(r"\w[\w:.-]*", argv[0]) and not restricted:
-        code = asyncio.run(_subcommand(argv))
-        if code is not None:
-            return code
+    outcome = None
+    if argv and re.fullmatch(r"\w[\w:.-]*", argv[0]):
+        outcome = asyncio.run(_subcommand(argv))
+    if isinstance(outcome, int):
+        return outcome
+    argv = outcome or argv
     line = Start(argv)
     args = line.args
     if args.version:
@@ -105,7 +105,7 @@ def start(argv: list[str]) -> int:
         from omk.cli.interactive import run_interactive
 
         return run_interactive(line, mode)
-    if mode in ("print", "json"):
+    if mode in ("print", "json") and outcome is None:
         line.piped = inputs.read_stdin(needed=not (args.messages or args.files))
     from omk.cli.headless import run_headless
 
@@ -131,17 +131,23 @@ def _mode(args: argparse.Namespace) -> Mode:
     return mode
 
 
-async def _subcommand(argv: list[str]) -> int | None:
-    """The exit code of the extension's subcommand of this name, if there is one."""
+async def _subcommand(argv: list[str]) -> int | list[str] | None:
+    """What the extension's subcommand of this name returns, if there is one."""
+    # Looking for it runs extensions, so the flags that restrict them hold here too.
+    options = Options(
+        no_extensions=bool({"-ne", "--no-extensions"} & set(argv)),
+        trust=False if {"-na", "--no-approve"} & set(argv) else None,
+    )
     # Notices wait for the session proper: most often the word is a prompt, not a subcommand.
     with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-        session = await load_project(Options(), UI(), "print")
+        session = await load_project(options, UI(), "print")
     try:
         for extension in session.extensions.loaded:
             if handler := extension.offer.subcommands.get(argv[0]):
                 try:
                     given = (argv[1:], session.ctx)[: len(signature(handler.function).parameters)]
-                    return int(await call(handler.function, *given) or 0)
+                    outcome = await call(handler.function, *given)
+                    return outcome if isinstance(outcome, list) else int(outcome or 0)
                 except OmkError:
                     raise
                 except Exception as error:

@@ -57,10 +57,11 @@ async def _send(
     answer = ""
     for number, prompt in enumerate(prompts):
         source: InputSource = "piped" if piped and not number else "interactive"
+        session.given_answer = None
         answer = await session.answer(
             session.submit(prompt, () if number else images, None, source)
         )
-    return answer
+    return session.given_answer or answer
 
 
 def _warn(session: Session, event: Event) -> None:

@@ -14,8 +14,8 @@ from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.runtime.events import Listener
 from omk.runtime.options import Options
+from omk.runtime.outside import Outside
 from omk.runtime.session import Session
-from omk.runtime.toolbox import SEARCH
 from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
 
@@ -78,13 +78,19 @@ async def open_child(
     resume: str | None,
     read_only: bool,
 ) -> Child:
-    chain = await parent.route.find(model) if model else parent.route.chain
+    if outside := Outside.named(model, parent):
+        if tools or active_tools is not None:
+            raise OmkError(f"{model} is a program with tools of its own. It cannot be given omk's.")
+        chain, active_tools = outside.chain, ()
+    else:
+        chain = await parent.route.find(model) if model else parent.route.chain
     options = Options(cwd=parent.cwd / (cwd or "."))
     if not options.cwd.is_dir():
         raise OmkError(f"The working folder {options.cwd} does not exist.")
     session = Session(options, parent.ui, parent.mode, parent.extensions.flags, parent)
     own = [given if isinstance(given, Tool) else tool(given) for given in tools]
     session.toolbox.confine([*_inherited(parent, active_tools), *own])
+    session.family.outside = outside
     session.route.begin(chain, parent.route.wanted)
     session.route.require()
     session.store = store = _store(parent.family.top, options.cwd)
@@ -98,6 +104,8 @@ async def open_child(
     except BaseException:
         await child.close()
         raise
+    if outside:
+        outside.ctx, outside.instructions = session.ctx, event.instructions
     session.resources = resources = copy.copy(parent.family.top.resources)
     extra = (resources.append_system_prompt, event.instructions)
     resources.append_system_prompt = "\n\n".join(filter(None, extra))
@@ -110,8 +118,7 @@ def _inherited(parent: Session, names: Sequence[str] | None) -> list[Tool]:
     if names is None:
         return list(allowed.values())
     if "read" in allowed:
-        box = parent.family.top.toolbox
-        allowed |= {x.name: x for x in box.all() if box.toolset_of(x.name) == SEARCH}
+        allowed |= parent.family.top.toolbox.searching()
     return [allowed[name] for name in dict.fromkeys(names) if name in allowed]
 
 

@@ -33,21 +33,14 @@ class Commands:
         """All but the built-in ones. An extension's command whose name is taken is `name:2`."""
         session = self._session
         found: dict[str, tuple[Command, Source]] = {}
-        for extension in session.extensions.loaded:
-            for name, handler in extension.offer.commands.items():
-                names = itertools.chain([name], (f"{name}:{n}" for n in itertools.count(2)))
-                free = next(n for n in names if n not in found and n not in self._built_in)
-                run = partial(self._run, extension, name)
-                command = Command(
-                    free, handler.description, run, handler.hint, handler.complete, "extension"
-                )
-                found[free] = command, extension.source
+        self._add_extensions(found, fallback=False)
         for template in session.resources.templates:
             command = Command(
                 template.name, template.description, None, template.hint, None, "prompt"
             )
             if template.name not in self._built_in:
                 found.setdefault(template.name, (command, template.source))
+        self._add_extensions(found, fallback=True)
         for skill in (
             session.resources.skills if session.settings.current.enable_skill_commands else ()
         ):
@@ -65,6 +58,18 @@ class Commands:
         name, *rest = text[1:].split(maxsplit=1)
         command = self.get(name)
         return (command, "".join(rest).strip()) if command else None
+
+    def _add_extensions(self, found: dict[str, tuple[Command, "Source"]], fallback: bool) -> None:
+        for extension in self._session.extensions.loaded:
+            offered = extension.offer.commands.items()
+            for name, handler in (x for x in offered if x[1].fallback == fallback):
+                names = itertools.chain([name], (f"{name}:{n}" for n in itertools.count(2)))
+                free = next(n for n in names if n not in found and n not in self._built_in)
+                run = partial(self._run, extension, name)
+                command = Command(
+                    free, handler.description, run, handler.hint, handler.complete, "extension"
+                )
+                found[free] = command, extension.source
 
     async def _run(self, extension: "Loaded", name: str, args: str) -> None:
         """Raises OmkError, so that a script can tell that the command failed."""

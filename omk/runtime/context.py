@@ -22,7 +22,7 @@ from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
 from omk.api.agents import Agent
 from omk.api.command import Command
 from omk.api.context import ContextUsage, Mode, ShellResult, Spent
-from omk.api.events import CompactionResult, Delivery, ShellStart, Signal
+from omk.api.events import AgentSettled, CompactionResult, Delivery, ShellStart, Signal
 from omk.api.ui import UI
 from omk.config.settings import Settings
 from omk.config.state import state_dir
@@ -192,8 +192,11 @@ class SessionContext:
         if self.running:
             self._session.queues.notes.add(message)
         else:
-            await self._session.events.emit(MessageStart(message))
-            await self._session.events.emit(MessageEnd(message))
+            await self._add(message)
+
+    async def _add(self, message: Message) -> None:
+        await self._session.events.emit(MessageStart(message))
+        await self._session.events.emit(MessageEnd(message))
 
     async def publish(self, name: str, data: Any = None) -> None:
         if ":" not in name:
@@ -209,18 +212,28 @@ class SessionContext:
     def set_exit_code(self, code: int) -> None:
         self._session.family.top.exit_code = code
 
-    async def occupy(self, doing: str, job: Callable[[], Awaitable[T]]) -> T:
-        activity = self._session.activity
+    def set_answer(self, text: str) -> None:
+        self._session.family.top.given_answer = text
+
+    async def occupy(
+        self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None
+    ) -> T:
+        activity, aborted = self._session.activity, False
         if activity.busy:
             raise OmkError("omk is at work. Wait for it, or stop it first.")
         try:
             async with activity.hold(), activity.abort.scope():
                 self.ui.set_working_message(doing)
+                if prompt is not None:
+                    await self._add(UserMessage([Text(prompt)]))
                 return await job()
         except Aborted:
+            aborted = True
             raise OmkError("Stopped.") from None
         finally:
             self.ui.set_working_message(None)
+            if prompt is not None:
+                await self._session.events.emit(AgentSettled(aborted))
 
     async def wait(self) -> None:
         await self._session.wait()

@@ -11,6 +11,7 @@ from omk.sessions.entries import UsageEntry
 
 if TYPE_CHECKING:
     from omk.runtime.child import Child
+    from omk.runtime.outside import Outside
     from omk.runtime.session import Session
 
 
@@ -22,6 +23,8 @@ class Family:
         self.depth: int = parent.family.depth + 1 if parent else 0
         self.me: Child | None = None
         """This session as a sub-agent."""
+        self.outside: Outside | None = None
+        """The program that answers in place of a model."""
         self.children: list[Child] = []
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
 
@@ -49,7 +52,7 @@ class Family:
 
     def account(self, reply: AssistantMessage) -> None:
         """Put a sub-agent's request on the top session's bill."""
-        if self.me is None or not reply.usage.context_tokens:
+        if self.me is None or not (reply.usage.context_tokens or reply.usage.cost.total):
             return
         kind = f"agent:{self.me.name}"
         self.top.tree.append(UsageEntry(kind, reply.provider, reply.model, reply.usage))

@@ -184,7 +184,7 @@ class Route:
             await session.events.emit(ThinkingLevelChanged(self.thinking))
 
     def _require_key(self, model: Model) -> None:
-        if not self._session.models.has_credentials(model):
+        if not (self._session.family.outside or self._session.models.has_credentials(model)):
             raise OmkError(self._session.models.explain_missing_key(model))
 
     def _first(self, chain: Chain) -> Selection:

@@ -82,6 +82,8 @@ class Session:
         self.quit = asyncio.Event()
         self.exit_code = 0
         """What an extension wants print and JSON mode to end with."""
+        self.given_answer: str | None = None
+        """What an extension wants print mode to write."""
         self.image_allowance: int | None = None
         self.ctx: Context = SessionContext(self)
         self.events = Events(self)

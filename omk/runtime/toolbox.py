@@ -1,6 +1,6 @@
 """Which tools exist, and which of them the model is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -35,16 +35,23 @@ class Toolbox:
         self._only = set(self._own)
 
     def names(self) -> list[str]:
-        """In an order that does not depend on when each arrived, for the prompt cache's sake."""
-        return [*builtin.NAMES, *sorted(self._added().keys() - set(builtin.NAMES))]
+        self._load_toolsets(lambda _: True)
+        return _ordered(self._added())
 
     def all(self) -> list[Tool]:
+        names, added = self.names(), self._added()
+        return [added.get(name) or _load(name) for name in names]
+
+    def searching(self) -> dict[str, Tool]:
+        """grep, find and ls, on or not."""
         added = self._added()
-        return [added.get(name) or _load(name) for name in self.names()]
+        names = [name for name in builtin.NAMES if _toolset(name, added.get(name)) == SEARCH]
+        return {name: added.get(name) or _load(name) for name in names}
 
     def active(self) -> dict[str, Tool]:
+        self._load_toolsets(self.toolset_on)
         added = self._added()
-        names = [name for name in self.names() if self._is_on(name, added.get(name))]
+        names = [name for name in _ordered(added) if self._is_on(name, added.get(name))]
         return {name: added.get(name) or _load(name) for name in names}
 
     def visible(self) -> list[Tool]:
@@ -75,19 +82,34 @@ class Toolbox:
         self._session.panels.refresh()
 
     def set_tool(self, name: str, on: bool) -> None:
-        _require("tool", [name], self.names())
+        self._require_tools([name])
         self._switched[name] = on
         self._session.panels.refresh()
 
     def set_active(self, names: Sequence[str]) -> None:
         """Exactly these, also when more tools are registered later."""
-        _require("tool", names, self.names())
+        self._require_tools(names)
         self._only, self._switched = set(names), {}
         self._session.panels.refresh()
 
     def drop_built_in(self) -> None:
         added = self._added()
         self._switched |= {name: False for name in builtin.DEFAULT if name not in added}
+
+    def _require_tools(self, names: Sequence[str]) -> None:
+        if not set(names) <= set(_ordered(self._added())):
+            _require("tool", names, self.names())
+
+    def _load_toolsets(self, wanted: Callable[[str], bool]) -> None:
+        top = self._session.family.top
+        for extension in top.extensions.loaded:
+            loaders = extension.offer.toolset_loaders
+            for name in [name for name in loaders if wanted(name)]:
+                try:
+                    if load := loaders.pop(name, None):
+                        load(top.ctx)
+                except Exception as error:
+                    extension.report(f"toolset {name}", error)
 
     def _added(self) -> dict[str, Tool]:
         return self._session.extensions.merged(lambda offer: offer.tools) | self._own
@@ -99,6 +121,11 @@ class Toolbox:
         if self._only is not None:
             return name in self._only or bool(toolset and self._toolsets.get(toolset))
         return toolset is None or self.toolset_on(toolset)
+
+
+def _ordered(added: dict[str, Tool]) -> list[str]:
+    """In an order that does not depend on when each arrived, for the prompt cache's sake."""
+    return [*builtin.NAMES, *sorted(added.keys() - set(builtin.NAMES))]
 
 
 def _toolset(name: str, added: Tool | None) -> str | None:

@@ -62,9 +62,12 @@ class Choosing(Generic[T]):
         try:
             await call(action.run, value)
         finally:
-            self.all = self.picker.choices()
-            self.shown = self._matches()
-            self._go_to(self.picker.current)
+            self.read_again(self.picker.current)
+
+    def read_again(self, highlight: T | None) -> None:
+        self.all = self.picker.choices()
+        self.shown = self._matches()
+        self._go_to(highlight)
 
     def _matches(self) -> list[Choice[T]]:
         if not self.query.strip():

@@ -44,7 +44,7 @@ class Failover:
             await session.budget.admit(model)
             started = time.monotonic()
             try:
-                await session.client.stream(request, reply, timed)
+                await (session.family.outside or session.client).stream(request, reply, timed)
             except ProviderError as error:
                 if error.kind in REASONS:
                     self._failed[model.ref] = error

@@ -10,7 +10,7 @@ from omk.errors import OmkError
 from omk.view import fuzzy
 from omk.view.choosing import Choosing
 from omk.view.dialogs.dialog import RULE, Dialog, field_row
-from omk.view.dialogs.pager import Pager
+from omk.view.dialogs.pager import FAR, Pager
 from omk.view.editing.field import Field
 from omk.view.lines import line_pieces, line_runs, row_of
 from omk.view.pieces import rows_of
@@ -19,6 +19,7 @@ from omk.view.spans import cells, cut, hint, spans, spread
 
 T = TypeVar("T")
 
+_LIVE_SECONDS = 0.5
 _MOST_ROWS = 18
 _MOST_PREVIEW_ROWS = 10
 _SHORT_LIST = 6
@@ -35,7 +36,12 @@ class PickerDialog(Dialog[T]):
         self._top: int | None = None
         self._list_at = self._list_rows = self._preview_rows = 0
         self._preview: tuple[Choice[T], Pager] | None = None
-        self._message = Pager(picker.message) if picker.message else None
+        self._message: Pager | None = None
+        self._told: Document | None = None
+        self._read_message()
+        if picker.live:
+            self.asks = False
+            self._follow_soon()
 
     def body(self, width: int, height: int) -> list[Row]:
         state = self._state
@@ -107,6 +113,25 @@ class PickerDialog(Dialog[T]):
             self._message.scroll(rows)
         else:
             self._state.highlight(self._state.index + (1 if rows > 0 else -1))
+
+    def _read_message(self) -> None:
+        reading_back = self._message is not None and self._message.more
+        if (message := self._picker.message) and message != self._told and not reading_back:
+            self._told, self._message = message, Pager(message)
+            if self._picker.live:
+                self._message.scroll(FAR)
+
+    def _follow_soon(self) -> None:
+        asyncio.get_running_loop().call_later(_LIVE_SECONDS, self._follow)
+
+    def _follow(self) -> None:
+        if not self.answer.done():
+            state = self._state
+            state.read_again(state.choice.value if state.choice else None)
+            self.title = state.title
+            self._read_message()
+            self._changed()
+            self._follow_soon()
 
     def _choose(self) -> None:
         if (choice := self._state.choice) and not self.busy:

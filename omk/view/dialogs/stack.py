@@ -43,6 +43,7 @@ class Dialogs:
             await asyncio.wait([dialog.answer], timeout=left)
             return dialog.answer.result() if dialog.answer.done() else None
         finally:
+            dialog.finish(None)
             self.open.remove(dialog)
             self.changed()
 

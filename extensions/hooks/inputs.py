@@ -9,7 +9,10 @@ from omk.api import ToolResultEvent, resolve_path, text_of
 _RENAMED = {
     **{tool: {"path": "file_path"} for tool in ("read", "write", "edit")},
     "grep": {"ignoreCase": "-i", "context": "-C", "limit": "head_limit"},
+    "task": {"agent": "subagent_type"},
+    "job_send": {"text": "command"},
 }
+_SHELLS = ("bash", "job_start", "job_send")
 _UNKNOWN_TO_OMK = ("description", "run_in_background", "replace_all", "output_mode", "-n")
 
 
@@ -18,8 +21,10 @@ def outward(tool: str, given: dict[str, Any], cwd: Path) -> dict[str, Any]:
     shown = {names.get(key, key): value for key, value in given.items()}
     if names.get("path") and isinstance(path := given.get("path"), str):
         shown["file_path"] = os.path.normpath(resolve_path(path, cwd))
-    if tool == "bash" and isinstance(given.get("timeout"), int | float):
+    if tool in _SHELLS and isinstance(given.get("timeout"), int | float):
         shown["timeout"] = round(given["timeout"] * 1000)
+    if tool in ("job_start", "job_send"):
+        shown = {"command": "", **shown, "run_in_background": True}
     if tool == "edit" and isinstance(given.get("edits"), list):
         edits = [{"old_string": x["oldText"], "new_string": x["newText"]} for x in given["edits"]]
         # Joined, so that a script written for one edit at a time still sees all the text.
@@ -30,11 +35,16 @@ def outward(tool: str, given: dict[str, Any], cwd: Path) -> dict[str, Any]:
 
 def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
     """`shown` is what the hook was given. Raises ValueError if its change cannot be made."""
-    if tool not in (*_RENAMED, "bash"):
+    if tool == "web_fetch":
+        return {key: value for key, value in updated.items() if key != "prompt"}
+    if tool not in (*_RENAMED, *_SHELLS):
         return updated
     names = {theirs: ours for ours, theirs in _RENAMED.get(tool, {}).items()}
-    given = {names.get(k, k): v for k, v in updated.items() if k not in _UNKNOWN_TO_OMK}
-    if tool == "bash" and isinstance(given.get("timeout"), int | float):
+    kept = shown.keys() if tool == "task" else ()
+    given = {
+        names.get(k, k): v for k, v in updated.items() if k in kept or k not in _UNKNOWN_TO_OMK
+    }
+    if tool in _SHELLS and isinstance(given.get("timeout"), int | float):
         given["timeout"] /= 1000
     if tool == "edit":
         pair = {key: given.pop(key, shown[key]) for key in ("old_string", "new_string")}
@@ -54,7 +64,7 @@ def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[st
 
 def response(result: ToolResultEvent, cwd: Path) -> Any:
     text = text_of(result.content)
-    if result.tool_name == "bash":
+    if result.tool_name in _SHELLS:
         return {"stdout": text, "stderr": "", "interrupted": False}
     if result.tool_name in ("write", "edit"):
         path = outward(result.tool_name, result.input, cwd).get("file_path")

@@ -44,6 +44,7 @@ def activate(omk: Extension) -> None:
     if mode or sandbox or network or any(sections):
         guard()
     omk.provide("permissions", guard)
+    omk.provide("frozen", lambda ctx: guard().frozen(ctx) if needed(ctx) else "")
 
     @omk.on("session_start")
     @omk.on("session_tree")

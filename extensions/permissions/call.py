@@ -83,7 +83,7 @@ class Call:
                 return any(map(rule.has_url, self.effects.urls))
             case "tool":
                 return self.is_named_by(rule)
-        return rule.names(self.tool) and rule.has_input(self.input)
+        return rule.names(self.tool) and rule.has_input(self.tool, self.input)
 
     def is_named_by(self, rule: Rule) -> bool:
         """`Bash`, `Edit` and `WebFetch` stand for every tool that does such things."""

@@ -147,7 +147,7 @@ class Guard:
         return Block(verdict.reason)
 
     async def confine(self, event: ShellStart, ctx: Context) -> Block | None:
-        frozen = bool(event.read_only or self._frozen(ctx))
+        frozen = bool(event.read_only or self.frozen(ctx))
         bounds = self._bounds(ctx, "read-only" if frozen else self.config.sandbox)
         if bounds.mode == "off" or not await _can_confine():
             return None  # the sandbox was not demanded, and the policy let only looking through
@@ -170,7 +170,8 @@ class Guard:
     def _call(self, check: ToolCheck, ctx: Context) -> Call:
         return Call(check, ctx.cwd, self._project or ctx.cwd)
 
-    def _frozen(self, ctx: Context) -> str:
+    def frozen(self, ctx: Context) -> str:
+        """Why nothing may be changed, or nothing."""
         if ctx.agent and ctx.agent.read_only:
             return "This agent is read-only"
         return "Plan mode is on" if self.plan.on else ""
@@ -180,8 +181,10 @@ class Guard:
         return sandbox.Bounds(mode, self.config.network, [ctx.cwd, *more])
 
     async def _policy(self, ctx: Context) -> Policy:
-        config, frozen = self.config, self._frozen(ctx)
+        config, frozen = self.config, self.frozen(ctx)
         bounds = self._bounds(ctx, config.sandbox)
+        if notes := self._omk.service("memory_folders"):  # the model's own, though in .omk
+            bounds.folders.extend(notes(ctx))
         more = [resolve_path(x, self._project or ctx.cwd) for x in config.folders]
         boxed = bool(frozen or config.sandbox != "off") and await _can_confine()
         rules = config.rules + self.answers(ctx).rules
@@ -210,6 +213,7 @@ class Guard:
         what = "Run this command" if check.effects and check.effects.commands else ""
         title = f"{who}{what or f'Allow {check.tool_name} {_subject(check, ctx)}'.strip()}?"
         subject, always = _offer(subject, verdict.remember)
+        await ctx.publish("user:question", f"{title}\n{_subject(check, ctx)}" if what else title)
         approval = await ctx.ui.approve(
             one_line(f"{title} {verdict.reason}"), subject, always=always
         )

@@ -63,6 +63,7 @@ class Plan:
             Choice("stop", "Not now", "stay in plan mode"),
         ]
         message = Document(plan, "markdown")
+        await ctx.publish("user:question", "Approve this plan?")
         answer = await ctx.ui.pick(
             Picker(title="Approve this plan?", choices=lambda: choices, message=message)
         )

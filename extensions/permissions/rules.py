@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from omk.api import SettingsSection
 
-from .names import names_of
+from .names import inputs_of, names_of
 
 KINDS = ("deny", "ask", "allow")
 _RULE = re.compile(r"(?s)([\w*.-]+)\s*(?:\((.*)\))?")
@@ -48,7 +48,11 @@ class Rule:
             patterns.append(f"{self.tool}__*")
         return any(wildcard(p)(name.lower()) for p in patterns for name in names_of(tool))
 
-    def has_input(self, given: Mapping[str, Any]) -> bool:
+    def has_input(self, tool: str, given: Mapping[str, Any]) -> bool:
+        given = inputs_of(tool, given)
+        if self.subject == "name" and tool == "task":
+            # Only the agent's name counts: a prompt that says "explore" must allow nothing.
+            return bool(wildcard(self.pattern.lower())(str(given.get("agent", "")).lower()))
         if self.subject == "name":
             return any(wildcard(self.pattern)(x) for x in given.values() if isinstance(x, str))
         key, _, wanted = self.pattern.partition(":")

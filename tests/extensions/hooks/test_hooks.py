@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from omk.api import tool
 from tests.support.calls import bash, results, write_json
 from tests.support.process import is_alive
 from tests.support.server import Call, Fail
@@ -314,3 +315,14 @@ def test_a_rule_in_place_of_a_guards_matcher_is_refused(run_omk, configured, hom
     done = run_omk("-p", "go")
     assert done.returncode and '"if": "Bash(git push *)"' in done.stderr
     assert not configured.requests
+
+
+async def test_a_task_appears_as_claude_codes_agent(hooked, logged):
+    def task(agent: str, prompt: str) -> str:
+        return f"{agent}: {prompt}"
+
+    change = says(updatedInput={"subagent_type": "plan", "prompt": "look", "description": "x"})
+    session = await hooked(PreToolUse=on(f"{LOG}; {change}", "Agent"))
+    result = await session.ctx.call_tool(tool(task), {"agent": "explore", "prompt": "look"})
+    assert result.content[0].text == "plan: look"
+    assert logged()[0]["tool_input"] == {"subagent_type": "explore", "prompt": "look"}

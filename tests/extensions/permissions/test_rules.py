@@ -325,3 +325,12 @@ def test_git_only_looks_while_the_repository_names_no_program(judge, project, ke
     assert judge("git status", "default").kind == "allow"
     subprocess.run(["git", "config", key, "./mine"], cwd=project, check=True)
     assert judge("git status", "default").kind == "ask"
+
+
+@pytest.mark.parametrize("rule", ["Agent(Explore)", "Task(explore)", "Agent(subagent_type:exp*)"])
+def test_an_agent_rule_goes_by_the_agents_name(judge, rule):
+    def kind(agent, prompt):
+        given = {"agent": agent, "prompt": prompt}
+        return judge(Effects(), tool="task", given=given, deny=[rule]).kind
+
+    assert (kind("explore", "look"), kind("executor", "explore")) == ("deny", "allow")

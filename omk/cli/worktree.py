@@ -10,6 +10,7 @@ from omk.errors import OmkError, UsageError
 from omk.system import process
 
 _SECONDS = 600
+_GUARDS = (".omk/settings.json", ".claude/settings.json", ".claude/settings.local.json")
 
 
 async def enter(name: str) -> str:
@@ -21,7 +22,11 @@ async def enter(name: str) -> str:
         raise OmkError("--worktree needs a git repository, and this folder is in none.")
     # Sibling repositories may share one state root.
     folder = state_dir(cwd, "worktrees", create=True, trusted=False) / f"{root.name}-{name}"
+    if folder.is_symlink():
+        raise OmkError(f"{paths.short_path(folder)} is a link. Remove it, or use another name.")
     if not (folder / ".git").exists():
+        if not folder.exists():  # if it was deleted by hand, git still holds its place
+            await _git("worktree", "remove", str(folder))
         known = (await _git("rev-parse", "--verify", "-q", f"refs/heads/{branch}")).ok
         where = [str(folder), branch] if known else ["-b", branch, str(folder), "HEAD"]
         if not (done := await _git("worktree", "add", "-q", *where)).ok:
@@ -30,7 +35,10 @@ async def enter(name: str) -> str:
     same = folder / cwd.relative_to(root)
     os.chdir(same if same.is_dir() else folder)
     os.environ["PWD"] = str(Path.cwd())
-    return f"Working in {paths.short_path(folder)}, on the branch {branch}."
+    said = f"Working in {paths.short_path(folder)}, on the branch {branch}."
+    if lost := [x for x in _GUARDS if (cwd / x).exists() and not Path(x).exists()]:
+        said += f" It lacks {', '.join(lost)}, so the rules and hooks there do not apply."
+    return said
 
 
 async def _git(*words: str) -> process.Finished:

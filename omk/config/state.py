@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from omk.config import paths
+from omk.config.trust import waits_for_trust
 from omk.errors import OmkError
 
 MARKER = ".omk-workspace"
@@ -25,6 +26,8 @@ def state_dir(cwd: Path, name: str, *, create: bool, trusted: bool) -> Path:
     """A folder of the root. Once created, it keeps itself out of `git status`."""
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f'a state folder has a plain name such as "goals", not "{name}"')
+    if waits_for_trust(name):  # or omk would ask about, and then load, what it wrote itself
+        raise ValueError(f".omk/{name} holds configuration, so state needs another name")
     folder = state_root(cwd) / name
     if not trusted and (link := next(filter(os.path.islink, (folder.parent, folder)), None)):
         raise OmkError(

@@ -16,6 +16,7 @@ _NAMES_SHOWN = 8
 # Relative to the project, with what each does. The ones that run code come first.
 _ITEMS = {
     ".omk/extensions": "runs Python code",
+    ".omk/workflows": "runs Python code",
     ".omk/settings.json": "changes settings",
     ".omk/mcp.json": "names MCP servers",
     ".mcp.json": "names MCP servers",
@@ -25,6 +26,8 @@ _ITEMS = {
     ".omk/APPEND_SYSTEM.md": "adds to the system prompt",
     ".omk/skills": "adds skills",
     ".claude/skills": "adds skills",
+    ".omk/agents": "adds agent roles",
+    ".claude/agents": "adds agent roles",
     ".omk/prompts": "adds prompt templates",
     ".claude/commands": "adds prompt templates",
     ".omk/themes": "adds themes",
@@ -33,6 +36,11 @@ _ITEMS = {
 
 def trust_file() -> Path:
     return paths.agent_dir() / "trust.json"
+
+
+def waits_for_trust(name: str) -> bool:
+    """Whether `.omk/NAME` is configuration."""
+    return f".omk/{name.lower()}" in _ITEMS
 
 
 def project_items(cwd: Path) -> list[str]:

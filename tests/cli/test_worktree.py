@@ -25,3 +25,14 @@ def test_a_session_gets_a_worktree_and_returns_to_it(configured, run_omk, projec
 def test_it_needs_a_repository_and_a_plain_name(configured, run_omk):
     assert "needs a git repository" in run_omk("--worktree", "x", "-p", "go").stderr
     assert run_omk("--worktree", "../x", "-p", "go").returncode == 2
+
+
+def test_a_deleted_worktree_is_made_again_and_missing_rules_are_named(configured, run_omk, project):
+    git("git init -q && git commit -q --allow-empty -m First")
+    write(project, {".claude/settings.local.json": "{}"})
+    configured.script("one", "two")
+    assert "lacks .claude/settings.local.json" in run_omk("--worktree", "a", "-p", "go").stderr
+    git("rm -r .omk/worktrees/project-a")
+    assert run_omk("--worktree", "a", "-p", "go").stdout == "two\n"
+    (project / ".omk/worktrees/project-b").symlink_to(project)
+    assert "is a link" in run_omk("--worktree", "b", "-p", "go").stderr

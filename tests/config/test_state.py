@@ -31,3 +31,9 @@ def test_an_untrusted_project_cannot_point_it_elsewhere(project, tmp_path):
     with pytest.raises(OmkError, match="is a link"):
         state_dir(project, "goals", create=True, trusted=False)
     assert state_dir(project, "goals", create=True, trusted=True).resolve() == tmp_path / "goals"
+
+
+@pytest.mark.parametrize("name", ["skills", "extensions", "Workflows", "agents"])
+def test_state_cannot_take_the_name_of_configuration(project, name):
+    with pytest.raises(ValueError, match="holds configuration"):
+        state_dir(project, name, create=True, trusted=True)

@@ -87,6 +87,7 @@ class Panels:
     def _build(self) -> dict[str, Panel]:
         status = self._status
         added = self._session.extensions.merged(lambda offer: offer.panels)
+        parts = [added.pop(id) for id in list(added) if id.startswith("runtime:")]
         top = {"route": status.route(), "context": status.context()}
-        bottom = {"skills": status.skills(), "runtime": status.runtime()}
+        bottom = {"skills": status.skills(), "runtime": status.runtime(parts)}
         return top | added | {id: panel for id, panel in bottom.items() if id not in added}

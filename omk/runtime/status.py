@@ -145,7 +145,8 @@ class Status:
         summary = f"{count} · {len(self._used)} in use" if self._used else str(count)
         return Panel("Skills", [Span(summary, "muted")], rows=_limited(rows), command="/skills")
 
-    def runtime(self) -> Panel:
+    def runtime(self, parts: list[Panel]) -> Panel:
+        """`parts` are extensions' panels with a key `runtime:…`: a summary and rows to add."""
         session = self._session
         if session.compactor.compacting:
             state = Span("compacting", "accent")
@@ -157,6 +158,10 @@ class Status:
         rows = _limited(
             [Row([Span("▸ ", "accent"), Span(one_line(n))]) for n in self._calls.values()]
         )
+        summary = [state]
+        for part in parts:
+            summary += [Span(" · ", "dim"), *part.summary] if part.summary else []
+            rows += _limited(part.rows)
         if session.queues:
             rows.append(Row([Span(f"{len(session.queues)} queued", "muted")]))
         loaded = f"{plural(len(session.toolbox.active()), 'tool')} · "
@@ -173,7 +178,7 @@ class Status:
         if (cap := session.settings.current.budget.max_cost) is not None:
             spent = f"{dollars(session.budget.spent().cost)} of {dollars(cap)}"
             rows.append(Row([Span("budget", "dim")], [Span(spent, "muted")]))
-        return Panel("Runtime", [state], rows=rows, command="/runtime")
+        return Panel("Runtime", summary, rows=rows, command="/runtime")
 
 
 def _limited(rows: list[Row]) -> list[Row]:

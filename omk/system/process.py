@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -41,6 +42,40 @@ class Finished(Struct):
         return self.code == 0 and not self.timed_out
 
 
+class Terminal:
+    """A pseudo-terminal for one `run`. All that the program prints then comes as stdout."""
+
+    def __init__(self, columns: int = 200, rows: int = 50) -> None:
+        self._size = rows, columns
+        self._near: IO[bytes] | None = None
+
+    def type(self, data: bytes) -> int:
+        """How many of the bytes were taken. It never blocks."""
+        with contextlib.suppress(OSError):
+            if self._near and not self._near.closed:
+                return os.write(self._near.fileno(), data)
+        return 0
+
+    def open(self, argv: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
+        import termios
+
+        near, far = os.openpty()
+        self._near = os.fdopen(near, "rb", buffering=0)
+        try:
+            termios.tcsetwinsize(far, self._size)
+            # Opening it by name makes it the controlling terminal, which preexec_fn cannot do
+            # safely among threads. Ctrl+C then works, and so does the hang-up if omk is killed.
+            adopt = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(far), *argv]
+            process = subprocess.Popen(adopt, **options | {"stdin": far, "stdout": far})
+        except BaseException:
+            self._near.close()
+            raise
+        finally:
+            os.close(far)
+        process.stdout = self._near
+        return process
+
+
 async def run(
     argv: Sequence[str | Path],
     *,
@@ -53,22 +88,25 @@ async def run(
     merge_stderr: bool = False,
     limit: int = OUTPUT_LIMIT,
     disown: bool = False,
+    terminal: Terminal | None = None,
 ) -> Finished:
-    """Run a program in a session of its own, without a terminal. OSError if it cannot start.
+    """Run a program in a session of its own. OSError if it cannot start.
 
     `env` is added to omk's environment; None removes a variable. The first `limit` bytes of each
     stream are kept, unless `on_output` takes stdout as it comes. The timeout, a cancellation or
     an exception from `on_output` ends the program and all that it started. Children that outlive
     a normal exit run until `stop_all`, or for good with `disown`. `stdin` is the input, or a
-    descriptor to read it from; `on_stderr` is `on_output` for the other stream.
+    descriptor to read it from; `on_stderr` is `on_output` for the other stream. Only with
+    `terminal` does the program have one, and then its children end with it.
     """
-    process = subprocess.Popen(
+    start: Callable[..., subprocess.Popen[bytes]] = terminal.open if terminal else subprocess.Popen
+    process = start(
         argv,
         cwd=cwd,
         env={k: v for k, v in {**os.environ, **env}.items() if v is not None} if env else None,
         stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin or subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+        stderr=subprocess.STDOUT if merge_stderr or terminal else subprocess.PIPE,
         start_new_session=True,
     )
     _leaders[process.pid] = process
@@ -80,7 +118,7 @@ async def run(
     exited = asyncio.ensure_future(in_thread(process.wait))
     try:
         timed_out = not await _wait_for_exit(exited, pipes, timeout)
-        if timed_out:
+        if timed_out or terminal:
             await _stop({process.pid})
         endings: list[asyncio.Future[Any]] = [exited, *(pipe.ended for pipe in pipes)]
         await asyncio.wait(endings, timeout=_LINGER)
@@ -161,7 +199,8 @@ class _Pipe:
         except BlockingIOError:
             return False
         except Exception as error:
-            self._error = error
+            ended = isinstance(error, OSError) and error.errno == errno.EIO  # as a terminal does
+            self._error = None if ended else error
         self._loop.remove_reader(self._file.fileno())
         self.ended.set_result(None)
         return False
@@ -189,7 +228,7 @@ def _feed(file: IO[bytes], data: bytes) -> None:
 
 
 def _discard(file: IO[bytes]) -> None:
-    with file:
+    with contextlib.suppress(OSError), file:
         os.set_blocking(file.fileno(), True)
         while os.read(file.fileno(), _CHUNK):
             time.sleep(0.005)  # a flood in the background must not take a core

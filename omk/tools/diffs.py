@@ -41,6 +41,8 @@ def compare(old: Sequence[str], new: Sequence[str], offset: int = 0) -> list[Cha
         tail += 1
     old, new, offset = old[head : len(old) - tail], new[head : len(new) - tail], offset + head
     if max(len(old), len(new)) > _MAX_ALIGNED:
+        if len(old) == len(new) and (changes := _in_place(old, new, offset)):
+            return changes
         return [Change(offset, offset + len(old), list(new))]
     return [
         Change(offset + start, offset + end, list(new[new_start:new_end]))
@@ -71,6 +73,13 @@ def describe(path: str, old: Sequence[str] | None, changes: Sequence[Change]) ->
 def readable(text: str) -> str:
     """With U+FFFD for each byte that could not be decoded."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def _in_place(old: Sequence[str], new: Sequence[str], offset: int) -> list[Change]:
+    """Line against line, as after a rename. Nothing if most differ: those have rather moved."""
+    differing = [index for index, line in enumerate(old) if line != new[index]]
+    few = len(differing) * 2 < len(old)
+    return [Change(offset + x, offset + x + 1, [new[x]]) for x in differing] if few else []
 
 
 def _hunks(old: Sequence[str], changes: Sequence[Change]) -> tuple[list[list[_Row]], bool]:

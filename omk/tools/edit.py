@@ -10,17 +10,14 @@ import msgspec
 from omk.agent.tool import InvalidArguments, ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
-from omk.system.files import open_regular, write_safely
+from omk.system.files import write_safely
 from omk.system.paths import resolve_path
-from omk.system.text import short_size
 from omk.system.wire import decode
 from omk.tools import turns
 from omk.tools.diffs import Change, compare, describe, split_lines
 from omk.tools.effects import writes_path
-from omk.tools.marks import split_mark
+from omk.tools.files import load
 from omk.tools.matching import Haystack
-
-MAX_FILE = 10 * 1024**2
 
 
 class Edit(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -62,23 +59,20 @@ def _repair(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _apply(target: Path, path: str, edits: list[Edit], *, dry: bool = False) -> ToolResult:
-    with open_regular(target) as file:
-        data = file.read(MAX_FILE + 1)
-    if len(data) > MAX_FILE:
-        raise ToolError(f"{path} is over the {short_size(MAX_FILE)} limit for edits. Use bash.")
-    mark, encoding = split_mark(data)
-    # Both handlers give back the very bytes that they could not decode.
-    errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
-    text = data[len(mark) :].decode(encoding, errors)
+    file = load(target, path)
+    text = file.text
     splices = _locate(text, path, edits)
-    if encoding == "utf-8" and any(not splice.text.isascii() for splice in splices):
-        _refuse_mixed_encodings(data, text, path, splices)
+    if any(file.would_mix_encodings(text[x.start : x.end], x.text) for x in splices):
+        raise ToolError(
+            f"{path} is not UTF-8, so the lines that an edit changes can only hold ASCII. "
+            "Match a smaller part of the line, or use bash with iconv."
+        )
     edited = _spliced(text, splices, 0, len(text))
     if edited == text:
         raise ToolError(f"No changes made to {path}: the result is identical to the original.")
     details = describe(path, split_lines(text), list(_line_changes(text, splices)))
     if not dry:
-        write_safely(target, mark + edited.encode(encoding, errors))
+        write_safely(target, file.encode(edited))
     return ToolResult.text(f"Successfully replaced {len(edits)} block(s) in {path}.", details)
 
 
@@ -110,18 +104,6 @@ def _locate(text: str, path: str, edits: list[Edit]) -> list[_Splice]:
                 "Merge them into one edit."
             )
     return splices
-
-
-def _refuse_mixed_encodings(data: bytes, text: str, path: str, splices: list[_Splice]) -> None:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        for start, end, new, _ in splices:
-            if not all(c.isascii() for c in set(new) - set(text[start:end])):
-                raise ToolError(
-                    f"{path} is not UTF-8, so the lines that an edit changes can only hold ASCII. "
-                    "Match a smaller part of the line, or use bash with iconv."
-                ) from None
 
 
 def _spliced(text: str, splices: list[_Splice], start: int, end: int) -> str:

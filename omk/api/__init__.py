@@ -30,6 +30,7 @@ from omk.ai.deltas import (
     ToolCallEnd,
     ToolCallStart,
 )
+from omk.ai.http import USER_AGENT
 from omk.ai.images import LoadedImage, load_image
 from omk.ai.messages import (
     AssistantMessage,
@@ -50,7 +51,7 @@ from omk.ai.messages import (
 )
 from omk.ai.model import Model, Price
 from omk.ai.request import Endpoint, ProviderError, Request
-from omk.api.agents import Agent
+from omk.api.agents import Agent, Errand
 from omk.api.command import Command
 from omk.api.context import Context, ContextUsage, SessionView, ShellResult, Spent
 from omk.api.events import (
@@ -112,17 +113,20 @@ from omk.config.jsonfile import read_json, update_json
 from omk.config.paths import agent_dir, data_dir, offline, short_path
 from omk.config.sections import SettingsSection
 from omk.config.settings_layer import respell
+from omk.config.textfile import read_text
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
+from omk.sessions.search import Archive
 from omk.system.files import write_safely
 from omk.system.paths import resolve_path
-from omk.system.process import Finished
+from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
 from omk.system.text import dollars, one_line, plural, printable, short_count, short_time
 from omk.system.threads import in_thread
 
 __all__ = [
     "UI",
+    "USER_AGENT",
     "Action",
     "AfterProviderResponse",
     "Agent",
@@ -131,6 +135,7 @@ __all__ = [
     "AgentStart",
     "Amend",
     "Approval",
+    "Archive",
     "AssistantMessage",
     "AutoRetryEnd",
     "AutoRetryStart",
@@ -158,6 +163,7 @@ __all__ = [
     "Effects",
     "Endpoint",
     "Entry",
+    "Errand",
     "Event",
     "Extension",
     "Finished",
@@ -205,6 +211,7 @@ __all__ = [
     "Spent",
     "SubagentStart",
     "SubagentStop",
+    "Terminal",
     "Text",
     "TextDelta",
     "TextEnd",
@@ -246,6 +253,7 @@ __all__ = [
     "plural",
     "printable",
     "read_json",
+    "read_text",
     "resolve_path",
     "respell",
     "run_process",

@@ -1,12 +1,15 @@
 """Finds words in saved sessions by reading them. There is no index to go stale."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from omk.sessions.entries import iso_to_ms
+from omk.sessions.context import message_of
+from omk.sessions.entries import Entry, iso_to_ms
 from omk.sessions.file import read_lines
 from omk.sessions.lines import read_entry
-from omk.sessions.listing import Summary
+from omk.sessions.listing import Summary, header_of, session_files, summarize_file
+from omk.sessions.store import folder_name
 from omk.sessions.text import full_text, role_of
 from omk.system.text import one_line
 from omk.system.wire import Record
@@ -32,27 +35,66 @@ class Query:
         self.phrase = re.compile(r"\s+".join(map(re.escape, words)), flags)
         self.context = context
         # These pieces look the same inside JSON, so most lines need no decoding.
-        self._pieces = [piece.encode() for piece in re.findall(r"[a-z0-9_]+", text.lower())]
-        self._pieces = self._pieces if text.isascii() else []
+        self.pieces = [piece.encode() for piece in re.findall(r"[a-z0-9_]+", text.lower())]
+        self.pieces = self.pieces if text.isascii() else []
 
     def hits(self, session: Summary, since: int = 0) -> Iterator[Hit]:
-        for number, line in enumerate(read_lines(session.path), 1):
-            lowered = line.lower()
-            if not all(piece in lowered for piece in self._pieces):
+        for number, entry in _entries(session, self.pieces):
+            if since and iso_to_ms(entry.timestamp) < since:
                 continue
-            entry = read_entry(line)
-            if entry is None or (since and iso_to_ms(entry.timestamp) < since):
-                continue
-            if (excerpt := self._excerpt(full_text(entry))) is not None:
+            if (excerpt := self.excerpt(full_text(entry))) is not None:
                 role = role_of(entry)
                 yield Hit(
                     session.id, entry.timestamp, session.cwd, session.file, number, role, excerpt
                 )
 
-    def _excerpt(self, text: str) -> str | None:
+    def excerpt(self, text: str) -> str | None:
         if not all(word.search(text) for word in self.words):
             return None
         match = self.phrase.search(text) or self.words[0].search(text)
         assert match is not None
         start, end = max(0, match.start() - self.context), match.end() + self.context
         return "…" * (start > 0) + one_line(text[start:end]) + "…" * (end < len(text))
+
+
+class Said(Record):
+    line: int
+    role: str
+    text: str
+
+
+class Archive:
+    """One project's saved sessions, as far as a model may see them. It blocks.
+
+    They are in the project's folder under `root`, or in `flat_dir` among other projects'.
+    """
+
+    def __init__(self, cwd: Path, root: Path, flat_dir: Path | None = None) -> None:
+        self._cwd = cwd
+        self.folder = flat_dir or root / folder_name(cwd)
+
+    def sessions(self, id_start: str = "") -> Iterator[Summary]:
+        """The last written first."""
+        for file, status in session_files(self.folder):
+            header = header_of(Path(file))
+            wanted = header and header.cwd == str(self._cwd) and header.id.startswith(id_start)
+            if wanted and (summary := summarize_file(file, status)):
+                yield summary
+
+    def read(self, session: Summary, words: str = "") -> Iterator[Said]:
+        """In the file's order. With `words`, excerpts of the entries that hold them all."""
+        query = Query(words)
+        for number, entry in _entries(session, query.pieces):
+            message = message_of(entry)
+            if message is None or getattr(message, "exclude_from_context", False):
+                continue
+            text = full_text(entry)
+            if shown := query.excerpt(text) if query.words else text:
+                yield Said(number, role_of(entry), shown)
+
+
+def _entries(session: Summary, pieces: Iterable[bytes]) -> Iterator[tuple[int, Entry]]:
+    for number, line in enumerate(read_lines(session.path), 1):
+        lowered = line.lower()
+        if all(piece in lowered for piece in pieces) and (entry := read_entry(line)):
+            yield number, entry

@@ -7,6 +7,7 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -23,6 +24,14 @@ _LINGER = 0.1
 """Seconds to wait, after a program exits, for output from children that hold its pipes."""
 _GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""
+# Takes stdin as the controlling terminal, which preexec_fn cannot do safely among threads. Ctrl+C
+# then works, and so does the hang-up if omk is killed, even where omk itself ignores them.
+_ADOPT = """import os, signal, sys
+os.login_tty(0)
+for name in "HUP", "INT", "QUIT", "PIPE", "XFSZ":
+    signal.signal(signal.Signals["SIG" + name], signal.SIG_DFL)
+try: os.execvp(sys.argv[1], sys.argv[1:])
+except OSError as error: sys.exit(f"Cannot start {sys.argv[1]}: {error.strerror}")"""
 
 _leaders: dict[int, subprocess.Popen[bytes]] = {}
 """By process group: the programs that are running or have left children behind."""
@@ -63,10 +72,9 @@ class Terminal:
         self._near = os.fdopen(near, "rb", buffering=0)
         try:
             termios.tcsetwinsize(far, self._size)
-            # Opening it by name makes it the controlling terminal, which preexec_fn cannot do
-            # safely among threads. Ctrl+C then works, and so does the hang-up if omk is killed.
-            adopt = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(far), *argv]
-            process = subprocess.Popen(adopt, **options | {"stdin": far, "stdout": far})
+            adopt = [sys.executable, "-I", "-S", "-c", _ADOPT, *argv]
+            options.update(stdin=far, stdout=far)
+            process: subprocess.Popen[bytes] = subprocess.Popen(adopt, **options)
         except BaseException:
             self._near.close()
             raise

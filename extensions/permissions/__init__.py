@@ -14,6 +14,8 @@ from omk.api import (
 )
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from omk.api import Amend
 
     from .guard import Guard
@@ -41,6 +43,10 @@ def activate(omk: Extension) -> None:
     def needed(ctx: Context) -> bool:
         return bool(live or (ctx.agent and ctx.agent.read_only))
 
+    async def unreadable(ctx: Context) -> "list[Path]":
+        return await guard().unreadable(ctx) if live else []
+
+    omk.provide("unreadable", unreadable)
     if mode or sandbox or network or any(sections):
         guard()
     omk.provide("permissions", guard)

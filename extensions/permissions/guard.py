@@ -37,7 +37,7 @@ from . import MODES, STORED, sandbox
 from .call import Call
 from .config import Config
 from .display import label, panel
-from .names import names_of
+from .names import TRANSLATED, names_of
 from .plan import Plan
 from .policy import EDITS, Policy, Verdict, describe
 from .rules import Rule, parse_rule
@@ -107,10 +107,12 @@ class Guard:
 
     def _mistyped(self, ctx: Context) -> Iterator[str]:
         """Rules for tools of Claude Code's that omk lacks are common, so only near misses count."""
-        names = {x.lower(): x for tool in ctx.tools() for x in reversed(names_of(tool.name))}
-        for rule in self.config.rules:
-            if rule.tool not in names and rule.tool.isalpha() and rule.subject != "url":
-                for near in difflib.get_close_matches(rule.tool, names, 1, 0.75):
+        tools = [*ctx.active_tools(), *TRANSLATED]
+        names = {x.lower(): x for tool in tools for x in reversed(names_of(tool))}
+        for rule in (x for x in self.config.rules if x.tool not in names and x.tool.isalpha()):
+            for near in difflib.get_close_matches(rule.tool, names, 1, 0.75):
+                # Only now, because listing all tools loads the toolsets that are off.
+                if not any(rule.names(tool.name) for tool in ctx.tools()):
                     yield f"The rule {rule} matches nothing. Did you mean {names[near]}?"
 
     def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
@@ -225,18 +227,22 @@ class Guard:
             self.answers(ctx).add([x for x in verdict.remember if x != EDITS], ctx)
         return Verdict("allow")
 
+    async def unreadable(self, ctx: Context) -> list[Path]:
+        """The real files and folders whose text no search may show. Raises OmkError."""
+        config, bases = self.config, {ctx.cwd, self._project or ctx.cwd}
+        hidden = await in_thread(lambda: sandbox.denied(config.rules, "read", bases))
+        return hidden + [x.resolve() for x in sandbox.secrets() if config.sandbox != "off"]
+
     async def _hide_matches(self, event: ToolResultEvent, ctx: Context) -> None:
         """A search of an allowed folder must not show the lines of a denied file in it."""
         if event.tool_name != "grep" or event.is_error:
             return
-        config, bases = self.config, {ctx.cwd, self._project or ctx.cwd}
         root = resolve_path(event.input.get("path", "."), ctx.cwd).resolve()
         try:
-            hidden = await in_thread(lambda: sandbox.denied(config.rules, "read", bases))
+            hidden = await self.unreadable(ctx)
         except OmkError as error:
             event.content, event.is_error = [Text(str(error))], True
             return
-        hidden += [x.resolve() for x in sandbox.secrets()] if config.sandbox != "off" else []
         names = [os.path.relpath(x, root) for x in hidden if x.is_relative_to(root)]
         starts = tuple(name + mark for name in names for mark in ":-/")
         lines = text_of(event.content).split("\n")

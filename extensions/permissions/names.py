@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-_NAMES = {
+TRANSLATED = {
     "bash": ("Bash",),
     "read": ("Read",),
     "write": ("Write",),
@@ -25,7 +25,7 @@ _NAMES = {
 
 def names_of(tool: str) -> tuple[str, ...]:
     """Claude Code's first, and omk's own last."""
-    return (*_NAMES.get(tool, ()), tool)
+    return (*TRANSLATED.get(tool, ()), tool)
 
 
 def inputs_of(tool: str, given: Mapping[str, Any]) -> Mapping[str, Any]:

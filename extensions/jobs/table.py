@@ -1,0 +1,140 @@
+"""The session's jobs: who may use which, and what the user and the model are told of them."""
+
+import itertools
+
+from omk.api import (
+    Action,
+    Choice,
+    Context,
+    CustomMessage,
+    Document,
+    Extension,
+    OmkError,
+    Panel,
+    Picker,
+    Row,
+    SessionShutdown,
+    Span,
+    ToolError,
+    one_line,
+    plural,
+)
+
+from .job import Job
+from .output import as_text
+
+MOST_RUNNING = 16
+_MOST_ENDED = 32
+_VIEWED_BYTES = 100_000
+
+
+class Table:
+    def __init__(self, omk: Extension) -> None:
+        self._omk, self._ids = omk, itertools.count(1)
+        self.jobs: dict[int, Job] = {}
+        omk.on("session_shutdown")(self._before_reload)
+
+    @property
+    def running(self) -> list[Job]:
+        return [job for job in self.jobs.values() if not job.ending]
+
+    def frozen(self, ctx: Context) -> str:
+        """Why this agent may change nothing, if so."""
+        return str(self._omk.service("frozen")(ctx))
+
+    async def start(self, command: str, ctx: Context) -> Job:
+        try:
+            argv = await ctx.shell_argv(command)
+        except OmkError as error:
+            raise ToolError(str(error)) from None
+        if len(self.running) >= MOST_RUNNING:
+            raise ToolError(f"{MOST_RUNNING} jobs are running, which is the limit. Stop one first.")
+        for old in [job for job in self.jobs.values() if job.ending][:-_MOST_ENDED]:
+            del self.jobs[old.id]
+        job = Job(next(self._ids), command, ctx, bool(self.frozen(ctx)))
+        self.jobs[job.id] = job
+        job.task = self._omk.background(lambda top: self._live(job, argv, top))
+        self._omk.command("jobs")(self._browse)
+        self.show()
+        await job.begun.wait()
+        return job
+
+    def visible(self, ctx: Context) -> list[Job]:
+        """An agent's own and its sub-agents'. Another's may run under looser limits."""
+
+        def mine(job: Job) -> bool:
+            agent = job.agent
+            while agent and ctx.agent and agent.id != ctx.agent.id:
+                agent = agent.parent
+            return ctx.agent is None or agent is not None
+
+        return [job for job in self.jobs.values() if mine(job)]
+
+    def find(self, id: int, ctx: Context) -> Job:
+        jobs = {job.id: job for job in self.visible(ctx)}
+        if id not in jobs:
+            known = f"Yours are {', '.join(map(str, jobs))}." if jobs else "Use job_start."
+            raise ToolError(f"You have no job {id}; jobs end when omk quits or reloads. {known}")
+        return jobs[id]
+
+    async def stop(self, job: Job) -> None:
+        await job.stop()
+        job.reported = True
+        self.show()
+
+    def show(self) -> None:
+        """A job stays in the panel until its end has been read."""
+        rows = [_row(x) for x in self.jobs.values() if not (x.ending and x.reported)]
+        count = len(self.running)
+        summary = [Span(plural(count, "job"), "accent")] if count else []
+        self._omk.set_panel("runtime:jobs", Panel("Jobs", summary, rows=rows) if rows else None)
+
+    async def _live(self, job: Job, argv: list[str], ctx: Context) -> None:
+        await job.run(argv)
+        self.show()
+        if not (job.watchers or job.agent):
+            await _tell(f"Job {job.id} ({job.title}) {job.ending}.", ctx)
+
+    async def _before_reload(self, event: SessionShutdown, ctx: Context) -> None:
+        """The reload itself ends them: they would run on under rules that no longer hold."""
+        if event.reason == "reload" and self.running:
+            names = ", ".join(f"{job.id} ({job.title})" for job in self.running)
+            ctx.ui.notify(text := f"The reload stopped these jobs: {names}.", "warning")
+            await ctx.note(CustomMessage("job", text, display=False))
+
+    async def _browse(self, args: str, ctx: Context) -> None:
+        """See the background jobs' output, or stop one"""
+        if args.strip():
+            raise OmkError("/jobs takes no arguments. Choose the job from its list.")
+
+        async def stop(job: Job | None) -> None:
+            if job and not job.ending:
+                await self.stop(job)
+                await _tell(f"The user stopped job {job.id} ({job.title}).", ctx)
+
+        def end_of(job: Job, lines: int) -> Document:
+            text = as_text(job.output.since(max(0, job.output.size - _VIEWED_BYTES)))
+            return Document("\n".join(text.splitlines()[-lines:]) or "(no output)")
+
+        picker: Picker[Job] = Picker(
+            title="Jobs",
+            choices=lambda: [Choice(x, _row(x).left, x.state) for x in self.jobs.values()][::-1],
+            ranked=False,
+            live=True,
+            preview=lambda job: end_of(job, 8),
+            actions=[Action("ctrl+d", "stop", stop)],
+        )
+        if job := await ctx.ui.pick(picker):
+            await ctx.ui.show(f"Job {job.id}: {job.title}", end_of(job, 2000))
+
+
+async def _tell(text: str, ctx: Context) -> None:
+    await ctx.note(CustomMessage("job", text))
+
+
+def _row(job: Job) -> Row:
+    mark = Span("✗ ", "error") if job.failed else Span("○ ", "dim")
+    owner = [Span(f"{one_line(job.agent.name)}: ", "dim")] if job.agent else []
+    left = [mark if job.ending else Span("● ", "success"), Span(f"{job.id} ", "muted"), *owner]
+    ending = job.ending.replace("exited with code", "exit").partition(":")[0]
+    return Row([*left, Span(job.title)], [Span(ending, "dim")] if ending else [])

@@ -1,0 +1,177 @@
+"""The four tools that the model has for jobs."""
+
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from omk.api import Context, Effects, Extension, ToolError, ToolResult
+
+from .job import Job
+from .table import Table
+
+if TYPE_CHECKING:
+    from regex import Pattern
+
+MOST_SECONDS = 600
+MOST_SHOWN = 20_000
+MOST_TYPED = 4000  # a terminal silently drops the rest of a line of over 4,095 bytes
+_PATTERN_SECONDS = 30
+_SETTLE_SECONDS, _QUIET_SECONDS = 2, 0.3
+_KEYS = {
+    "ctrl+c": "\x03",
+    "ctrl+d": "\x04",
+    "escape": "\x1b",
+    "tab": "\t",
+    "up": "\x1b[A",
+    "down": "\x1b[B",
+}
+Key = Literal["ctrl+c", "ctrl+d", "escape", "tab", "up", "down"]
+WaitFor = Annotated[str | None, "Regex to wait for in new output"]
+Timeout = Annotated[float | None, "Most seconds to wait; 30 with wait_for"]
+
+
+def offer(omk: Extension) -> None:
+    tools = Tools(Table(omk))
+    omk.tool(tools.job_start, toolset="jobs", effects=lambda x, _: Effects(commands=[x["command"]]))
+    omk.tool(tools.job_read, toolset="jobs", effects=lambda *_: Effects())
+    # In order, so that the guards see each line with all that was typed before it.
+    omk.tool(tools.job_send, toolset="jobs", effects=tools.typing, sequential=True)
+    omk.tool(tools.job_stop, toolset="jobs", effects=lambda *_: Effects())
+
+
+class Tools:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    async def job_start(
+        self,
+        ctx: Context,
+        progress: Any,
+        command: str,
+        wait_for: WaitFor = None,
+        timeout: Timeout = None,
+    ) -> ToolResult:
+        """Start a server, watcher or REPL on a terminal, in the background. No & is needed.
+        Returns its id and first output.
+        """
+        if not command.strip():
+            raise ToolError("The command is empty.")
+        pattern = _checked(wait_for, timeout)
+        job = await self._table.start(command, ctx)
+        return await self._watch(job, pattern, timeout, progress)
+
+    async def job_read(
+        self,
+        ctx: Context,
+        progress: Any,
+        id: Annotated[int | None, "Omit to list the jobs"] = None,
+        wait_for: WaitFor = None,
+        timeout: Timeout = None,
+    ) -> ToolResult:
+        """Get a job's output since the last call. With only a timeout, waits for it to end."""
+        pattern = _checked(wait_for, timeout)
+        if id is not None:
+            seconds = timeout if pattern else timeout or 0
+            return await self._watch(self._table.find(id, ctx), pattern, seconds, progress)
+        if pattern or timeout:
+            raise ToolError("Give the id of the job to wait for.")
+        rows = [f"{x.id}: {x.title} ({x.state})" for x in self._table.visible(ctx)]
+        return ToolResult.text("\n".join(rows) or "No jobs.")
+
+    async def job_send(
+        self,
+        ctx: Context,
+        progress: Any,
+        id: int,
+        text: str | None = None,
+        enter: Annotated[bool, "Press Enter after text"] = True,
+        key: Annotated[Key | None, "Pressed in place of Enter"] = None,
+        wait_for: WaitFor = None,
+        timeout: Timeout = None,
+    ) -> ToolResult:
+        """Type into a job and get its new output."""
+        pattern, job = _checked(wait_for, timeout), self._table.find(id, ctx)
+        if job.ending:
+            raise ToolError(f"Job {id} has ended ({job.ending}). job_read gives its last output.")
+        if (reason := self._table.frozen(ctx)) and not job.frozen:
+            raise ToolError(f"{reason}, and job {id} could change things. Start another.")
+        if text is None and key is None:
+            raise ToolError('Give text or a key. For Enter alone, give the text "".')
+        typed = _typed(job, text or "", enter and key is None)
+        start = job.output.size
+        job.type(typed + _KEYS.get(key or "", ""))
+        job.line = "" if key == "ctrl+c" else (job.line + typed).rpartition("\r")[2]
+        echo = typed.replace("\r", "\n")
+        return await self._watch(job, pattern, timeout, progress, start=start, echo=echo)
+
+    async def job_stop(self, ctx: Context, id: int) -> ToolResult:
+        """End a job and all that it started."""
+        await self._table.stop(job := self._table.find(id, ctx))
+        return self._report(job)
+
+    def typing(self, given: dict[str, Any], cwd: Path) -> Effects:
+        """The job may be a shell, so what is typed counts as shell code."""
+        job = self._table.jobs.get(given["id"])
+        line = (job.line if job else "") + given.get("text", "")
+        return Effects(commands=[re.sub(r"\r\n?", "\n", line)])
+
+    async def _watch(
+        self,
+        job: Job,
+        pattern: "Pattern[str] | None",
+        timeout: float | None,
+        progress: Any,
+        start: int | None = None,
+        echo: str = "",
+    ) -> ToolResult:
+        settles = pattern is None and timeout is None
+        usual = _SETTLE_SECONDS if settles else _PATTERN_SECONDS
+        seconds = usual if timeout is None else timeout
+
+        async def show(text: str) -> None:  # which is also what is left after Escape
+            await progress(f"{text.rstrip()}\n[Job {job.id}: {job.state}]".lstrip("\n"))
+
+        try:
+            quiet = _QUIET_SECONDS if settles else None
+            found = await job.wait(pattern, seconds, show, quiet=quiet, start=start, echo=echo)
+        except ToolError as error:
+            raise ToolError(f"{error} [Job {job.id}: {job.state}]") from None
+        if found or not pattern:
+            return self._report(job)
+        within = "" if job.ending else f" within {seconds:g} s"
+        return self._report(job, f"; wait_for did not appear{within}")
+
+    def _report(self, job: Job, remark: str = "") -> ToolResult:
+        text = job.output.take(MOST_SHOWN).rstrip()
+        if job.ending:
+            job.reported = True
+            self._table.show()
+        status = f"[Job {job.id}: {job.state}{remark}{'' if text else '; no new output'}]"
+        return ToolResult.text(f"{text}\n{status}" if text else status)
+
+
+def _checked(wait_for: str | None, timeout: float | None) -> "Pattern[str] | None":
+    if timeout is not None and not 0 <= timeout <= MOST_SECONDS:
+        raise ToolError(f"timeout must be from 0 to {MOST_SECONDS} seconds.")
+    if not wait_for:
+        return None
+    import regex  # unlike `re`, it can be given a deadline
+
+    # It unrolls counted repeats while compiling, which has no deadline.
+    counts = [int(x) for x in re.findall(r"\{(\d{1,20})", wait_for[:1000])]
+    if len(wait_for) > 1000 or math.prod(filter(None, counts)) > 100_000:
+        raise ToolError("wait_for is too large. Use a simpler pattern.")
+    try:
+        return regex.compile(wait_for, regex.MULTILINE)
+    except (regex.error, RecursionError) as error:
+        raise ToolError(f"wait_for is not a valid regex: {error}.") from None
+
+
+def _typed(job: Job, text: str, enter: bool) -> str:
+    if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
+        raise ToolError("text cannot hold control characters. Use key.")
+    if len((job.line + text).encode(errors="replace")) > MOST_TYPED:
+        raise ToolError(f"A terminal takes {MOST_TYPED} bytes at once. Send less, or use a file.")
+    text = re.sub(r"\r?\n", "\r", text)  # what the Enter key sends
+    return f"{text}\r" if enter and not text.endswith("\r") else text

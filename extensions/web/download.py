@@ -1,0 +1,142 @@
+"""Gets one address's body, under limits. Each redirect is judged like the first address."""
+
+import asyncio
+import ipaddress
+import time
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from omk.api import USER_AGENT, Context, ToolError, in_thread, one_line
+
+from .addresses import host_of, is_public, parse, port_of, resolve, sounds_private
+from .leave import Leave
+
+MOST_BYTES = 5 * 1024 * 1024
+MOST_REDIRECTS = 5
+SECONDS = 30
+_HEADERS = {
+    "User-Agent": USER_AGENT,
+    "Accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5",
+    "Accept-Encoding": "gzip",
+}
+_tls_context = cache(httpx.create_ssl_context)
+
+
+@dataclass
+class Download:
+    url: httpx.URL
+    response: httpx.Response
+    body: bytes
+
+
+class Downloader:
+    """For one call. `admit` puts the target of a redirect to the guards, which may change it."""
+
+    def __init__(
+        self, ctx: Context, leave: Leave, admit: Callable[[httpx.URL], Awaitable[httpx.URL]]
+    ) -> None:
+        self._ctx, self._leave, self._admit = ctx, leave, admit
+        self._left = float(SECONDS)
+        self._allowed: set[tuple[str, int]] = set()
+
+    async def get(self, url: httpx.URL) -> Download:
+        origin = ""
+        for _ in range(MOST_REDIRECTS + 1):
+            got = await self._once(url, origin)
+            if not got.response.has_redirect_location:
+                return got
+            origin, target = f"{url} redirects to\n", parse(got.response.headers["location"], url)
+            url = target if host_of(target) == host_of(url) else await self._admit(target)
+        raise ToolError(f"Over {MOST_REDIRECTS} redirects. The last leads to {url}")
+
+    async def _once(self, url: httpx.URL, origin: str) -> Download:
+        host, place = host_of(url), (host_of(url), port_of(url))
+        async with self._timed(url):
+            addresses = await resolve(url)
+        proxy = _proxy(url, addresses)
+        if not (addresses or proxy):
+            raise ToolError(f"Cannot find the host {host}. Check its spelling.")
+        private = [x for x in addresses if not is_public(x)]
+        if (private if addresses else sounds_private(host)) and place not in self._allowed:
+            known = f"\n\n{host} is {', '.join(private)}." if private not in ([], [host]) else ""
+            await self._leave.require(*place, f"{origin}{url}{known}", self._ctx)
+            self._allowed.add(place)
+        # To the very addresses that were judged: a second look-up could give others.
+        *others, last = [url] if proxy else [url.copy_with(host=x) for x in addresses]
+        async with self._timed(url):
+            for target in others:
+                try:
+                    return await _request(url, target, proxy, connect_seconds=5)
+                except (httpx.ConnectError, httpx.ConnectTimeout):
+                    continue
+            return await _request(url, last, proxy, connect_seconds=None)
+
+    @asynccontextmanager
+    async def _timed(self, url: httpx.URL) -> AsyncIterator[None]:
+        """One deadline for all the network's time, but not for the user's."""
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(self._left):
+                yield
+        except TimeoutError:
+            raise ToolError(f"{url} was not fetched within {SECONDS} seconds.") from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError) as error:
+            why = self._ctx.mask(one_line(str(error))) or type(error).__name__
+            raise ToolError(f"Cannot fetch {url}: {why}") from None
+        finally:
+            self._left -= time.monotonic() - began
+
+
+def _proxy(url: httpx.URL, addresses: list[str]) -> str | None:
+    if any(ipaddress.ip_address(x).is_loopback for x in addresses) or proxy_bypass(host_of(url)):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+async def _request(
+    url: httpx.URL, target: httpx.URL, proxy: str | None, connect_seconds: float | None
+) -> Download:
+    extensions: dict[str, object] = {"timeout": {"connect": connect_seconds}}
+    if not proxy:
+        extensions["sni_hostname"] = host_of(url)  # the certificate is checked against it too
+    headers = _HEADERS | {"Host": url.netloc.decode("ascii")}
+    request = httpx.Request("GET", target, headers=headers, extensions=extensions)
+    verify = await in_thread(_tls_context)
+    async with httpx.AsyncHTTPTransport(verify=verify, proxy=proxy) as transport:
+        response = await transport.handle_async_request(request)
+        try:
+            body = b"" if response.has_redirect_location else await _body(url, response)
+        finally:
+            await response.aclose()
+    return Download(url, response, body)
+
+
+async def _body(url: httpx.URL, response: httpx.Response) -> bytes:
+    too_large = ToolError(f"{url} is over the limit of {MOST_BYTES // 1024**2} MB.")
+    length = response.headers.get("content-length", "")
+    if length.isdecimal() and int(length) > MOST_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > MOST_BYTES:
+            raise too_large
+    packing = response.headers.get("content-encoding", "").lower()
+    if packing in ("", "identity"):
+        return bytes(body)
+    try:
+        # Not left to httpx, which unpacks without a bound.
+        whole = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MOST_BYTES + 1)
+    except zlib.error:
+        raise ToolError(f"{url} came as {one_line(packing)}, which cannot be unpacked.") from None
+    if len(whole) > MOST_BYTES:
+        raise too_large
+    return whole

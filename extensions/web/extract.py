@@ -1,0 +1,34 @@
+"""A program: HTML on stdin, its address as the argument, Markdown on stdout.
+
+It runs apart from omk because the parser is native code, which nothing else could stop.
+"""
+
+import re
+import sys
+
+from html_to_markdown import ConversionOptions, convert
+
+_FURNITURE = ["nav", "svg", "button", "dialog", "iframe", "[role=navigation]", "[aria-hidden=true]"]
+
+
+def markdown(html: str, url: str) -> str:
+    options = ConversionOptions(
+        base_url=url,
+        bullets="-",
+        compact_tables=True,
+        exclude_selectors=_FURNITURE,
+        extract_metadata=False,
+        inline_data_media="alt_text_only",
+    )
+    # A page that marks its content is taken at its word.
+    start, ends = re.search(r"(?i)<main[\s>]", html), [*re.finditer(r"(?i)</main>", html)]
+    main = html[start.start() : ends[-1].end()] if start and ends else ""
+    text = (convert(main, options).content or "").strip()
+    text = text or (convert(html, options).content or "").strip()
+    if not text.startswith("# ") and (title := re.search(r"(?i)<title>([^<]{1,300})<", html)):
+        return f"{convert(f'<h1>{title[1]}</h1>').content}\n{text}" if text else ""
+    return text
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(markdown(sys.stdin.buffer.read().decode(), sys.argv[1]).encode())

@@ -1,0 +1,21 @@
+"""Notes that outlast a session, earlier sessions, and `ask_user`. Until used, nothing is loaded."""
+
+from omk.api import Context, Extension
+
+
+def activate(omk: Extension) -> None:
+    def load(ctx: Context) -> None:
+        from . import asking, history, tools
+
+        tools.Memory(omk, ctx)
+        history.History(omk, ctx)
+        asking.offer(omk)
+
+    omk.toolset("memory", "notes that outlast the session, earlier sessions, ask_user", load)
+
+    @omk.command("remember", hint="[#page] [text]")
+    async def remember(args: str, ctx: Context) -> None:
+        """Add a line to the pinned note or to a page of memory, or edit it"""
+        from .command import run
+
+        await run(args, ctx)

@@ -1,0 +1,96 @@
+"""`ask_user`: a question with options, to which the person can also answer freely."""
+
+import asyncio
+from typing import Annotated
+
+from omk.api import (
+    Choice,
+    Context,
+    Document,
+    Effects,
+    Extension,
+    Picker,
+    Span,
+    ToolError,
+    ToolResult,
+    one_line,
+)
+
+MOST_OPTIONS = 10
+SECONDS = 3600
+_LONGEST_QUESTION, _LONGEST_OPTION = 4000, 200
+_FITS = 68  # characters of a title or a row, in a terminal of 80 columns
+_OTHER, _DONE = -1, -2
+
+
+def offer(omk: Extension) -> None:
+    omk.tool(ask_user, toolset="memory", sequential=True, effects=lambda *_: Effects())
+
+
+async def ask_user(
+    ctx: Context,
+    question: str,
+    options: Annotated[list[str] | None, "Short, best first"] = None,
+    multiple: bool = False,
+) -> ToolResult:
+    """Ask the user what only they can decide. They can always answer in their own words."""
+    labels = list(dict.fromkeys(filter(None, map(one_line, options or ()))))
+    if not 0 < len(question.strip()) <= _LONGEST_QUESTION:
+        raise ToolError(f"The question must have 1 to {_LONGEST_QUESTION} characters.")
+    if len(labels) > MOST_OPTIONS or any(len(label) > _LONGEST_OPTION for label in labels):
+        raise ToolError(f"Give up to {MOST_OPTIONS} options of up to {_LONGEST_OPTION} characters.")
+    if multiple and not labels:
+        raise ToolError("multiple needs options to choose from.")
+    if not ctx.ui.interactive:
+        raise ToolError(
+            "Nobody is there to answer. Take the safest course, and say what you chose."
+        )
+    await ctx.publish("user:question", "\n".join([question, *(f"- {x}" for x in labels)]))
+    try:
+        async with asyncio.timeout(SECONDS):
+            answers = await _ask(ctx, question.strip(), labels, multiple)
+    except TimeoutError:
+        answers = None
+    if answers is not None:
+        said = "; ".join(answers) or "none of these"
+        return ToolResult.text(f"The user answered: {said}", {"answers": answers})
+    result = ToolResult.text("The user gave no answer. Do not take that for a yes.")
+    result.terminate = ctx.agent is None  # they have the word, as after any Escape
+    return result
+
+
+async def _ask(ctx: Context, question: str, labels: list[str], multiple: bool) -> list[str] | None:
+    who = one_line(ctx.agent.name) if ctx.agent else "The model"
+    if not labels and len(title := f"{who} asks: {question}") <= _FITS and "\n" not in title:
+        typed = (await ctx.ui.input(title, "Your answer") or "").strip()
+        return [typed] if typed else None
+    chosen: set[int] = set()
+
+    def choices() -> list[Choice[int]]:
+        rows = [
+            Choice(n, [Span("[x] " if n in chosen else "[ ] ", "accent")] * multiple + [Span(x)])
+            for n, x in enumerate(labels)
+        ]
+        rows.append(Choice(_OTHER, [Span("Answer in my own words", "muted")]))
+        return rows + [Choice(_DONE, "Done", f"{len(chosen)} chosen")] * multiple
+
+    # The title says who asks, so that a model's question cannot pass for one of omk's own.
+    picker: Picker[int] = Picker(
+        title=f"{who} asks", choices=choices, message=Document(question, "markdown"), ranked=False
+    )
+    if any(len(label) > _FITS for label in labels):
+        picker.preview = lambda n: Document(labels[n] if n >= 0 else "")
+    while (picked := await ctx.ui.pick(picker)) is not None:
+        picker.current = picked
+        if picked == _DONE:
+            return [labels[n] for n in sorted(chosen)]
+        if picked != _OTHER and not multiple:
+            return [labels[picked]]
+        if picked != _OTHER:
+            chosen ^= {picked}
+        elif typed := (await ctx.ui.input(one_line(question), "Your answer") or "").strip():
+            labels.append(typed)
+            chosen.add(len(labels) - 1)
+            if not multiple:
+                return [typed]
+    return None

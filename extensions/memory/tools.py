@@ -1,0 +1,127 @@
+"""The model's tools for memory, and the pinned note in its system prompt."""
+
+import contextlib
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from omk.api import Context, Effects, Extension, OmkError, ToolError, in_thread, printable
+
+from .pages import MOST_PINNED, PINNED, Pages
+from .search import search
+
+_PROMPTS = Path(__file__).parent / "prompts"
+_PART = 20_000
+
+
+class Memory:
+    def __init__(self, omk: Extension, ctx: Context) -> None:
+        # The top session's context: a sub-agent in another worktree shares its memory.
+        self._omk, self._top = omk, ctx
+        self._guidelines = self._problem = ""
+        omk.tool(self.memory_search, toolset="memory", effects=self._searching)
+        omk.tool(self.memory_write, toolset="memory", effects=self._writing)
+        omk.provide("memory_folders", self._folders)
+        self._pin()
+        # Not with every request: a changed prompt costs the provider's cache, and until a
+        # compaction the model still sees what it has written.
+        for event in ("input", "before_agent_start", "session_compact"):
+            omk.on(event)(self._refresh)
+
+    async def memory_search(self, query: Annotated[str, "Omit to list the pages"] = "") -> str:
+        """Find pages of this project's memory by keywords."""
+        with _refusing():
+            return await in_thread(search, Pages(self._top), query)
+
+    async def memory_read(self, page: str, offset: int = 0) -> str:
+        """Read a page of memory."""
+        with _refusing():
+            text = printable(Pages(self._top).read(page)).rstrip()
+        if not text:
+            raise ToolError(f'There is no page "{page}". memory_search lists them.')
+        if not 0 <= offset < len(text):
+            raise ToolError(f"offset must be from 0 to {len(text) - 1}.")
+        end = offset + _PART
+        return text[offset:end] + f"\n\n[Use offset={end} for more.]" * (end < len(text))
+
+    async def memory_write(
+        self,
+        page: Annotated[str, 'A topic, or "pinned"'],
+        text: str,
+        old: Annotated[str | None, "Exact text to replace"] = None,
+    ) -> str:
+        """Add Markdown to a page of memory, or replace part of it. An emptied page is removed."""
+        with _refusing():  # on the loop, so that two agents' changes cannot cross
+            pages = Pages(self._top)
+            pages.write(page, after := pages.changed(page, text, old or None))
+        return f"Saved {page}." if after.strip() else f"Removed {page}."
+
+    def _refresh(self, event: object, ctx: Context) -> None:
+        if "memory_read" not in ctx.active_tools():
+            return
+        if (problem := self._pin()) and problem != self._problem:
+            ctx.ui.notify(problem, "warning")
+        self._problem = problem
+
+    def _pin(self) -> str:
+        """As a tool's guidelines, the note reaches sub-agents too. Returns what is wrong."""
+        text = problem = ""
+        try:
+            text = printable(self._top.mask(Pages(self._top).read(PINNED))).strip()
+        except OmkError as error:
+            problem = f"The pinned note is not loaded. {error}"
+        if len(text) > MOST_PINNED:
+            text = f"{text[:MOST_PINNED]}\n[Cut. memory_read has the rest.]"
+            problem = f"The pinned note is cut at {MOST_PINNED} characters. /remember edits it."
+        guidelines = " ".join(_prompt("guide").split())
+        if text:
+            quoted = text.replace("</memory", "<\\/memory")
+            guidelines += "\n" + _prompt("pinned").format(text=quoted)
+        if guidelines != self._guidelines:
+            self._guidelines = guidelines
+            self._omk.tool(
+                self.memory_read, toolset="memory", effects=self._reading, guidelines=guidelines
+            )
+        return problem
+
+    def _folders(self, ctx: Context) -> list[Path]:
+        """For the permission rules, which otherwise guard all of `.omk` as configuration."""
+        with contextlib.suppress(OmkError):
+            if any(name.startswith("memory_") for name in ctx.active_tools()):
+                return [Pages(self._top).folder]
+        return []
+
+    def _searching(self, given: dict[str, Any], cwd: Path) -> Effects:
+        with _refusing():
+            pages = Pages(self._top)
+            return Effects(reads=[pages.folder, *(pages.folder / f"{x}.md" for x in pages.names())])
+
+    def _reading(self, given: dict[str, Any], cwd: Path) -> Effects:
+        with _refusing():
+            return Effects(reads=[Pages(self._top).path(given["page"])])
+
+    def _writing(self, given: dict[str, Any], cwd: Path) -> Effects:
+        with _refusing():
+            path = (pages := Pages(self._top)).path(page := given["page"])
+
+        def diff() -> str:
+            with _refusing():
+                before = pages.read(page)
+                after = pages.changed(page, given["text"], given.get("old") or None)
+            sides = before.splitlines(), after.splitlines()
+            return "\n".join(difflib.unified_diff(*sides, path.name, path.name, lineterm="")) + "\n"
+
+        return Effects(writes=[path], diff=diff)
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except OmkError as error:
+        raise ToolError(str(error)) from None
+
+
+def _prompt(name: str) -> str:
+    return (_PROMPTS / f"{name}.md").read_text("utf-8").strip()

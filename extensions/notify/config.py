@@ -1,0 +1,151 @@
+"""The `notifications` setting, checked and with its variables filled in."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from omk.api import Extension, OmkError
+
+Kind = Literal["finished", "failed", "question"]
+Mentions = Annotated[list[str | int], Meta(max_length=20)]
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class _Target(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True, tag_field="type"):
+    events: list[Kind] | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Command(_Target, tag="command"):
+    command: Annotated[str, Meta(min_length=1)]
+
+
+class Webhook(_Target, tag="webhook"):
+    url: str
+    headers: dict[str, str] = {}
+    mentions: Mentions = []
+
+
+class Slack(_Target, tag="slack"):
+    url: str
+    mentions: Mentions = []
+
+
+class Discord(_Target, tag="discord"):
+    url: str
+    mentions: Mentions = []
+
+
+class Telegram(_Target, tag="telegram"):
+    token: str
+    chat_id: str | int
+    url: str = "https://api.telegram.org"
+    mentions: Mentions = []
+
+
+Remote = Webhook | Slack | Discord | Telegram
+Target = Command | Remote
+# What a mention may look like, and how that is put to the user.
+_MENTIONS = {
+    "slack": (
+        r"@?(here|channel|everyone|[UWS][A-Z0-9]{2,20})",
+        "a member's or group's id such as U012AB3CD, here, channel or everyone",
+    ),
+    "discord": (r"@?(here|everyone)|(role:)?[0-9]{1,20}", "a user's id, role:ID, here or everyone"),
+    "telegram": (r"@?[A-Za-z][A-Za-z0-9_]{2,31}", "a user name such as @kim"),
+}
+
+
+class Options(Struct, rename="camel", forbid_unknown_fields=True):
+    targets: list[Target]
+    events: list[Kind] | None = None
+    min_seconds: Annotated[float, Meta(ge=0)] = 0
+    include_text: bool = True
+
+
+class Config:
+    """What is wrong goes to `problems`, so that one bad target does not silence the others."""
+
+    def __init__(self, omk: Extension) -> None:
+        self.problems: list[str] = []
+        self.secrets: set[str] = set()
+        self.targets: dict[str, Target] = {}
+        """By a name that gives no key away."""
+        try:
+            self.options = omk.settings("notifications", Options)
+        except OmkError as error:
+            self.options = Options([])
+            self.problems.append(str(error))
+        for number, target in enumerate(self.options.targets):
+            name = f"{target.kind} (notifications.targets[{number}])"
+            try:
+                if not isinstance(target, Command):
+                    self._complete(target)
+                self.targets[name] = target
+            except ValueError as error:
+                self.problems.append(f"{name}: {error}")
+
+    def wanting(self, kind: Kind) -> dict[str, Target]:
+        def wants(target: Target) -> bool:
+            events = self.options.events if target.events is None else target.events
+            return events is None or kind in events
+
+        return {name: target for name, target in self.targets.items() if wants(target)}
+
+    def _complete(self, target: Remote) -> None:
+        """Raises ValueError, whose text never holds a value."""
+        target.url = _expanded(target.url)
+        if isinstance(target, Telegram):
+            target.token, target.chat_id = _expanded(target.token), _expanded(str(target.chat_id))
+        if isinstance(target, Webhook):
+            target.headers = {name: _expanded(text) for name, text in target.headers.items()}
+        self.secrets.update(_secrets(target))
+        _check_url(target.url)
+        if isinstance(target, Telegram) and not re.fullmatch(r"[0-9]+:[\w-]+", target.token, re.A):
+            raise ValueError("its token is not a bot's, which looks like 123456:ABC-def.")
+        for name, text in target.headers.items() if isinstance(target, Webhook) else ():
+            if not (re.fullmatch(r"[\w-]+", name, re.A) and text.isascii() and text.isprintable()):
+                raise ValueError(f"its header {name!r} must be one line of ASCII.")
+        shape, advice = _MENTIONS.get(target.kind, (r"(?s).*", ""))
+        for mention in map(str, target.mentions):
+            if not re.fullmatch(shape, mention):
+                raise ValueError(f"{mention!r} cannot be mentioned. Write {advice}.")
+
+
+def _expanded(text: str) -> str:
+    def value(reference: re.Match[str]) -> str:
+        if not (found := os.environ.get(name := reference[1] or reference[2])):
+            raise ValueError(f"the variable {name} is not set.")
+        return found
+
+    return re.sub(r"\$\{(\w+)\}|^\$(\w+)$", value, text).strip()
+
+
+def _check_url(text: str) -> None:
+    try:
+        url = urlsplit(text)
+        schemes = ("https", "http") if url.hostname in LOOPBACK else ("https",)
+        fits = bool(url.scheme in schemes and url.hostname and url.port != 0)
+    except ValueError:
+        fits = False
+    if not (fits and re.fullmatch(r"[!-~]+", text)):
+        raise ValueError("its url must be a whole https:// address, or http:// on this machine.")
+
+
+def _secrets(target: Remote) -> Iterator[str]:
+    if isinstance(target, Telegram):
+        yield from (target.token, target.token.rpartition(":")[2])
+        return
+    yield target.url
+    # A key is long and is no plain word, as `application/json` or `notifications` are.
+    values = target.headers.values() if isinstance(target, Webhook) else ()
+    pieces = re.split(r"[/?&=:@]", re.sub(r"//([^/]*@)?[^/?]*", r"//\1", target.url, count=1))
+    pieces += [word for value in values for word in value.split()]
+    yield from (x for x in pieces if len(x) >= 12 and not re.fullmatch(r"[a-z/+;=_-]+", x))

@@ -1,0 +1,90 @@
+"""What is said, and the body that each service takes for it."""
+
+import html
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from omk.api import Context, one_line, printable, short_time
+
+from .config import Discord, Remote, Slack, Telegram, Webhook
+
+_LONGEST_TEXT = 1000  # with the title and 20 mentions, within Discord's 2,000
+_LONGEST_NAME = 80
+_VERBS = {"question": "needs an answer", "test": "is testing notifications"}
+_NO_PREVIEWS = 4  # Discord's SUPPRESS_EMBEDS
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Its texts are masked and can mention nobody."""
+
+    title: str
+    text: str
+    fields: dict[str, Any]
+    """The JSON that a command or a webhook gets."""
+
+
+def notice(event: str, text: str, ctx: Context, seconds: float | None = None) -> Notice:
+    project = _defused(one_line(ctx.cwd.name), _LONGEST_NAME)
+    name = _defused(one_line(ctx.mask(ctx.session.name or "")), _LONGEST_NAME)
+    title = f"omk in {project}{f' ({name})' if name else ''} {_VERBS.get(event, event)}"
+    title += "" if seconds is None else f" after {short_time(seconds)}"
+    text = _defused(ctx.mask(printable(text)).strip(), _LONGEST_TEXT)
+    fields = {
+        "event": event,
+        "title": title,
+        "text": text,
+        "message": f"{title}\n{text}".strip(),
+        "session_id": ctx.session.header.id,
+        "project_name": project,
+        "project_path": printable(str(ctx.cwd)),
+        "timestamp": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    timed = {} if seconds is None else {"duration_ms": round(seconds * 1000)}
+    return Notice(title, text, fields | timed)
+
+
+def request(target: Remote, said: Notice) -> tuple[str, dict[str, Any]]:
+    """The address and the JSON body. Previews are off, or a link in the text would be fetched."""
+    message, names = said.fields["message"], [str(x).removeprefix("@") for x in target.mentions]
+    match target:
+        case Webhook():
+            return target.url, said.fields | {"mentions": [str(x) for x in target.mentions]}
+        case Slack():
+            text = " ".join([*map(_slack_mention, names), html.escape(message, quote=False)])
+            return target.url, {"text": text, "unfurl_links": False, "unfurl_media": False}
+        case Discord():
+            allowed = {
+                "parse": ["everyone"] if {"here", "everyone"} & set(names) else [],
+                "users": [x for x in dict.fromkeys(names) if x.isdigit()],
+                "roles": [x[5:] for x in dict.fromkeys(names) if x.startswith("role:")],
+            }
+            text = " ".join([*map(_discord_mention, names), message])
+            return target.url, {"content": text, "allowed_mentions": allowed, "flags": _NO_PREVIEWS}
+        case Telegram():
+            # With no parse_mode, nothing in the text is markup.
+            return f"{target.url.rstrip('/')}/bot{target.token}/sendMessage", {
+                "chat_id": target.chat_id,
+                "text": " ".join([*(f"@{name}" for name in names), message]),
+                "link_preview_options": {"is_disabled": True},
+            }
+
+
+def _defused(text: str, most: int) -> str:
+    """With look-alikes for what starts a mention. A webhook may well end in a chat, too."""
+    text = text if len(text) <= most else f"{text[: most - 1]}…"
+    return re.sub(r"<(?=[!#])", "＜", text.replace("@", "＠"))
+
+
+def _slack_mention(name: str) -> str:
+    if name.islower():
+        return f"<!{name}>"
+    return f"<!subteam^{name}>" if name.startswith("S") else f"<@{name}>"
+
+
+def _discord_mention(name: str) -> str:
+    if name.startswith("role:"):
+        return f"<@&{name[5:]}>"
+    return f"<@{name}>" if name.isdigit() else f"@{name}"

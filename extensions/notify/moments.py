@@ -1,0 +1,90 @@
+"""When a notification goes out. Sending happens beside the run, which never waits for it."""
+
+import asyncio
+import time
+from functools import partial
+
+from omk.api import (
+    AgentSettled,
+    AssistantMessage,
+    Checkup,
+    Context,
+    Extension,
+    MessageEnd,
+    SessionShutdown,
+    SessionStart,
+    Signal,
+    text_of,
+)
+
+from .config import Config, Kind, Target
+from .messages import Notice, notice
+
+_PARTING_SECONDS = 4  # omk gives all its extensions 5 to close
+
+
+class Moments:
+    def __init__(self, omk: Extension) -> None:
+        self._omk, self._config = omk, Config(omk)
+        self._began: float | None = None
+        self._reply: AssistantMessage | None = None
+        self._sends: dict[asyncio.Task[None], str] = {}
+        self._failing: set[str] = set()
+        omk.on("session_start")(self._start)
+        omk.on("message_end")(self._message)
+        omk.on("agent_settled")(self._settled)
+        omk.on("user:question")(self._question)
+        omk.on("session_shutdown")(self._finish)
+        omk.on("checkup")(self._checkup)
+
+    def _start(self, event: SessionStart, ctx: Context) -> None:
+        for secret in self._config.secrets:
+            ctx.add_secret(secret)
+        for problem in self._config.problems if event.reason in ("startup", "reload") else ():
+            ctx.ui.notify(f"Notifications: {ctx.mask(problem)}", "warning")
+
+    def _checkup(self, event: Checkup, ctx: Context) -> None:
+        event.problems += [f"Notifications: {problem}" for problem in self._config.problems]
+
+    def _message(self, event: MessageEnd, ctx: Context) -> None:
+        if self._began is None and ctx.running:  # a command's work can be a run, too
+            self._began = time.monotonic()
+        if ctx.agent is None and isinstance(event.message, AssistantMessage):
+            self._reply = event.message
+
+    def _settled(self, event: AgentSettled, ctx: Context) -> None:
+        reply, seconds = self._reply, time.monotonic() - self._began if self._began else 0
+        self._began = self._reply = None
+        if event.aborted:
+            # Whoever pressed Escape knows. Running out of time also aborts, though.
+            if not ctx.ui.interactive and (reason := ctx.spent().exceeded):
+                self._tell("failed", f"Stopped: {reason}.", ctx, seconds)
+        elif reply and reply.stop_reason == "error":
+            self._tell("failed", reply.error_message or "", ctx, seconds)
+        elif seconds >= self._config.options.min_seconds:
+            self._tell("finished", text_of(reply.content) if reply else "", ctx, seconds)
+
+    def _question(self, event: Signal, ctx: Context) -> None:
+        self._tell("question", str(event.data or ""), ctx)
+
+    def _tell(self, kind: Kind, text: str, ctx: Context, seconds: float | None = None) -> None:
+        said = notice(kind, text if self._config.options.include_text else "", ctx, seconds)
+        for name, target in self._config.wanting(kind).items():
+            task = self._omk.background(partial(self._send, name, target, said))
+            self._sends[task] = name
+            task.add_done_callback(self._sends.pop)
+
+    async def _send(self, name: str, target: Target, said: Notice, ctx: Context) -> None:
+        from .sending import send
+
+        if not (problem := await send(target, said, ctx)):
+            self._failing.discard(name)
+        elif name not in self._failing:  # said once, until it works again
+            self._failing.add(name)
+            ctx.ui.notify(f"The notification to {name} was not sent: {problem}", "warning")
+
+    async def _finish(self, event: SessionShutdown, ctx: Context) -> None:
+        if self._sends and event.reason in ("quit", "reload"):
+            _, late = await asyncio.wait(self._sends, timeout=_PARTING_SECONDS)
+            for name in sorted({self._sends[task] for task in late}):
+                ctx.ui.notify(f"Stopped waiting for the notification to {name}.", "warning")

@@ -12,14 +12,13 @@ from omk.api import (
     OmkError,
     Panel,
     Picker,
-    Row,
     SessionShutdown,
     Span,
     ToolError,
-    one_line,
     plural,
 )
 
+from .display import row
 from .job import Job
 from .output import as_text
 
@@ -84,7 +83,7 @@ class Table:
 
     def show(self) -> None:
         """A job stays in the panel until its end has been read."""
-        rows = [_row(x) for x in self.jobs.values() if not (x.ending and x.reported)]
+        rows = [row(x) for x in self.jobs.values() if not (x.ending and x.reported)]
         count = len(self.running)
         summary = [Span(plural(count, "job"), "accent")] if count else []
         self._omk.set_panel("runtime:jobs", Panel("Jobs", summary, rows=rows) if rows else None)
@@ -118,7 +117,7 @@ class Table:
 
         picker: Picker[Job] = Picker(
             title="Jobs",
-            choices=lambda: [Choice(x, _row(x).left, x.state) for x in self.jobs.values()][::-1],
+            choices=lambda: [Choice(x, row(x).left, x.state) for x in self.jobs.values()][::-1],
             ranked=False,
             live=True,
             preview=lambda job: end_of(job, 8),
@@ -130,11 +129,3 @@ class Table:
 
 async def _tell(text: str, ctx: Context) -> None:
     await ctx.note(CustomMessage("job", text))
-
-
-def _row(job: Job) -> Row:
-    mark = Span("✗ ", "error") if job.failed else Span("○ ", "dim")
-    owner = [Span(f"{one_line(job.agent.name)}: ", "dim")] if job.agent else []
-    left = [mark if job.ending else Span("● ", "success"), Span(f"{job.id} ", "muted"), *owner]
-    ending = job.ending.replace("exited with code", "exit").partition(":")[0]
-    return Row([*left, Span(job.title)], [Span(ending, "dim")] if ending else [])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from omk.api import Context, Effects, Extension, ToolError, ToolResult
 
+from .display import draw_call, draw_note
 from .job import Job
 from .table import Table
 
@@ -38,6 +39,9 @@ def offer(omk: Extension) -> None:
     # In order, so that the guards see each line with all that was typed before it.
     omk.tool(tools.job_send, toolset="jobs", effects=tools.typing, sequential=True)
     omk.tool(tools.job_stop, toolset="jobs", effects=lambda *_: Effects())
+    for name in ("job_start", "job_read", "job_send", "job_stop"):
+        omk.tool_renderer(name)(draw_call)
+    omk.message_renderer("job")(draw_note)
 
 
 class Tools:

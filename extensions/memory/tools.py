@@ -6,13 +6,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from omk.api import Context, Effects, Extension, OmkError, ToolError, in_thread, printable
+from omk.api import (
+    Context,
+    Effects,
+    Extension,
+    OmkError,
+    Span,
+    ToolError,
+    ToolResult,
+    in_thread,
+    printable,
+    text_of,
+)
 
 from .pages import MOST_PINNED, PINNED, Pages
 from .search import search
 
 _PROMPTS = Path(__file__).parent / "prompts"
 _PART = 20_000
+_DRAWN = 8
 
 
 class Memory:
@@ -22,6 +34,7 @@ class Memory:
         self._guidelines = self._problem = ""
         omk.tool(self.memory_search, toolset="memory", effects=self._searching)
         omk.tool(self.memory_write, toolset="memory", effects=self._writing)
+        omk.tool_renderer("memory_write")(_draw_write)
         omk.provide("memory_folders", self._folders)
         self._pin()
         # Not with every request: a changed prompt costs the provider's cache, and until a
@@ -113,6 +126,18 @@ class Memory:
             return "\n".join(difflib.unified_diff(*sides, path.name, path.name, lineterm="")) + "\n"
 
         return Effects(writes=[path], diff=diff)
+
+
+def _draw_write(
+    given: dict[str, Any], result: ToolResult | None, expanded: bool
+) -> list[list[Span]] | None:
+    """Later sessions will believe it, so the user should see what was written."""
+    if expanded or not (result and text_of(result.content).startswith(("Saved ", "Removed "))):
+        return None
+    lines = [[Span(f"− {x}", "error")] for x in str(given.get("old") or "").splitlines()]
+    lines += [[Span(f"+ {x}", "success")] for x in str(given.get("text", "")).splitlines()]
+    more = len(lines) - _DRAWN
+    return [*lines[:_DRAWN], [Span(f"… {more} more lines", "dim")]] if more > 1 else lines
 
 
 @contextlib.contextmanager

@@ -229,3 +229,18 @@ def test_output_reads_the_same_however_it_is_split():
             output.add(whole[at : (at := at + chance.randint(1, 7))])
             read += output.take(KEPT)
         assert read == "aü€😀z" * 5
+
+
+def test_the_app_shows_the_end_of_the_output_and_the_job(terminal, configured):
+    configured.script(Call("job_start", command="seq -f row%g 20; cat", wait_for="row20"), "done")
+    app = terminal("--with", "jobs", "go", size=(140, 40))
+    for text in ("15 earlier lines", "Job 1: running", "idle · 1 job", "● 1 seq"):
+        app.wait_for(text)
+    assert "row16" in app.screen and "row15" not in app.screen
+
+
+@boxed
+async def test_ctrl_c_in_the_sandbox_ends_the_whole_job(make):
+    session = await make(settings={"sandbox": {"mode": "workspace"}})
+    await call(session, "start", command=f"{sys.executable} -q", wait_for=">>>")
+    assert "ended by SIGINT" in await call(session, "send", id=1, key="ctrl+c", timeout=20)

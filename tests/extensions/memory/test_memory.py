@@ -214,3 +214,13 @@ async def test_a_question_without_an_answer(make, server):
     server.script(Call("ask_user", question="Go?", options=["yes"]))
     await session.prompt("go")
     assert len(server.requests) == 1 and "no answer" in str(session.tree.context()[-1])
+
+
+def test_the_app_shows_what_is_written_and_asked(terminal, configured):
+    write = Call("memory_write", page="db", text="[b]port[/b] 5433")
+    configured.script(write, Call("ask_user", question="Which?", options=["red", "blue"]), "done")
+    app = terminal("--with", "memory", "go")
+    app.wait_for("+ [b]port[/b] 5433")
+    app.wait_for("Answer in my own words")
+    app.press("down", "enter")
+    app.wait_for("The user answered: blue")

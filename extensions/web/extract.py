@@ -25,9 +25,16 @@ def markdown(html: str, url: str) -> str:
     main = html[start.start() : ends[-1].end()] if start and ends else ""
     text = (convert(main, options).content or "").strip()
     text = text or (convert(html, options).content or "").strip()
+    # Links within the page, such as every heading has, only cost tokens.
+    text = re.sub(rf"\[([^\[\]\n]*)\]\({re.escape(url)}#[^)\n]*\)", _label, text)
+    text = re.sub(r'(\]\(https?://[^\s()]+) "[^"\n]*"\)', r"\1)", text)  # and so do tooltips
     if not text.startswith("# ") and (title := re.search(r"(?i)<title>([^<]{1,300})<", html)):
         return f"{convert(f'<h1>{title[1]}</h1>').content}\n{text}" if text else ""
     return text
+
+
+def _label(link: re.Match[str]) -> str:
+    return "" if link[1] in ("¶", "§", "#") else link[1]
 
 
 if __name__ == "__main__":

@@ -21,8 +21,10 @@ from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
 
 PAGE = """<html><head><title>Shop &amp; API</title><script>var x = 1</script></head><body>
-<nav><a href="/">Home</a></nav><div>We use cookies</div><main><h2>Orders</h2>
-<p>Call <code>order_new()</code>, and see <a href="../auth#keys">keys</a>.\x1b[2J</p>
+<nav><a href="/">Home</a></nav><div>We use cookies</div><main>
+<h2><a href="#o">Orders</a><a href="#o">¶</a></h2>
+<p>Call <code>order_new()</code>, and see
+<a href="../auth#keys" title="Tip">keys</a>.\x1b[2J</p>
 <pre><code class="language-python">if x &lt; 1:
     <span>return</span> 2</code></pre><p hidden>unseen</p>
 <img alt="chart" src="data:image/png;base64,AA">
@@ -71,7 +73,7 @@ async def fetch(session, url, **more):
 
 async def test_a_page_becomes_markdown(make, server, site):
     [said] = await results(await make(), server, Call("web_fetch", url=site.add("/a/b/c", PAGE)))
-    assert said.startswith("# Shop & API\n\n## Orders\n\nCall `order_new()`, and see ")
+    assert said.startswith("# Shop & API\n\n## Orders\n\nCall `order_new()`, and see")
     assert f"[keys](http://{site.place}/a/auth#keys)" in said
     assert "```python\nif x < 1:\n    return 2\n```" in said and "| id | int |" in said
     assert not re.search("Home|cookies|Copyright|unseen|var x|base64|\x1b", said)

@@ -83,6 +83,9 @@ class Config:
         except OmkError as error:
             self.options = Options([])
             self.problems.append(str(error))
+            # The model may well be asked to mend the file, and must not put its keys on record.
+            words = re.findall(r"[\w-]{12,}", str(omk.settings("notifications", object)))
+            self.secrets.update(word for word in words if re.search(r"\d", word))
         for number, target in enumerate(self.options.targets):
             name = f"{target.kind} (notifications.targets[{number}])"
             try:

@@ -175,11 +175,12 @@ async def test_a_failed_send_disturbs_nothing_and_shows_no_key(make, server, sit
     assert len(ui.notices) == 2 and "403 bad key [masked]" in ui.said and "code 7" in ui.said
 
 
-def test_keys_stay_out_of_the_session(run_omk, configure, server, site, agent_dir):
+@pytest.mark.parametrize("typo", [{}, {"evnts": []}])
+def test_keys_stay_out_of_the_session(run_omk, configure, server, site, agent_dir, typo):
     site.add(f"/bot{TOKEN}/sendMessage")
     bot = {"type": "telegram", "url": site.add(""), "token": TOKEN, "chatId": 1}
     hook = {"type": "discord", "url": site.add("/api/webhooks/1/OtherKey0123456789")}
-    configure(settings={"notifications": {"targets": [bot, hook]}})
+    configure(settings={"notifications": {"targets": [bot, hook], **typo}})
     server.script(bash(f"cat {agent_dir}/settings.json"), "done")
     run_omk("-p", "go")
     [saved] = [file.read_text() for file in agent_dir.rglob("*.jsonl")]

@@ -9,7 +9,7 @@ from omk.api import ToolResultEvent, resolve_path, text_of
 _RENAMED = {
     **{tool: {"path": "file_path"} for tool in ("read", "write", "edit")},
     "grep": {"ignoreCase": "-i", "context": "-C", "limit": "head_limit"},
-    "task": {"agent": "subagent_type"},
+    "task": {"agent": "subagent_type", "background": "run_in_background"},
     "job_send": {"text": "command"},
 }
 _SHELLS = ("bash", "job_start", "job_send")
@@ -40,9 +40,8 @@ def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[st
     if tool not in (*_RENAMED, *_SHELLS):
         return updated
     names = {theirs: ours for ours, theirs in _RENAMED.get(tool, {}).items()}
-    kept = shown.keys() if tool == "task" else ()
     given = {
-        names.get(k, k): v for k, v in updated.items() if k in kept or k not in _UNKNOWN_TO_OMK
+        names.get(k, k): v for k, v in updated.items() if k in names or k not in _UNKNOWN_TO_OMK
     }
     if tool in _SHELLS and isinstance(given.get("timeout"), int | float):
         given["timeout"] /= 1000

@@ -31,5 +31,9 @@ def names_of(tool: str) -> tuple[str, ...]:
 def inputs_of(tool: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """A call's inputs under both programs' names."""
     if tool == "task":
-        return {**given, "subagent_type": given.get("agent")}
+        return {
+            **given,
+            "subagent_type": given.get("agent"),
+            "run_in_background": given.get("background"),
+        }
     return {**given, "run_in_background": True} if tool == "job_start" else given

@@ -9,6 +9,7 @@ from .options import Options
 
 if TYPE_CHECKING:
     from .desk import Desk
+    from .evidence import Evidence
 
 EVIDENCE = "omk.evidence"
 # Each command's arguments and description.
@@ -17,6 +18,7 @@ _COMMANDS = {
     "evidence": ("", "Show each check's last result and output"),
     "until": ('["check"] [task]', "Work until omk has seen the checks pass"),
     "goal": ("[brief|status|resume|list]", "Split a brief into stories, and prove each one"),
+    "team": ("N[:role] task|status|resume|shutdown", "Have several agents work on a goal"),
     "loop": ("", "Show the current or last loop"),
     "cancel": ("", "Stop the loop"),
     "ralph": ("brief", "Take a goal to the end, without a review of its stories"),
@@ -52,6 +54,7 @@ def activate(omk: Extension) -> None:
     for name, (hint, _) in _COMMANDS.items():
         omk.command(name, hint=hint)(command(name))
     _offer_todo(omk, desk)
+    omk.provide("verify", Service(desk, made))
 
     @omk.on("session_start")
     def start(event: SessionStart, ctx: Context) -> None:
@@ -74,6 +77,28 @@ def activate(omk: Extension) -> None:
         from .cli import main
 
         return main(argv, ctx)
+
+    @omk.subcommand("team")
+    async def team(argv: list[str], ctx: Context) -> int | list[str]:
+        """have several agents work on a goal, or show, resume or shut down a team"""
+        from .team.command import main
+
+        return await main(argv, ctx)
+
+
+class Service:
+    """What other extensions get from `omk.service("verify")`."""
+
+    def __init__(self, desk: Callable[[], "Desk"], made: list["Desk"]) -> None:
+        self._desk, self._made = desk, made
+
+    def looping(self) -> bool:
+        return bool(self._made and self._desk().active)
+
+    async def check(self, ctx: Context) -> list["Evidence"]:
+        """Run the project's checks, of which there may be none."""
+        desk = self._desk()
+        return await desk.checker.run(desk.options.checks() or desk.accepted, ctx)
 
 
 def _offer_todo(omk: Extension, desk: Callable[[], "Desk"]) -> None:

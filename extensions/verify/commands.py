@@ -74,12 +74,20 @@ class Commands:
         if verb == "list":
             ctx.ui.notify(goalfile.listing(ctx))
         elif found and verb == "resume":
-            await self._pursue(GoalFile.find(found[2], ctx), review=True)
+            file = GoalFile.find(found[2], ctx)
+            if file.goal.team and file.goal.team.merging:
+                raise OmkError("Its team was stopped in the middle of a merge. Use /team resume.")
+            await self._pursue(file, review=True)
         elif verb == "status" or not args:
             ctx.ui.notify(GoalFile.find(found[2] if found else "", ctx).status())
         else:
             self._desk.require_free(ctx)
             await self._pursue(GoalFile.create(args, ctx), review=True)
+
+    async def team(self, args: str) -> None:
+        from .team.command import command
+
+        await command(self._desk, args, self._ctx)
 
     async def loop(self, args: str) -> None:
         if not (loop := self._desk.loop):

@@ -147,6 +147,26 @@ class Desk:
         await ctx.occupy("Checking", work)
         await self._announce(await loop.finish("", ctx), ctx)
 
+    async def conduct(self, mission: Mission, typed: str, ctx: Context) -> None:
+        """A mission that does all of its work in `begin`, with agents other than the session's."""
+        self.require_free(ctx)
+        ctx.set_exit_code(NOT_VERIFIED)
+        loop = Loop(mission, self.options.limits, self.checker, self.todos, ctx)
+        await loop.prepare(ctx)
+
+        async def work() -> None:
+            self.loop, self._started, reason = loop, False, "stopped by you"
+            self.omk.set_panel("loop", None)
+            try:
+                await mission.begin(loop, ctx)
+                loop.done = True
+            except OmkError as error:
+                reason = str(error)
+            finally:
+                await self._close(loop, reason, ctx)
+
+        await ctx.occupy(f"The {mission.name} is at work", work, prompt=typed)
+
     async def _open(self, mission: Mission, ctx: Context) -> Loop | None:
         """None if it has ended already, with nothing for the model to do."""
         self.require_free(ctx)
@@ -240,7 +260,7 @@ class Desk:
                 ctx.set_exit_code(1 if verdict.verified else NOT_VERIFIED)
 
     def _show(self, ctx: Context) -> None:
-        if self.loop:
+        if self.loop and self.loop.mission.in_rounds:
             self.omk.set_panel("loop", display.loop_panel(self.loop, self.checker.tree, ctx))
 
 

@@ -1,5 +1,6 @@
 """A goal on disk: `goals/ID/goal.json` and its ledger. docs/goals.md gives the format."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
@@ -7,19 +8,37 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import msgspec
 
 from omk.api import Context, OmkError, data_dir, one_line, read_json, short_path, write_safely
 
 VERSION = 1
+MOST_MEMBERS = 20
 
 
-class Story(msgspec.Struct):
+class Story(msgspec.Struct, omit_defaults=True):
     title: str
     check: str
-    status: Literal["pending", "done"] = "pending"
+    status: Literal["pending", "done"] = msgspec.field(default_factory=lambda: "pending")
+    needs: list[int] = []
+    """The earlier stories that must be done first, counted from 1."""
+    detail: str = ""
+    owner: str = ""
+    """The member of a team who holds it."""
+    worktree: dict[str, str] | None = None
+
+    @property
+    def after(self) -> str:
+        return f"after {', '.join(map(str, self.needs))}" if self.needs else ""
+
+
+class Members(msgspec.Struct):
+    size: Annotated[int, msgspec.Meta(ge=1, le=MOST_MEMBERS)]
+    role: str
+    merging: str = ""
+    """A patch that is in the files, but has not passed the checks yet."""
 
 
 class Goal(msgspec.Struct, kw_only=True):
@@ -29,6 +48,7 @@ class Goal(msgspec.Struct, kw_only=True):
     base: str = ""
     """The snapshot that the work began from."""
     stories: list[Story] = []
+    team: Members | None = None
 
 
 class GoalFile:
@@ -53,9 +73,13 @@ class GoalFile:
             raise OmkError(f"{short_path(path)}: {error}. Mend it, or delete its folder.") from None
 
     @classmethod
-    def find(cls, id: str, ctx: Context) -> "GoalFile":
+    def find(cls, id: str, ctx: Context, *, team: bool = False) -> "GoalFile":
         """By a part of its id. Without one, the newest that is open, or else the newest."""
-        found = [x for x in folders(ctx) if id in x.name]
+        found = [x for x in folders(ctx) if id in x.name and (not team or cls.read(x).goal.team)]
+        if team and not found:
+            raise OmkError(
+                f"There is no {'such ' if id else ''}team here. /team 3 TASK starts one."
+            )
         if not found or (id and len(found) > 1):
             what = f'{len(found)} goals have "{id}" in their id' if id else "There is no goal here"
             raise OmkError(f"{what}. /goal BRIEF starts one, and `omk goal list` shows them all.")
@@ -78,6 +102,16 @@ class GoalFile:
     @property
     def claimed(self) -> bool:
         return self._ledger is not None
+
+    @property
+    def held(self) -> bool:
+        """Whether any omk is working on it."""
+        with contextlib.suppress(FileNotFoundError), (self.folder / "ledger.jsonl").open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
 
     def release(self) -> None:
         if self._ledger:
@@ -117,9 +151,16 @@ class GoalFile:
         return f"{self.id}  {self.goal.status}  {done}  {one_line(self.goal.brief)[:60]}"
 
     def status(self) -> str:
-        marks = {"done": "✓", "pending": "○"}
-        rows = [f"{marks[x.status]} {one_line(x.title)}\n    {x.check}" for x in self.goal.stories]
-        return "\n".join([self.summary(), *rows])
+        rows, held = [self.summary()], self.held
+        if team := self.goal.team:
+            rows.append(f"team {team.size}:{one_line(team.role)}, {'' if held else 'not '}at work")
+        for number, story in enumerate(self.goal.stories, 1):
+            owner = one_line(story.owner) if held else ""
+            mark = "✓" if story.status == "done" else "●" if owner else "○"
+            notes = "".join(f"  ({x})" for x in (story.after, owner) if x)
+            place = f"{number}. " if team else ""
+            rows.append(f"{mark} {place}{one_line(story.title)}{notes}\n    {story.check}")
+        return "\n".join(rows)
 
     @property
     def _seal(self) -> Path:

@@ -8,7 +8,7 @@ from .goalfile import GoalFile, Story
 from .loop import Loop
 from .mission import Again, Mission, failure, wording
 from .options import Check
-from .stories import Proposed
+from .stories import Proposed, from_model
 
 
 class Pursuit(Mission):
@@ -35,14 +35,14 @@ class Pursuit(Mission):
             file.record("created", ctx)
             self._omk.tool(self.submit_stories, sequential=True, effects=lambda *_: Effects())
             return self.reminder()
+        await self._take_up(loop, ctx)
+        again = await self.judge(loop, ctx)
+        return again.message if again else None
+
+    async def _take_up(self, loop: Loop, ctx: Context) -> None:
+        file = self._file
         if not file.approved:
-            if not ctx.ui.interactive:
-                raise OmkError(
-                    "this goal's checks are not the ones that were accepted on this machine. "
-                    "Review them with /goal resume in the app"
-                )
-            title = "These checks are new or changed. omk will run them"
-            file.goal.stories = await stories.reviewed(self.stories, title, ctx)
+            file.goal.stories = await stories.reviewed_again(self.stories, ctx)
         self._adopt(self.stories)
         try:
             await loop.checker.snapshots.changes(file.goal.base, loop.base)
@@ -51,21 +51,19 @@ class Pursuit(Mission):
             self.caveats.append("Changes to tests before the goal was resumed are not known.")
         file.goal.status = "open"
         file.record("resumed", ctx)
-        again = await self.judge(loop, ctx)
-        return again.message if again else None
 
     async def submit_stories(self, ctx: Context, stories: list[Proposed]) -> str:
         """Hand in the goal's stories, in the order in which they should be built."""
         if ctx.agent or self.stories:
             raise ToolError("The stories are settled, or are not yours to submit.")
-        return await self._settle(stories, ctx)
+        return f"{await self._settle(from_model(stories), ctx)}\n\n{self.reminder()}"
 
     async def judge(self, loop: Loop, ctx: Context) -> Again | None:
         if not self.stories:
             return Again(self.reminder(), "no stories were submitted")
         progress = False
         for story in (x for x in self.stories if x.status == "pending"):
-            results = await loop.check([_check_of(story)], ctx)
+            results = await loop.check([check_of(story)], ctx)
             if not results[0].passed:
                 return self._send_back(story, results, progress)
             progress |= story.check not in self._ever_done
@@ -106,9 +104,9 @@ class Pursuit(Mission):
         finally:
             file.release()
 
-    async def _settle(self, proposed: list[Proposed], ctx: Context) -> str:
+    async def _settle(self, given: list[Story], ctx: Context) -> str:
+        """Raises ToolError to have them proposed again."""
         assert self._loop
-        given = stories.from_model(proposed)
         try:
             if self._review and ctx.ui.interactive:
                 given = await stories.reviewed(given, "Accept these stories and their checks?", ctx)
@@ -125,12 +123,12 @@ class Pursuit(Mission):
         self._file.record("planned", ctx, checks=[x.check for x in given])
         if not (self._review and ctx.ui.interactive):
             ctx.ui.notify(self._file.status())
-        return f"Accepted: {plural(len(given), 'check')}.\n\n{self.reminder()}"
+        return f"Accepted: {plural(len(given), 'check')}."
 
     def _adopt(self, accepted: list[Story]) -> None:
         self._file.goal.stories = accepted
         self._file.approve()
-        self.checks = [*map(_check_of, accepted), *self._project_checks]
+        self.checks = [*map(check_of, accepted), *self._project_checks]
 
     def _mark(self, story: Story, result: Evidence, ctx: Context) -> None:
         self._ever_done.add(story.check)
@@ -144,5 +142,5 @@ class Pursuit(Mission):
         return Again(message, why, failures.signature(results), progress)
 
 
-def _check_of(story: Story) -> Check:
+def check_of(story: Story) -> Check:
     return Check(story.title, story.check)

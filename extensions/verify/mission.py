@@ -31,7 +31,7 @@ class Mission:
     """By itself: go on until the checks pass."""
 
     name = "until"
-    verifies = True
+    verifies = in_rounds = True
 
     def __init__(self, goal: str, checks: list[Check]) -> None:
         self.goal, self.checks = goal, checks

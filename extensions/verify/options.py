@@ -24,6 +24,8 @@ class Limits(Struct, rename="camel", forbid_unknown_fields=True):
     protect: list[str] = []
     escalate: bool | None = None
     """None asks, where someone is there."""
+    lease: Annotated[float, Meta(gt=0)] = 900
+    """Seconds that a team's member may be silent before its story goes to another."""
 
 
 class Options:

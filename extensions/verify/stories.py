@@ -31,7 +31,10 @@ async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story
     """As the user accepts them, perhaps after editing. Raises OmkError if they do not."""
     choices = [Choice("accept", "Accept"), Choice("edit", "Edit"), Choice("stop", "Stop")]
     while True:
-        text = "\n".join(f"{x.title}\n  $ {_visible(x.check)}" for x in stories)
+        titles = [f"{x.title} ({x.after})" if x.needs else x.title for x in stories]
+        text = "\n".join(
+            f"{t}\n  $ {_visible(x.check)}" for t, x in zip(titles, stories, strict=True)
+        )
         answer = await ctx.ui.pick(
             Picker(title=title, choices=lambda: choices, message=Document(text))
         )
@@ -43,8 +46,23 @@ async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story
             "Each story is a title, then a line with $ and its check", text
         )
         while edited is not None and not _parsed(edited):
-            edited = await ctx.ui.editor("Each title needs one $ line below it", edited)
+            edited = await ctx.ui.editor(
+                "Each title needs one $ line below it, and can only be after earlier ones", edited
+            )
+        details = {x.title: x.detail for x in stories}
         stories = stories if edited is None else _parsed(edited)
+        for story in stories:
+            story.detail = details.get(story.title, "")
+
+
+async def reviewed_again(stories: list[Story], ctx: Context) -> list[Story]:
+    """For a goal whose file holds other checks than were accepted. Raises OmkError."""
+    if not ctx.ui.interactive:
+        raise OmkError(
+            "this goal's checks are not the ones that were accepted on this machine. "
+            "Review them with /goal resume in the app"
+        )
+    return await reviewed(stories, "These checks are new or changed. omk will run them", ctx)
 
 
 async def passing_already(stories: list[Story], timeout: float, ctx: Context) -> list[Story]:
@@ -69,4 +87,14 @@ def _parsed(text: str) -> list[Story]:
     titles, checks = lines[::2], lines[1::2]
     if len(titles) != len(checks) or not all(re.match(r"\$\s*\S", x) for x in checks):
         return []
-    return [Story(title, check[1:].strip()) for title, check in zip(titles, checks, strict=True)]
+    stories = []
+    for title, check in zip(titles, checks, strict=True):
+        title, after = re.split(r" \(after ([\d, ]{1,200})\)$|$", title, maxsplit=1)[:2]
+        needs = [int(x) for x in re.findall(r"\d+", after or "")]
+        stories.append(Story(title, check[1:].strip(), needs=needs))
+    return stories if in_order(stories) else []
+
+
+def in_order(stories: list[Story]) -> bool:
+    """Needing only earlier stories, they cannot wait for each other."""
+    return all(0 < x <= before for before, story in enumerate(stories) for x in story.needs)

@@ -42,6 +42,7 @@ class SessionContext:
         self._session = session
         self.cwd: Path = session.cwd
         self.mode: Mode = session.mode
+        self._occupied = False
 
     @property
     def ui(self) -> UI:
@@ -189,7 +190,7 @@ class SessionContext:
         await self._session.send(sent, deliver)
 
     async def note(self, message: CustomMessage) -> None:
-        if self.running:
+        if self.running and not self._occupied:
             self._session.queues.notes.add(message)
         else:
             await self._add(message)
@@ -224,9 +225,13 @@ class SessionContext:
         try:
             async with activity.hold(), activity.abort.scope():
                 self.ui.set_working_message(doing)
-                if prompt is not None:
-                    await self._add(UserMessage([Text(prompt)]))
-                return await job()
+                self._occupied = True
+                try:
+                    if prompt is not None:
+                        await self._add(UserMessage([Text(prompt)]))
+                    return await job()
+                finally:
+                    self._occupied = False
         except Aborted:
             aborted = True
             raise OmkError("Stopped.") from None

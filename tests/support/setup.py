@@ -61,3 +61,24 @@ def write_config(agent_dir, base_url, api=COMPLETIONS, *, settings=None, models=
     agent_dir.mkdir(parents=True, exist_ok=True)
     (agent_dir / "models.json").write_text(json.dumps({"providers": {"mock": provider}}))
     (agent_dir / "settings.json").write_text(json.dumps(defaults | (settings or {})))
+
+
+def point_codex_at(home, base_url):
+    """Configure the Codex CLI to use that server, and to call nothing else."""
+    (home / ".codex").mkdir(exist_ok=True)
+    (home / ".codex/config.toml").write_text(f"""\
+model = "mock"
+model_provider = "mock"
+check_for_update_on_startup = false
+[analytics]
+enabled = false
+[feedback]
+enabled = false
+[features]
+plugins = false
+apps = false
+[model_providers.mock]
+name = "mock"
+base_url = "{base_url}"
+wire_api = "responses"
+""")

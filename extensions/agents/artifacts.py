@@ -1,0 +1,24 @@
+"""What agents have produced for the user: saved in the project's state folder, and shown whole."""
+
+import os
+import re
+import time
+from pathlib import Path
+
+from omk.api import Context, CustomMessage, Document, OmkError, short_path, text_of, write_safely
+
+
+def save(folder: str, about: str, text: str, ctx: Context) -> Path:
+    """As Markdown under a new name, without keys."""
+    slug = "-".join(re.findall(r"[a-z0-9]+", ctx.mask(about[:500]).lower())[:6])[:50]
+    name = "-".join(filter(None, [time.strftime("%Y%m%d-%H%M%S"), slug, os.urandom(2).hex()]))
+    path = ctx.state_dir(folder) / f"{name}.md"
+    try:
+        write_safely(path, ctx.mask(text.rstrip()) + "\n")
+    except OSError as error:
+        raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
+    return path
+
+
+def draw(message: CustomMessage, expanded: bool) -> Document:
+    return Document(text_of(message.content), "markdown")

@@ -1,0 +1,119 @@
+"""/agents: the tree of sub-agents, each one's transcript, and the roles."""
+
+import json
+import re
+
+from omk.api import (
+    AssistantMessage,
+    Choice,
+    Context,
+    Document,
+    Message,
+    OmkError,
+    Picker,
+    Span,
+    ToolResultMessage,
+    dollars,
+    one_line,
+    short_path,
+    text_of,
+)
+
+from .catalogue import Role
+from .crew import Crew
+from .roster import Seat
+
+_RESULT_LINES = 4
+
+
+async def browse(crew: Crew, args: str, ctx: Context) -> None:
+    if args.lower() not in ("", "roles"):
+        raise OmkError("Use /agents, or /agents roles.")
+    if args or not crew.roster.tree():
+        await _show_roles(crew, ctx)
+        return
+
+    def choices() -> list[Choice[Seat]]:
+        return [
+            Choice(x, [*x.label, Span(f"  {x.task}", "dim")], _standing(x))
+            for x in crew.roster.tree()
+        ]
+
+    seat = next((x for x in crew.roster.tree() if x.agent.running), None)
+    while seat := await ctx.ui.pick(
+        Picker(title="Agents", choices=choices, current=seat, ranked=False, live=True)
+    ):
+        await _open(seat, ctx)
+
+
+def _standing(seat: Seat) -> str:
+    return f"{seat.agent.model.id} · {dollars(seat.agent.cost)}"
+
+
+async def _open(seat: Seat, ctx: Context) -> None:
+    agent, read = seat.agent, -1
+
+    def title() -> str:
+        state = seat.doing if agent.running and seat.doing else seat.state
+        return f"{agent.name} · {_standing(seat)} · {state}"
+
+    def choices() -> list[Choice[str]]:
+        nonlocal read
+        if read != (read := len(agent.session.entries)):
+            parts = map(_told, agent.session.context())
+            picker.message = Document("\n\n".join(filter(None, parts)), "markdown")
+        acts = [Choice("steer", "Steer"), Choice("stop", "Stop")] if agent.running else []
+        return [Choice("back", "Back"), *acts]
+
+    picker = Picker(title=title, choices=choices, live=True)
+    while (answer := await ctx.ui.pick(picker)) in ("steer", "stop"):
+        if answer == "stop":
+            agent.abort()
+        elif (text := await ctx.ui.input(f"Tell {agent.name}")) and not await agent.steer(text):
+            ctx.ui.notify(f"{agent.name} had already finished, and did not get: {text}", "warning")
+
+
+def _told(message: Message) -> str:
+    text = text_of(getattr(message, "content", "")).strip()
+    if isinstance(message, ToolResultMessage):
+        lines = [line[:200] for line in text.split("\n", _RESULT_LINES)]
+        more = ["…"] if len(lines) > _RESULT_LINES else []
+        return "\n".join(f"    {line}" for line in lines[:_RESULT_LINES] + more) if text else ""
+    if not isinstance(message, AssistantMessage):
+        return "\n".join(f"> {line}" for line in text.split("\n")) if text else ""
+    calls = [_code(f"{x.name} {_gist(x.arguments)}") for x in message.tool_calls]
+    failure = [_code(message.error_message)] if message.error_message else []
+    return "\n\n".join(filter(None, [text, *calls, *failure]))
+
+
+def _gist(arguments: dict[str, object]) -> str:
+    return next((x for x in arguments.values() if isinstance(x, str)), json.dumps(arguments))
+
+
+def _code(text: str) -> str:
+    text = one_line(text[:200])
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}"
+
+
+async def _show_roles(crew: Crew, ctx: Context) -> None:
+    def standing(role: Role) -> str:
+        return f"{'read-only · ' if role.read_only else ''}{role.route or 'inherits'}"
+
+    def about(role: Role) -> Document:
+        where = f"`{short_path(role.path)}`" if role.path else ""
+        parts = (role.caveat, role.prompt, where)
+        return Document("\n\n".join(filter(None, parts)), "markdown")
+
+    roles = list(crew.roles(ctx).all.values())
+    if not ctx.ui.interactive:
+        lines = [f"{x.name} ({standing(x)}): {x.description}" for x in roles]
+        await ctx.ui.show("Roles", Document("\n".join(lines)))
+        return
+    choices = [
+        Choice(x, [Span(f"{x.name:<18}"), Span(x.description, "dim")], standing(x)) for x in roles
+    ]
+    off = "" if "task" in ctx.active_tools() else " · /tools agents lets the model use them"
+    picker = Picker(title=f"Roles{off}", choices=lambda: choices, preview=about, ranked=False)
+    if role := await ctx.ui.pick(picker):
+        await ctx.ui.show(role.name, about(role))

@@ -1,0 +1,115 @@
+"""The roles: Markdown files, bundled or the user's, as the settings change them."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from omk.api import Context, MarkdownFile, OmkError, agent_dir, one_line, short_path
+
+from .options import Override
+
+MOST_FILES = 500
+EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+# Claude Code's names for sizes of model.
+_ROUTES = {"haiku": "fast", "sonnet": "standard", "opus": "deep", "fable": "deep", "inherit": ""}
+_NOT_APPLIED = ("hooks", "mcpServers", "memory", "skills", "initialPrompt")
+
+
+@dataclass
+class Role:
+    name: str
+    description: str = ""
+    prompt: str = ""
+    route: str = ""
+    """A route, a model or `cli/…`. Empty for the parent's."""
+    effort: str = ""
+    read_only: bool = False
+    tools: list[str] | None = None
+    denied: list[str] = field(default_factory=list)
+    max_turns: int = 0
+    background: bool = False
+    isolated: bool = False
+    path: Path | None = None
+    caveat: str = ""
+    """What its file asks for that omk does not do."""
+
+
+class Roles:
+    def __init__(self, ctx: Context, overrides: Mapping[str, Override]) -> None:
+        self.all: dict[str, Role] = {}
+        self.problems: list[str] = []
+        for folder in _folders(ctx):
+            files = sorted(folder.rglob("*.[mM][dD]"))
+            if len(files) > MOST_FILES:
+                self.problems.append(f"{short_path(folder)} has over {MOST_FILES} roles.")
+                continue
+            for file in files:
+                try:
+                    if role := _read(file):
+                        self.all[role.name] = role
+                except OmkError as error:
+                    self.problems.append(str(error))
+        for name, override in overrides.items():
+            self._apply(name.lower(), override)
+
+    def get(self, name: str) -> Role:
+        if role := self.all.get(name.strip().lower()):
+            return role
+        near = difflib.get_close_matches(name[:100].lower(), self.all, 1)
+        advice = f"Did you mean {near[0]}?" if near else f"There are: {', '.join(self.all)}."
+        raise OmkError(f'There is no role "{name[:100]}". {advice}')
+
+    def _apply(self, name: str, override: Override) -> None:
+        if not (role := self.all.get(name)):
+            self.problems.append(f'The setting "agents.roles" names no role "{name}".')
+        elif override.disable:
+            del self.all[name]
+        else:
+            role.route = override.route or role.route
+            parts = override.prompt or role.prompt, override.append_prompt
+            role.prompt = "\n\n".join(filter(None, parts))
+
+
+def _folders(ctx: Context) -> list[Path]:
+    """The weakest first."""
+    own = [
+        Path(__file__).with_name("roles"),
+        Path.home() / ".claude/agents",
+        agent_dir() / "agents",
+    ]
+    project = [ctx.cwd / ".claude/agents", ctx.cwd / ".omk/agents"] if ctx.trusted else []
+    return list(dict.fromkeys(own + project))
+
+
+def _read(path: Path) -> Role | None:
+    """None for a file that is about the roles, such as a README."""
+    file = MarkdownFile.read(path)
+    if not (file.text("name") or file.text("description")):
+        return None
+
+    def one_of(key: str, pattern: str, wanted: str) -> str:
+        if (value := file.text(key.lower()).lower()) and not re.fullmatch(pattern, value):
+            raise OmkError(f'{short_path(path)}: "{key}" must be {wanted}.')
+        return value
+
+    name = one_of("name", r"\w[\w -]{0,63}", "up to 64 letters, digits and hyphens")
+    model, mode = file.text("route") or file.text("model"), file.text("permissionmode").lower()
+    ignored = [key for key in _NOT_APPLIED if file.text(key.lower())]
+    ignored += ["permissionMode"] if mode not in ("", "plan", "default") else []
+    return Role(
+        name=(name or path.stem.lower()).replace(" ", "-"),
+        description=one_line(file.text("description") or file.summary()),
+        prompt=file.body.strip(),
+        route=_ROUTES.get(model.lower(), model),
+        effort=one_of("effort", "|".join(EFFORTS), f"one of {', '.join(EFFORTS)}"),
+        read_only=mode == "plan" or file.flag("readonly", False) or file.flag("read-only", False),
+        tools=file.items("tools") or None,
+        denied=file.items("disallowedtools") or file.items("disallowed-tools"),
+        max_turns=int(one_of("maxTurns", r"[1-9]\d{0,5}", "a number above 0") or 0),
+        background=file.flag("background", False),
+        isolated=bool(one_of("isolation", "worktree", "worktree")),
+        path=path,
+        caveat=f"{short_path(path)}: omk does not apply {', '.join(ignored)}." if ignored else "",
+    )

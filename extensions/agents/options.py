@@ -1,0 +1,35 @@
+"""The `agents` setting."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+
+class Override(Struct, rename="camel", forbid_unknown_fields=True):
+    route: str = ""
+    prompt: str = ""
+    append_prompt: str = ""
+    disable: bool = False
+
+
+class Cli(Struct, rename="camel", forbid_unknown_fields=True):
+    """Another agent's program. It gets the prompt on stdin."""
+
+    command: Annotated[list[str], Meta(min_length=1)]
+    output: Literal["text", "claude", "codex", "gemini", "opencode", "pi"] = "text"
+    write: list[str] = []
+    read_only: list[str] | None = None
+    """In place of `write`. Without it, the program cannot take a read-only role."""
+    model: list[str] = []
+    resume: list[str] = []
+    """In both, `{}` stands for the value."""
+    read_only_env: dict[str, str] = {}
+    project_files: list[str] = []
+    """Its own configuration in a project, which makes omk start it only once that is trusted."""
+    timeout: Annotated[float, Meta(gt=0)] = 3600
+    install: str = ""
+
+
+class Options(Struct, rename="camel", forbid_unknown_fields=True):
+    roles: dict[str, Override] = {}
+    clis: dict[str, Cli] = {}

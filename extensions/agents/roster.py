@@ -1,0 +1,137 @@
+"""Every sub-agent of the session, whoever spawned it, and the panel that shows them."""
+
+import asyncio
+from dataclasses import dataclass
+
+from omk.api import (
+    Agent,
+    AgentSettled,
+    AgentStart,
+    AssistantMessage,
+    Context,
+    Event,
+    Extension,
+    MessageEnd,
+    Panel,
+    Row,
+    Span,
+    ToolExecutionStart,
+    TurnStart,
+    UserMessage,
+    dollars,
+    one_line,
+    text_of,
+)
+
+MOST_KEPT = 200
+"""Finished agents whose transcripts stay in memory."""
+_MOST_ROWS = 6
+_REDRAW_SECONDS = 0.1
+_MARKS = {
+    "working": Span("● ", "accent"),
+    "done": Span("✓ ", "success"),
+    "failed": Span("✗ ", "error"),
+    "stopped": Span("■ ", "warning"),
+}
+
+
+@dataclass(eq=False)
+class Seat:
+    agent: Agent
+    state: str = "working"
+    doing: str = "starting"
+    task: str = ""
+    """The start of its first prompt."""
+
+    @property
+    def indent(self) -> str:
+        depth, parent = 0, self.agent.parent
+        while parent:
+            depth, parent = depth + 1, parent.parent
+        return "  " * depth
+
+    @property
+    def label(self) -> list[Span]:
+        return [Span(self.indent), _MARKS[self.state], Span(self.agent.name)]
+
+
+class Roster:
+    def __init__(self, omk: Extension) -> None:
+        self._omk = omk
+        self._seats: dict[str, Seat] = {}
+        self._forgotten, self._forgotten_cost = 0, 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._shown = False
+        omk.on("session_shutdown")(self._clear)
+
+    def add(self, ctx: Context) -> None:
+        assert ctx.agent
+        self._shown = ctx.mode not in ("print", "json")
+        if earlier := self._seats.pop(ctx.agent.id, None):
+            self._forget(earlier)
+        self._seats[ctx.agent.id] = seat = Seat(ctx.agent)
+        ctx.agent.subscribe(lambda event: self._note(seat, event))
+        finished = [x for x in self._seats.values() if not x.agent.running and x is not seat]
+        for old in finished[:-MOST_KEPT]:
+            self._forget(self._seats.pop(old.agent.id))
+            self._forgotten += 1
+
+    def tree(self) -> list[Seat]:
+        """Each one after its parent."""
+        below: dict[str | None, list[Seat]] = {}
+        for seat in self._seats.values():
+            parent = seat.agent.parent.id if seat.agent.parent else None
+            below.setdefault(parent if parent in self._seats else None, []).append(seat)
+
+        def walk(id: str | None) -> list[Seat]:
+            return [x for seat in below.get(id, ()) for x in (seat, *walk(seat.agent.id))]
+
+        return walk(None)
+
+    def _forget(self, seat: Seat) -> None:
+        self._forgotten_cost += 0 if seat.agent.parent else seat.agent.cost
+
+    def _clear(self, event: Event, ctx: Context) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._seats, self._forgotten, self._forgotten_cost, self._timer = {}, 0, 0, None
+        self._omk.set_panel("agents", None)
+
+    def _note(self, seat: Seat, event: Event) -> None:
+        match event:
+            case AgentStart() | TurnStart():
+                seat.state, seat.doing = "working", "thinking"
+            case ToolExecutionStart(tool_name=name, args=args):
+                subject = next((x for x in args.values() if isinstance(x, str)), "")
+                seat.doing = one_line(f"{name} {subject[:100]}")
+            case MessageEnd(UserMessage(content)):
+                seat.task = seat.task or one_line(text_of(content)[:200])
+            case MessageEnd(AssistantMessage() as reply):
+                seat.doing = one_line(reply.error_message or "")[:200]
+            case AgentSettled(aborted):
+                last = seat.agent.session.context()[-1:]
+                failed = any(isinstance(x, AssistantMessage) and x.failed for x in last)
+                seat.state = "stopped" if aborted else "failed" if failed else "done"
+            case _:
+                return
+        if self._shown and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._show)
+
+    def _show(self) -> None:
+        self._timer, seats = None, self.tree()
+        working = [x for x in seats if x.agent.running]
+        cost = self._forgotten_cost + sum(x.agent.cost for x in seats if not x.agent.parent)
+        ended = len(seats) - len(working) + self._forgotten
+        count = Span(f"{len(working)} working", "accent") if working else Span(f"{ended} ended")
+        rows = [row for seat in working[:_MOST_ROWS] for row in _rows(seat)]
+        if (more := len(working) - _MOST_ROWS) > 0:
+            rows.append(Row([Span(f"and {more} more", "dim")]))
+        summary = [count, Span(f" · {dollars(cost)}", "dim")]
+        panel = Panel("Agents", summary, rows=rows, command="/agents")
+        self._omk.set_panel("agents", panel if seats else None)
+
+
+def _rows(seat: Seat) -> list[Row]:
+    agent = seat.agent
+    head = Row([*seat.label, Span(f" {agent.model.id}", "dim")], [Span(dollars(agent.cost), "dim")])
+    return [head, Row([Span(f"{seat.indent}  {seat.doing or 'thinking'}", "muted")])]

@@ -1,0 +1,157 @@
+"""/workflow, and the recipes' commands."""
+
+import argparse
+import json
+import shlex
+from typing import Any
+
+from omk.api import (
+    Context,
+    CustomMessage,
+    Document,
+    Input,
+    MarkdownFile,
+    OmkError,
+    UsageError,
+    short_path,
+)
+
+from .. import RECIPES, artifacts
+from ..crew import Crew
+from ..gate import Failed
+from . import arguments, cli, journal, library
+from .run import Order, Run
+
+NOT_ACHIEVED = 3
+_RECIPE_CONCURRENCY = 8
+_LONGEST_RESULT = 50_000
+_EXIT_CODES = {"adapter_missing": 3}
+_MISTAKES = 4
+
+
+async def command(crew: Crew, text: str, ctx: Context) -> None:
+    first, _, rest = text.partition(" ")
+    if text and (
+        first not in arguments.VERBS or (first not in ("run", "resume") and len(rest.split()) > 3)
+    ):
+        await _have_it_written(text, ctx)
+        return
+    try:
+        args, unknown = arguments.parse(shlex.split(text or "list"))
+    except ValueError as error:
+        raise UsageError(f"{error}. Close the quotation marks.") from None
+    cli.refuse(unknown)
+    if args.verb not in ("run", "resume"):
+        answer, _ = await cli.answer(args, ctx)
+        await ctx.ui.show(f"/workflow {text or 'list'}", Document(answer))
+    elif ctx.mode in ("print", "json"):
+        await _run_for_a_program(crew, args, f"/workflow {text}", ctx)
+    else:
+        await _run_for_a_person(crew, _order(args, ctx), f"/workflow {text}", ctx)
+
+
+async def run_recipe(crew: Crew, name: str, text: str, ctx: Context) -> None:
+    if not text and not (hint := RECIPES[name][0]).startswith("["):
+        raise OmkError(f"Say what it is about: /{name} {hint.upper()}")
+    order = Order(library.named(ctx)[name], text)
+    order.concurrency = _RECIPE_CONCURRENCY
+    await _run_for_a_person(crew, order, f"/{name} {text}".strip(), ctx)
+
+
+async def by_keyword(crew: Crew, name: str, text: str, event: Input, ctx: Context) -> None:
+    try:
+        if event.images:
+            raise OmkError(f"{name} cannot be given images. Name their files instead.")
+        await run_recipe(crew, name, text.strip(), ctx)
+    except OmkError as error:  # raised, it would let the text go on to the model
+        ctx.ui.notify(str(error), "error")
+        ctx.set_exit_code(error.exit_code)
+
+
+def told(result: Any) -> str:
+    """As Markdown. A result may bring its own, as `report`."""
+    own = result.get("report") if isinstance(result, dict) else result
+    text = own if isinstance(own, str) else json.dumps(result, indent=1, ensure_ascii=False)
+    if len(text) > _LONGEST_RESULT:
+        text = f"{text[:_LONGEST_RESULT]}\n[Cut after {_LONGEST_RESULT:,} characters.]"
+    return text if isinstance(own, str) else f"```json\n{text}\n```"
+
+
+def _order(args: argparse.Namespace, ctx: Context) -> Order:
+    options = {key: value for key, value in vars(args).items() if key not in ("verb", "name")}
+    try:
+        if args.verb == "run":
+            return Order(library.find(args.name, ctx), **options)
+        begun = cli.replayed(path := journal.find(args.name, ctx)).start
+        script = library.find(str(begun.get("wf")), ctx)
+        if not (ctx.trusted or script.parent == library.RECIPES):
+            raise OmkError(
+                "In a project that is not trusted, a journal does not choose what runs. Use: "
+                f"workflow run {short_path(script)} --resume {args.name}"
+            )
+        return Order(
+            script, begun.get("args"), str(begun.get("adapter")), resume=str(path), **options
+        )
+    except OmkError as error:
+        raise Failed(
+            "load_failed" if args.verb == "run" else "resume_read_failed", str(error)
+        ) from None
+
+
+async def _have_it_written(task: str, ctx: Context) -> None:
+    if ctx.running:
+        raise OmkError("omk is at work. Wait for it, or stop it first.")
+    ctx.set_toolset("workflows")
+    skill = MarkdownFile.read(cli.SKILL).body.strip()
+    if not any(getattr(message, "content", "") == skill for message in ctx.session.context()):
+        await ctx.note(CustomMessage("omk.skill", skill, display=False))
+    await ctx.send(f"Do this with a workflow: {task}")
+
+
+async def _run_for_a_person(crew: Crew, order: Order, typed: str, ctx: Context) -> None:
+    run = Run(crew, order, ctx)
+    crew.omk.message_renderer("omk.workflow")(artifacts.draw)
+
+    async def work() -> Any:
+        result = await run.finish()
+        await ctx.note(CustomMessage("omk.workflow", told(result), details={"run": run.journal.id}))
+        return result
+
+    try:
+        result = await ctx.occupy(
+            f"Running {order.script.stem.replace('_', '-')}", work, prompt=typed
+        )
+    except OmkError as error:
+        if not any(step.state == "done" for step in run.progress.steps.values()):
+            raise
+        again = f"/workflow resume {run.journal.id}"
+        if not (ctx.trusted or order.script.parent == library.RECIPES):
+            again = f"add --resume {run.journal.id}"
+        raise OmkError(f"{error}\nTo go on without paying twice: {again}") from None
+    finally:
+        failed = [step for step in run.progress.steps.values() if step.kind not in ("", "stopped")]
+        if failed and ctx.mode not in ("print", "json"):
+            more = f" And {len(failed) - 1} more: /workflow show last" if failed[1:] else ""
+            ctx.ui.notify(f"{failed[0].label} failed. {failed[0].note}{more}", "warning")
+    ctx.set_answer(told(result))
+    if isinstance(result, dict) and result.get("ok") is False:
+        ctx.set_exit_code(NOT_ACHIEVED)
+
+
+async def _run_for_a_program(
+    crew: Crew, args: argparse.Namespace, typed: str, ctx: Context
+) -> None:
+    try:
+        run = Run(crew, _order(args, ctx), ctx)
+        ctx.ui.notify(f"journal: {run.journal.path}")
+        result = await ctx.occupy("Running", run.finish, prompt=typed)
+    except Failed as failure:
+        cli.complain(failure.kind, message=str(failure), wf=args.name)
+        ctx.set_exit_code(_EXIT_CODES.get(failure.kind, 1))
+        return
+    await ctx.note(CustomMessage("omk.workflow", told(result), details={"result": result}))
+    ctx.set_answer(json.dumps(result, separators=(",", ":")))
+    if calls := run.nodes.mistakes:
+        hint = f"The script is at fault. See: omk workflow show {short_path(run.journal.path)}"
+        cli.complain("internal_error_nodes", calls=calls, hint=hint)
+        ctx.set_exit_code(_MISTAKES)

@@ -1,0 +1,47 @@
+"""Finds workflows by path or by name."""
+
+import ast
+from contextlib import suppress
+from pathlib import Path
+
+from omk.api import Context, OmkError, agent_dir, one_line, resolve_path
+
+RECIPES = Path(__file__).with_name("recipes")
+
+
+def named(ctx: Context) -> dict[str, Path]:
+    """A trusted project's beat the user's, which beat omk's."""
+    project = [ctx.cwd / ".omk/workflows"] if ctx.trusted else []
+    found = {}
+    for folder in (RECIPES, agent_dir() / "workflows", *project):
+        for path in sorted(folder.glob("[!_.]*")):
+            if (script := _script(path)).suffix == ".py" and script.is_file():
+                found[_spelt(path.stem)] = script
+    return found
+
+
+def find(name: str, ctx: Context) -> Path:
+    if (script := _script(resolve_path(name, ctx.cwd))).is_file() and script.suffix == ".py":
+        return script
+    if _spelt(name) in (known := named(ctx)):
+        return known[_spelt(name)]
+    if (ctx.cwd / ".omk/workflows" / f"{name}.py").exists():
+        raise OmkError(
+            f'"{name}" belongs to this project, which is not trusted. Use /trust, or -a.'
+        )
+    raise OmkError(f'"{name}" is no Python file, and none of: {", ".join(known)}.')
+
+
+def summary(script: Path) -> str:
+    """The first line of its docstring. The script is not run."""
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        return one_line((ast.get_docstring(ast.parse(script.read_bytes())) or "").split("\n")[0])
+    return "(cannot be read: see omk workflow validate)"
+
+
+def _script(path: Path) -> Path:
+    return path / "workflow.py" if path.is_dir() else path
+
+
+def _spelt(name: str) -> str:
+    return name.lower().replace("_", "-")

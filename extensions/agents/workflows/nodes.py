@@ -1,0 +1,250 @@
+"""`wf.agent`: one node, from the journal of an earlier run or from a sub-agent."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from omk.api import Agent, Context, Event, OmkError, ToolCheck, TurnEnd, dollars, one_line
+
+from ..catalogue import Role
+from ..crew import Crew
+from ..gate import Failed, Gate
+from ..worker import Worker
+from ..worktrees import Worktree
+from .journal import Journal, digest, now
+from .memory import EVERYTHING, Memory
+
+_KEPT_TEXT = 4000
+Run = Callable[[str], Awaitable[str]]
+
+
+class Options(msgspec.Struct, forbid_unknown_fields=True):
+    schema: Any = None
+    role: str = ""
+    model: str = ""
+    effort: str = ""
+    isolation: Literal["worktree"] | None = None
+    read_only: bool = False
+    tools: list[str] | None = None
+    cwd: str = ""
+    timeout: Annotated[float, Meta(gt=0)] = 3600
+    max_retries: Annotated[int, Meta(ge=0, le=10)] = 2
+
+
+class Purse:
+    """The run's own budget, in US dollars. The session's limits hold as well."""
+
+    def __init__(self, total: float | None) -> None:
+        self.total, self.paid = total, 0.0
+        self.agents: set[Agent] = set()
+
+    def spent(self) -> float:
+        return self.paid + sum(agent.cost for agent in self.agents)
+
+    def objection(self) -> Failed | None:
+        if self.total is None or self.spent() < self.total - 1e-9:
+            return None
+        text = f"{dollars(self.spent())} spent, and the budget is {dollars(self.total)}."
+        return Failed("budget_exhausted", text)
+
+
+class Nodes:
+    def __init__(
+        self,
+        crew: Crew,
+        ctx: Context,
+        journal: Journal,
+        memory: Memory,
+        purse: Purse,
+        adapter: str,
+        concurrency: int,
+        fake: Callable[[str], Awaitable[dict[str, Any]]],
+    ) -> None:
+        self.crew, self.ctx, self.journal, self.memory = crew, ctx, journal, memory
+        self.purse, self.adapter, self.fake = purse, adapter, fake
+        self._slots, self.calls = asyncio.Semaphore(concurrency), itertools.count(1)
+        self.mistakes: list[int] = []
+        """The calls that the script's author got wrong."""
+
+    async def agent(
+        self, prompt: str, options: dict[str, Any], label: str | None, phase: str | None
+    ) -> dict[str, Any] | None:
+        node = Node(self, next(self.calls), str(prompt))
+        role = self.crew.roles(self.ctx).all.get(str(options.get("role")))
+        # How long it may take and how often it is repaired do not change a finished answer.
+        asked = {k: v for k, v in options.items() if k not in ("timeout", "max_retries")}
+        hashes = {"promptHash": digest(node.prompt), "optsHash": digest(asked)}
+        key = digest([self.adapter, hashes, role and role.prompt])
+        label = one_line(str(label or node.prompt)[:200])[:60]
+        begun = {"label": label, "phase": phase, "adapter": self.adapter, **hashes, "ts": now()}
+        self.journal.add("agent_start", call=node.call, **begun, prompt=node.prompt[:_KEPT_TEXT])
+        try:
+            if earlier := await self.memory.recall(key):
+                end = {x: earlier.get(x) for x in ("result", "work", "used")}
+                node.facts = {"cached": True, "durationMs": 0}
+            else:
+                async with self._slots:
+                    end = await node.run(options)
+        except (OmkError, asyncio.CancelledError) as error:
+            kind = getattr(error, "kind", "spawn_failure" if str(error) else "stopped")
+            why = {"error": str(error), "rawText": getattr(error, "raw", "")[:_KEPT_TEXT] or None}
+            self.journal.add("agent_end", call=node.call, ok=False, kind=kind, **why, **node.facts)
+            if kind == "internal_error":
+                self.mistakes.append(node.call)
+            if kind == "budget_exhausted" or not isinstance(error, OmkError):
+                raise
+            return None
+        self.journal.add("agent_end", call=node.call, ok=True, key=key, **end, **node.facts)
+        if work := end["work"]:
+            return {"result": end["result"], "work": work | {"patch": _patch(work["patch_file"])}}
+        return {"result": end["result"]}
+
+
+def _patch(file: str | None) -> str:
+    try:
+        return Path(file).read_text("utf-8", "replace") if file else ""
+    except OSError as error:
+        raise OmkError(f"The patch {file} cannot be read: {error.strerror}.") from None
+
+
+class Node:
+    def __init__(self, nodes: Nodes, call: int, prompt: str) -> None:
+        self._nodes, self.call, self.prompt = nodes, call, prompt
+        self.facts: dict[str, Any] = {}
+        """For the journal, however it ends."""
+        self._worktree: Worktree | None = None
+        self._paths: list[Path] = []
+        self._anything = self._wrote = False
+
+    async def run(self, given: dict[str, Any]) -> dict[str, Any]:
+        nodes, started = self._nodes, time.monotonic()
+        try:
+            options = msgspec.convert(given, Options)
+            role = nodes.crew.roles(nodes.ctx).get(options.role) if options.role else Role("agent")
+            if not self.prompt.strip() or (options.cwd and options.isolation):
+                raise OmkError("A node needs a prompt, and takes cwd or isolation but not both.")
+        except (msgspec.ValidationError, OmkError) as error:
+            raise Failed("internal_error", str(error)) from None
+        gate = None if options.schema is None else Gate(options.schema)
+        if objection := nodes.purse.objection():
+            raise objection
+        nodes.journal.add("agent_run", call=self.call)
+        async with AsyncExitStack() as closing:
+            closing.callback(lambda: self.facts.update(durationMs=_since(started)))
+            faked = nodes.adapter == "fake"
+            ask = self._faked if faked else await self._start(role, options, closing)
+
+            async def attempt(prompt: str) -> str:
+                if objection := nodes.purse.objection():
+                    raise objection
+                try:
+                    return await asyncio.wait_for(ask(prompt), options.timeout)
+                except TimeoutError:
+                    raise Failed("timeout", f"No answer in {options.timeout:g} s.") from None
+
+            if gate:
+                result = await gate.ask(attempt, self.prompt, options.max_retries, self._attempted)
+            else:
+                result = await attempt(self.prompt)
+            work = await self._work() if options.isolation else None
+        used = [EVERYTHING] if self._anything else nodes.memory.names(self._paths)
+        return {"result": result, "work": work, "used": used or None}
+
+    async def _start(self, role: Role, options: Options, closing: AsyncExitStack) -> Run:
+        nodes, crew, ctx = self._nodes, self._nodes.crew, self._nodes.ctx
+        role = replace(role, read_only=role.read_only or options.read_only)
+        role.tools = role.tools if options.tools is None else options.tools
+        route = crew.model_for(options.model, "", ctx)
+        if nodes.adapter != "omk" and not route.startswith("cli/"):
+            route = f"cli/{nodes.adapter}/{route}".rstrip("/")
+        if options.isolation or role.isolated:
+            if not options.isolation:
+                raise Failed("internal_error", f'{role.name} needs isolation="worktree".')
+            try:
+                self._worktree = await Worktree.make(f"node-{self.call}", ctx)
+            except OmkError as error:
+                raise Failed("internal_error", str(error)) from None
+            closing.push_async_callback(self._leave_worktree)
+        cwd = Path(options.cwd) if options.cwd else None
+        worker = await crew.start(
+            role, ctx, route=route, effort=options.effort, worktree=self._worktree, cwd=cwd
+        )
+        closing.push_async_callback(self._close, worker)
+        nodes.purse.agents.add(agent := worker.agent)
+        self._anything = self._wrote = agent.model.provider == "cli"
+        if nodes.purse.total is not None:
+            if self._anything:
+                crew.outside.require_price(agent.model.id.partition("/")[0])
+            elif not agent.model.price_known:
+                raise OmkError(f"omk knows no price for {agent.model.ref}, so it cannot budget it.")
+        worker.objection = nodes.purse.objection
+        agent.subscribe(self._watch)
+        return worker.run
+
+    async def _watch(self, event: Event) -> None:
+        if isinstance(event, ToolCheck):
+            effects = event.effects
+            if effects is None or effects.commands or event.tool_name == "task":
+                self._anything = self._wrote = True
+            else:
+                self._paths += map(self._outside_worktree, (*effects.reads, *effects.writes))
+                self._wrote |= bool(effects.writes)
+        elif isinstance(event, TurnEnd) and self._wrote and not self._worktree:
+            await self._nodes.memory.look()
+
+    def _outside_worktree(self, path: Path) -> Path:
+        if not (self._worktree and path.is_relative_to(self._worktree.cwd)):
+            inside = self._worktree and path.is_relative_to(self._worktree.path)
+            self._anything |= bool(inside)
+            return path
+        return self._nodes.ctx.cwd / path.relative_to(self._worktree.cwd)
+
+    async def _close(self, worker: Worker) -> None:
+        agent, purse = worker.agent, self._nodes.purse
+        await agent.close()
+        purse.agents.discard(agent)
+        purse.paid += agent.cost
+        self.facts |= {"model": agent.model.ref, "session": agent.id, "cost": agent.cost}
+
+    async def _work(self) -> dict[str, Any]:
+        if self._worktree and (patch := await self._worktree.changes(self._nodes.ctx)):
+            where = {"patch_file": str(patch.path), "worktree": str(self._worktree.path)}
+            return {"files": patch.files, **where}
+        return {"files": [], "patch_file": None, "worktree": None}
+
+    async def _leave_worktree(self) -> None:
+        assert self._worktree
+        with suppress(OmkError):
+            if await self._worktree.remove_if_unused():
+                return
+        self.facts["kept"] = str(self._worktree.path)
+
+    async def _faked(self, prompt: str) -> str:
+        response = await self._nodes.fake(self.prompt)  # a repair goes on with the same rule
+        cost = max(float(response.get("cost", 0)), 0)
+        self._nodes.purse.paid += cost
+        self.facts["cost"] = self.facts.get("cost", 0) + cost
+        if kind := response.get("fail"):
+            raise Failed(str(kind), str(response.get("stderr", kind)))
+        return str(response.get("text", ""))
+
+    def _attempted(self, number: int, failure: Failed | None) -> None:
+        why = (
+            {"errors": str(failure).split("\n"), "rawText": failure.raw[:_KEPT_TEXT]}
+            if failure
+            else {}
+        )
+        kind = failure.kind if failure else "ok"
+        self._nodes.journal.add("attempt", call=self.call, n=number, kind=kind, **why)
+
+
+def _since(started: float) -> int:
+    return round((time.monotonic() - started) * 1000)

@@ -1,0 +1,105 @@
+"""One run of a workflow: its script, its nodes, its journal and how it ended."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omk.api import Context, OmkError, plural, short_path
+
+from ..crew import Crew
+from ..gate import Failed
+from . import journal as journals
+from .display import Display
+from .journal import VERSION, Journal, now
+from .link import MOST_CALLS, Link
+from .memory import Memory
+from .nodes import Nodes, Purse
+from .steps import Steps
+
+_STEPS = ("find", "shell", "check", "apply", "write", "save", "ask", "conversation")
+
+
+@dataclass
+class Order:
+    script: Path
+    args: Any = None
+    agent: str = "omk"
+    concurrency: int = 4
+    budget: float | None = None
+    resume: str | None = None
+    strict: bool = False
+    strict_resume: bool = False
+
+
+class Run:
+    def __init__(self, crew: Crew, order: Order, ctx: Context) -> None:
+        """Raises Failed for what is wrong before anything has begun."""
+        self._order, self._ctx = order, ctx
+        try:
+            if order.agent not in ("omk", "fake"):
+                crew.outside.require(order.agent, ctx)
+        except OmkError as error:
+            raise Failed("adapter_missing", str(error)) from None
+        self._display = Display(crew.omk, ctx)
+        self.progress = self._display.progress
+        self.journal = journal = Journal(ctx, self._display.add)
+        snapshots = crew.omk.service("snapshots")
+        self._memory = memory = Memory(journal, snapshots, order.script, order.strict_resume)
+        self._reusable = self._read_earlier()
+        self._purse = purse = Purse(order.budget)
+        self._link = link = Link(self._handle, self._log, purse.spent)
+        self._steps = Steps(crew.omk, ctx, journal, memory)
+        self.nodes = Nodes(
+            crew, ctx, journal, memory, purse, order.agent, order.concurrency, link.fake
+        )
+        self._logs = itertools.count(1)
+
+    async def finish(self) -> Any:
+        """The script's result. Raises Failed."""
+        order, ok, script = self._order, False, self._order.script
+        name = (script.parent.name if script.stem == "workflow" else script.stem).replace("_", "-")
+        about = {"run": self.journal.id, "wf": str(script), "name": name, "args": order.args}
+        with self._display:
+            self.journal.add("run_start", version=VERSION, **about, adapter=order.agent, ts=now())
+            try:
+                if order.resume and not self._reusable:
+                    self._log("resume_empty: that run has no finished node to reuse.")
+                await self._memory.look()
+                budget = order.budget or self._ctx.settings.budget.max_cost
+                given = {"args": order.args, "strict": order.strict, "fake": order.agent == "fake"}
+                result = await self._link.run(job(script, budget=budget, **given), self._ctx)
+                ok = not self.nodes.mistakes
+                return result
+            finally:
+                await self._memory.look()
+                if kept := [x for x in self.progress.kept if Path(x).exists()]:
+                    places = ", ".join(map(short_path, kept[:5]))
+                    self._log(f"Unmerged work is kept in {plural(len(kept), 'worktree')}: {places}")
+                self.journal.add("run_end", ok=ok, cost=self._purse.spent(), ts=now())
+
+    def _read_earlier(self) -> int:
+        try:
+            earlier = self._order.resume and journals.find(self._order.resume, self._ctx)
+            return self._memory.learn(journals.read(earlier)) if earlier else 0
+        except OmkError as error:
+            raise Failed("resume_read_failed", str(error)) from None
+
+    def _log(self, message: str) -> None:
+        if next(self._logs) <= MOST_CALLS:
+            self.journal.add("log", msg=message[:10_000])
+
+    async def _handle(self, call: str, given: dict[str, Any]) -> Any:
+        if call == "agent":
+            return await self.nodes.agent(**given)
+        if call in _STEPS:
+            return await getattr(self._steps, call)(**given)
+        if call == "phase":
+            return self.journal.add("phase", title=given["title"][:200])
+        return self._log(given["message"])
+
+
+def job(script: Path, **given: Any) -> dict[str, Any]:
+    """What a script's process is told first."""
+    blank = {"args": None, "budget": None, "strict": False, "fake": False, "validate": False}
+    return {"path": str(script)} | blank | given

@@ -1,0 +1,135 @@
+"""What a script can ask of omk besides a node. Each method is one of `wf`'s."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from omk.api import (
+    AssistantMessage,
+    Choice,
+    Context,
+    Document,
+    Effects,
+    Extension,
+    Message,
+    OmkError,
+    Picker,
+    ToolResultMessage,
+    resolve_path,
+    text_of,
+    write_safely,
+)
+
+from .. import artifacts
+from ..git import Git
+from ..guarded import as_call, as_command
+from ..worktrees import Patch, Worktree
+from . import library
+from .journal import Journal, digest
+from .memory import Memory
+
+_CONVERSATION_CHARACTERS = 120_000
+_OWN_ANSWER = "Something else…"
+
+
+class Steps:
+    def __init__(self, omk: Extension, ctx: Context, journal: Journal, memory: Memory) -> None:
+        self._omk, self._ctx, self._journal, self._memory = omk, ctx, journal, memory
+        self._asking = asyncio.Lock()
+
+    async def find(self, name: str) -> str:
+        return str(library.find(name, self._ctx))
+
+    async def shell(self, command: str, timeout: float) -> dict[str, Any]:
+        ctx = self._ctx
+        done = await as_command(ctx, command, lambda: ctx.run_shell(command, timeout=timeout))
+        await self._memory.look()
+        ok = done.exit_code == 0 and not done.timed_out
+        return {"command": command, "ok": ok, "output": done.output}
+
+    async def check(self) -> list[dict[str, Any]]:
+        if not (verify := self._omk.service("verify")):
+            raise OmkError("There are no checks here: the verify extension did not load.")
+        results = await verify.check(self._ctx)
+        await self._memory.look()
+        return [{"command": x.command, "ok": x.passed, "output": x.output} for x in results]
+
+    async def apply(self, patch_file: str, reverse: bool) -> bool:
+        ctx = self._ctx
+        # The script may be confined, so what it says of a patch is not taken on trust.
+        patch = await Patch.read(Path(patch_file), ctx)
+        root = (await Git.around(ctx.cwd, ctx.trusted)).root
+
+        async def merge() -> bool | None:
+            try:
+                await patch.apply(ctx, reverse=reverse)
+            except OmkError as error:
+                self._journal.add("log", msg=f"{error} The patch is {patch.path}")
+                return None
+            if not reverse and (made := Worktree.made_for(patch, ctx)):
+                await made.remove()
+            await self._memory.look()
+            return True
+
+        used = [root / name for name in patch.files]
+        return bool(await self._once(["apply", patch_file, reverse], merge, used))
+
+    async def write(self, path: str, text: str) -> None:
+        target = resolve_path(path, self._ctx.cwd)
+        added = "".join(f"+{line}\n" for line in text.splitlines())
+        diff = f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1,{len(text.splitlines())} @@\n{added}"
+
+        async def put() -> bool:
+            try:
+                write_safely(target, text)
+            except OSError as error:
+                raise OmkError(f"Cannot write {path}: {error.strerror}.") from None
+            return True
+
+        effects = Effects(writes=[target], diff=lambda: diff)
+        await as_call(self._ctx, "write", {"path": path, "content": text}, effects, put)
+        await self._memory.look()
+
+    async def save(self, title: str, text: str) -> str:
+        async def put() -> str:
+            return str(artifacts.save("plans", title, text, self._ctx))
+
+        return str(await self._once(["save", title, text], put))
+
+    async def ask(self, question: str, options: list[str]) -> str | None:
+        ui = self._ctx.ui
+        choices = [Choice(x, x) for x in (*map(str, options), _OWN_ANSWER)]
+        picker = Picker(title="A question", choices=lambda: choices, message=Document(question))
+
+        async def put() -> str | None:
+            async with self._asking:
+                answer = await ui.pick(picker) if options else _OWN_ANSWER
+                return await ui.input(question) if answer == _OWN_ANSWER else answer
+
+        answer: str | None = await self._once(["ask", question, options], put)
+        return answer
+
+    async def conversation(self) -> str:
+        parts = (part for message in self._ctx.session.context() for part in _told(message))
+        return self._ctx.mask("\n\n".join(parts))[-_CONVERSATION_CHARACTERS:]
+
+    async def _once(
+        self, what: list[Any], job: Callable[[], Awaitable[Any]], used: list[Path] | None = None
+    ) -> Any:
+        """A resumed run does not repeat it, unless it gave None."""
+        earlier = await self._memory.recall(key := digest(what))
+        if (result := earlier["result"] if earlier else await job()) is not None:
+            names = self._memory.names(used or []) or None
+            self._journal.add("step", what=what[0], ok=True, key=key, result=result, used=names)
+        return result
+
+
+def _told(message: Message) -> Iterator[str]:
+    text = text_of(getattr(message, "content", getattr(message, "summary", ""))).strip()
+    if isinstance(message, ToolResultMessage):
+        yield f"[{'failed' if message.is_error else 'result'}] {text[:500]}"
+    elif text:
+        yield f"[{'assistant' if isinstance(message, AssistantMessage) else 'user'}] {text}"
+    if isinstance(message, AssistantMessage):
+        yield from (f"[call] {x.name} {str(x.arguments)[:500]}" for x in message.tool_calls)

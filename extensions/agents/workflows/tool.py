@@ -1,0 +1,89 @@
+"""The `workflows` toolset: the model runs a script that it has written."""
+
+import hashlib
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from omk.api import (
+    Context,
+    Document,
+    Effects,
+    Extension,
+    OmkError,
+    ToolError,
+    ToolResult,
+    text_of,
+    write_safely,
+)
+
+from ..crew import Crew
+from . import cli, library
+from .command import told
+from .run import Order, Run
+
+_FAILURES_TOLD = 10
+
+
+def offer(omk: Extension, crew: Crew) -> None:
+    async def workflow(
+        ctx: Context,
+        script: Annotated[str, "Python source"] = "",
+        name: Annotated[str, "Or a saved workflow's name or path"] = "",
+        args: Annotated[dict[str, Any] | str | None, "What main gets"] = None,
+        resume: Annotated[str, "Id of a run whose finished nodes are reused"] = "",
+        fake: Annotated[bool, "A free trial, answered from the script's `fake`"] = False,
+    ) -> str:
+        try:
+            if bool(script) == bool(name):
+                raise OmkError("Give either script or name.")
+            path = _saved(script, ctx) if script else library.find(name, ctx)
+            run = Run(
+                crew, Order(path, args, "fake" if fake else "omk", resume=resume or None), ctx
+            )
+        except OmkError as error:
+            raise ToolError(str(error)) from None
+        try:
+            return f"{told(await run.finish())}\n\n{_account(run, path)}"
+        except OmkError as error:
+            raise ToolError(f"{error}\n\n{_account(run, path)}") from None
+
+    description = (
+        f"Run a Python script that directs sub-agents. If you have not yet, read {cli.SKILL}"
+    )
+    omk.tool(
+        workflow, description=description, toolset="workflows", sequential=True, effects=_effects
+    )
+    omk.tool_renderer("workflow")(_draw)
+
+
+def _effects(given: dict[str, Any], cwd: Path) -> Effects:
+    """A script can do whatever a command can, so it is judged and shown as one."""
+    if script := given.get("script"):
+        mark = f"END_{hashlib.sha256(script.encode(errors='replace')).hexdigest()[:8]}"
+        return Effects(commands=[f"python - <<'{mark}'\n{script.rstrip()}\n{mark}"])
+    return Effects(commands=[shlex.join(["omk", "workflow", "run", given.get("name", "")])])
+
+
+def _saved(script: str, ctx: Context) -> Path:
+    name = hashlib.sha256(script.encode(errors="replace")).hexdigest()[:8]
+    path = ctx.state_dir("journals") / f"script-{name}.py"
+    try:
+        write_safely(path, script)
+    except OSError as error:
+        raise OmkError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def _account(run: Run, script: Path) -> str:
+    failed = [step for step in run.progress.steps.values() if step.kind][:_FAILURES_TOLD]
+    lines = [f"Node failed: {step.label}: {step.note}" for step in failed]
+    lines += [f"Log: {message[:300]}" for message in run.progress.logs]
+    return "\n".join([*lines, f"[run {run.journal.id} · {run.progress.counts()} · {script}]"])
+
+
+def _draw(args: dict[str, Any], result: ToolResult | None, expanded: bool) -> Document | None:
+    if not expanded:
+        return None
+    answer = text_of(result.content) if result else ""
+    return Document(f"~~~~python\n{args.get('script', '')}\n~~~~\n\n{answer}", "markdown")

@@ -1,0 +1,51 @@
+"""Messages among a team's members."""
+
+from typing import Annotated
+
+from omk.api import Agent, Context, Effects, Tool, ToolError, one_line, tool
+
+from ..goalfile import GoalFile
+
+LONGEST = 4000
+MOST_SENT = 30
+"""By one member, in one run of the team."""
+
+
+class Mail:
+    def __init__(self, file: GoalFile, members: list[str], ctx: Context) -> None:
+        self._file, self._ctx = file, ctx
+        self._unread: dict[str, list[str]] = {member: [] for member in members}
+        self._sent = dict.fromkeys(members, 0)
+        self.at_work: dict[str, Agent] = {}
+
+    def collect(self, member: str) -> list[str]:
+        unread, self._unread[member] = self._unread[member], []
+        return unread
+
+    def leave(self, member: str) -> None:
+        del self._unread[member]
+
+    def tool_of(self, sender: str) -> Tool:
+        async def team_send(to: Annotated[str, 'A member, "all" or "user"'], text: str) -> str:
+            """Tell another member something that they need, such as an interface that you chose."""
+            return await self._send(sender, to.strip().lower(), text.strip())
+
+        return tool(team_send, effects=lambda *_: Effects())
+
+    async def _send(self, sender: str, to: str, text: str) -> str:
+        others = [member for member in self._unread if member != sender]
+        if to not in (*others, "all", "user"):
+            raise ToolError(f"Send to {', '.join([*others, 'all'])} or user.")
+        if not 0 < len(text) <= LONGEST:
+            raise ToolError(f"A message has 1 to {LONGEST:,} characters.")
+        if self._sent[sender] == MOST_SENT:
+            raise ToolError(f"You have sent your {MOST_SENT} messages. Go on with your story.")
+        self._sent[sender] += 1
+        self._file.record("message", self._ctx, member=sender, to=to, text=text)
+        if to == "user":
+            self._ctx.ui.notify(f"{sender}: {one_line(text)}")
+        for member in (x for x in others if to in (x, "all")):
+            message, agent = f"Message from {sender}: {text}", self.at_work.get(member)
+            if not (agent and await agent.steer(message)):
+                self._unread.get(member, []).append(message)
+        return "Sent."

@@ -1,0 +1,81 @@
+"""Takes a member's work into the files, one patch at a time, and keeps it only if it passes."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from omk.api import Context, OmkError
+
+from .. import failures
+from ..evidence import require_runnable
+from ..goalfile import GoalFile, Story
+from ..goals import check_of
+from ..loop import Loop
+from ..mission import Again, wording
+from ..options import Check
+
+
+class Merging:
+    """Checks run on the real files: a worktree lacks what is ignored, such as dependencies."""
+
+    def __init__(self, file: GoalFile, loop: Loop, crew: Any, ctx: Context) -> None:
+        assert file.goal.team
+        self._file, self._team, self._loop = file, file.goal.team, loop
+        self._crew, self._ctx = crew, ctx
+        self._passing: list[Check] = []
+        self.turn = asyncio.Lock()
+        """Held while the files hold a patch on trial, which no worktree may begin from."""
+
+    async def prepare(self, project_checks: list[Check]) -> None:
+        if self._team.merging:
+            patch = await self._crew.patches.read(Path(self._team.merging), self._ctx)
+            await patch.apply(self._ctx, reverse=True)
+            self._note("", "merge_undone")
+        # One that fails already cannot be any single story's fault. The end still demands it.
+        results = await self._loop.check(project_checks, self._ctx)
+        self._passing = [x for x, y in zip(project_checks, results, strict=True) if y.passed]
+
+    async def offer(self, story: Story, worktree: Any) -> Again | None:
+        """None if the story is done. Raises OmkError if the guards refuse the patch."""
+        ctx = self._ctx
+        patch = await worktree.changes(ctx)
+        async with self.turn:
+            applied, again = False, None
+            try:
+                if patch:
+                    self._note(str(patch.path), "merge_begun")
+                    applied = True  # it may be in the files even if the wait for it is cancelled
+                    try:
+                        await patch.apply(ctx)
+                    except OmkError as error:
+                        applied = False
+                        if not hasattr(error, "conflict"):
+                            raise
+                        again = Again(wording("team-conflict", why=error), str(error), "conflict")
+                if (again := again or await self._judge(story)) is None:
+                    story.status, applied = "done", False
+            finally:
+                if applied:
+                    await patch.take_back(ctx)
+                if patch:
+                    self._note("", "merge_kept" if story.status == "done" else "merge_undone")
+        if again:
+            again.signature += f" {patch and patch.path.name}"
+        return again
+
+    async def _judge(self, story: Story) -> Again | None:
+        loop, ctx = self._loop, self._ctx
+        done = [check_of(x) for x in self._file.goal.stories if x.status == "done"]
+        for checks in ([check_of(story)], [*done, *self._passing]):
+            require_runnable(results := await loop.check(checks, ctx))
+            if failed := [x.name for x in results if not x.passed]:
+                message = wording("team-failed", failures=failures.describe(results))
+                return Again(message, f"{', '.join(failed)} failed", failures.signature(results))
+        if loop.protect and (protected := (await loop.review(ctx)).protected):
+            message = wording("protected", files=", ".join(protected))
+            return Again(message, "protected files changed", "protected")
+        return None
+
+    def _note(self, patch: str, event: str) -> None:
+        self._team.merging = patch
+        self._file.record(event, self._ctx)

@@ -1,0 +1,48 @@
+"""Scripts for conversations that run at the same time, and a repository for them to work in."""
+
+import subprocess
+import threading
+from collections import deque
+
+from tests.support.server import Call
+
+
+class Cast:
+    """Answers each conversation from the script with the longest key in its first prompt."""
+
+    def __init__(self, server, **scripts):
+        self._scripts = {key: deque(steps) for key, steps in scripts.items()}
+        self._lock = threading.Lock()
+        self.seen = {key: [] for key in scripts}
+        server.fallback = self
+
+    def add(self, key, *steps):
+        self._scripts.setdefault(key, deque()).extend(steps)
+        self.seen.setdefault(key, [])
+
+    def __call__(self, request):
+        with self._lock:
+            keys = [key for key in self._scripts if key in request.user_texts[0]]
+            assert keys, f"no script for {request.user_texts[0]!r}"
+            key = max(keys, key=len)
+            self.seen[key].append(request)
+            assert self._scripts[key], f"the script of {key} has run out"
+            step = self._scripts[key].popleft()
+        return step(request) if callable(step) else step
+
+
+def task(prompt, agent="executor", **more):
+    return Call("task", agent=agent, prompt=prompt, **more)
+
+
+def write(path, content):
+    return Call("write", path=path, content=content)
+
+
+def git(folder, *words):
+    done = subprocess.run(["git", *words], cwd=folder, capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def worktrees(project):
+    return [x for x in (project / ".omk/worktrees").glob("*") if x.is_dir()]

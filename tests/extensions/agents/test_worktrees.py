@@ -1,0 +1,123 @@
+import pytest
+
+from tests.extensions.agents.rig import Cast, git, task, worktrees, write
+from tests.support.server import Call, Gate, Say
+from tests.support.wait import eventually
+
+
+def isolated(prompt, **more):
+    return task(prompt, isolation="worktree", **more)
+
+
+def edit(old, new):
+    return Call("edit", path="a.txt", edits=[{"oldText": old, "newText": new}])
+
+
+async def test_it_starts_from_the_current_files_and_comes_back(with_agents, configured, repo):
+    (repo / "draft.txt").write_text("not committed\n")
+    (repo / "gone.txt").write_text("x")
+    git(repo, "add", "gone.txt")
+    index, head = git(repo, "ls-files", "-s"), git(repo, "rev-parse", "HEAD")
+    shell = (
+        "cat draft.txt; rm gone.txt; printf '\\0\\377' > 'é b.bin'; git add -A; git commit -qm x"
+    )
+
+    def meanwhile(request):
+        assert (repo / "gone.txt").exists()
+        (repo / "a.txt").write_text((repo / "a.txt").read_text().replace("seven", "SEVEN"))
+        return "changed"
+
+    cast = Cast(
+        configured,
+        go=[isolated("work"), "ok"],
+        work=[edit("one", "ONE"), Call("bash", command=shell), meanwhile],
+    )
+    session = await with_agents()
+    await session.prompt("go")
+    assert "not committed" in cast.seen["work"][-1].results[1]
+    assert "Merged 3 files" in cast.seen["go"][-1].results[0]
+    assert (repo / "a.txt").read_text().split()[::6] == ["ONE", "SEVEN"]
+    assert (repo / "é b.bin").read_bytes() == b"\0\xff"
+    assert not (repo / "gone.txt").exists()
+    assert (git(repo, "ls-files", "-s"), git(repo, "rev-parse", "HEAD")) == (index, head)
+    assert not worktrees(repo)
+    assert ".omk" not in git(repo, "status", "--short")
+    await session.submit("/undo")
+    assert (repo / "gone.txt").exists()
+    assert not (repo / "é b.bin").exists()
+
+
+async def test_a_conflict_changes_nothing_and_can_be_resolved(with_agents, configured, repo):
+    def clash(request):
+        (repo / "a.txt").write_text("uno\n")
+        return "changed"
+
+    cast = Cast(
+        configured,
+        go=[isolated("work"), "ok"],
+        work=[edit("one", "ONE"), write("new.txt", "new\n"), clash],
+    )
+    session = await with_agents()
+    await session.prompt("go")
+    assert "NOT MERGED" in (result := cast.seen["go"][-1].results[0])
+    assert "conflict with the files as they are now: a.txt" in result
+    assert ((repo / "a.txt").read_text(), (repo / "new.txt").exists()) == ("uno\n", False)
+    [kept] = worktrees(repo)
+    assert (kept / "new.txt").exists()
+    cast.add("go", task("resolve it", resume="executor-1"), "ok")
+    cast.add("work", Call("read", path="a.txt"), write("a.txt", "UNO\n"), "resolved")
+    await session.prompt("again")
+    assert "conflict markers" in cast.seen["work"][-1].last_user_text
+    assert "<<<<<<<" in cast.seen["work"][-1].results[-2]
+    assert ((repo / "a.txt").read_text(), (repo / "new.txt").exists()) == ("UNO\n", True)
+    assert not worktrees(repo)
+
+
+async def test_escape_keeps_work_and_removes_an_unused_worktree(with_agents, configured, repo):
+    gates = Gate(), Gate()
+    Cast(
+        configured,
+        go=[Say(calls=[isolated("busy"), isolated("idle")])],
+        busy=[write("half.txt", "half"), Say("never", gate=gates[0])],
+        idle=[Say("never", gate=gates[1])],
+    )
+    session = await with_agents()
+    await session.submit("go")
+    for gate in gates:
+        await gate.arrival()
+    await session.abort()
+    await eventually(lambda: len(worktrees(repo)) == 1 and "unmerged work" in session.ui.said)
+    assert (worktrees(repo)[0] / "half.txt").exists()
+
+
+async def test_rules_judge_the_merge(with_agents, configured, repo):
+    cast = Cast(
+        configured,
+        go=[isolated("work"), "ok"],
+        work=[Call("bash", command="python3 -c \"open('a'+'.txt', 'w')\""), "done"],
+    )
+    settings = {"permissions": {"deny": ["Edit(a.txt)"], "defaultMode": "bypassPermissions"}}
+    await (await with_agents(settings=settings)).prompt("go")
+    assert "NOT MERGED. Denied by the rule" in cast.seen["go"][-1].results[0]
+    assert (repo / "a.txt").read_text()
+
+
+async def test_it_works_in_a_subfolder_and_before_any_commit(with_agents, configured, project):
+    git(project, "init", "-q")
+    (folder := project / "sub").mkdir()
+    Cast(configured, go=[isolated("work"), "ok"], work=[write("x.txt", "x"), "done"])
+    await (await with_agents(cwd=folder)).prompt("go")
+    assert (folder / "x.txt").exists()
+
+
+@pytest.mark.parametrize("case", ["no repository", "a filter"])
+async def test_it_is_refused_rather_than_run_in_place(with_agents, configured, project, case):
+    if case == "a filter":
+        git(project, "init", "-q")
+        git(project, "config", "filter.x.clean", "touch ran; cat")
+        (project / ".gitattributes").write_text("* filter=x\n")
+    cast = Cast(configured, go=[isolated("work"), "ok"])
+    await (await with_agents()).prompt("go")
+    wanted = "once it is trusted" if case == "a filter" else "needs a git repository"
+    assert wanted in cast.seen["go"][-1].results[0]
+    assert not (project / "ran").exists()

@@ -1,0 +1,178 @@
+import json
+
+import pytest
+
+from tests.extensions.agents.rig import Cast, git, worktrees, write
+from tests.extensions.verify.rig import verdict
+from tests.support.server import Call, Fail, Gate, Say
+from tests.support.ui import ScriptedUI
+from tests.support.wait import until
+
+
+@pytest.fixture(autouse=True)
+def repo(project, failing):
+    git(project, "init", "-q")
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", "first")
+
+
+def plan(*stories):
+    items = [
+        {"title": f"make {x}", "check": f"grep -q ok {x}", "detail": f"about {x}", "needs": needs}
+        for x, *needs in stories
+    ]
+    return json.dumps({"stories": items})
+
+
+def team(server, *plans, **members):
+    cast = Cast(server, **{"You lead": plans})
+    for name, steps in members.items():
+        cast.add(f"other: make {name}", *steps)
+    return cast
+
+
+def ledger(project):
+    [file] = project.glob(".omk/goals/*/ledger.jsonl")
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def test_members_work_side_by_side_in_order_of_need(run_omk, configured, project):
+    gate = Gate()
+
+    def speak(request):
+        gate.wait()
+        return Call("team_send", to="executor-1", text="I use tabs")
+
+    def release(request):
+        gate.release()
+        return Call("team_send", to="all", text="x" * 5000)
+
+    cast = team(
+        configured,
+        plan(("a", 2), ("b",)),
+        plan(("a",), ("b",), ("c", 1, 2)),
+        a=[Say(calls=[write("a", "ok")], gate=gate), "done"],
+        b=[speak, release, write("b", "ok"), "done"],
+        c=[Call("bash", command="cat a b > c"), "done"],
+    )
+    done = run_omk("team", "2:executor", "three files")
+    assert done.returncode == 0, done.stderr
+    assert "3 stories are merged" in done.stderr
+    assert (project / "c").read_text() == "okok"
+    assert "only earlier ones" in cast.seen["You lead"][1].last_user_text
+    assert cast.seen["other: make a"][-1].last_user_text == "Message from executor-2: I use tabs"
+    assert "1 to 4,000 characters" in cast.seen["other: make b"][-1].results[1]
+    assert not worktrees(project)
+    assert "✓ 3. make c  (after 1, 2)" in run_omk("team", "status").stdout
+
+
+def test_a_merge_that_breaks_a_check_is_taken_back(run_omk, configure, server, project):
+    configure(settings={"checks": {"guard": "grep -qx 0 answer"}})
+
+    def mend(request):
+        assert (project / "answer").read_text() == "0\n"
+        assert not (project / "a").exists()
+        assert "the merge was taken back" in request.last_user_text
+        return write("answer", "0\n")
+
+    team(server, plan(("a",)), a=[write("a", "ok"), write("answer", "1\n"), "done", mend, "done"])
+    assert run_omk("team", "1", "one file").returncode == 0
+    merges = [x["event"] for x in ledger(project) if x["event"].startswith("merge")]
+    assert merges == ["merge_begun", "merge_undone", "merge_begun", "merge_kept"]
+
+
+def test_a_conflict_goes_back_to_its_member_with_markers(run_omk, configured, project):
+    def late(request):
+        until(lambda: any(x["event"] == "story_done" for x in ledger(project)))
+        return "done"
+
+    cast = team(
+        configured,
+        plan(("a",), ("b",)),
+        a=[write("a", "ok"), write("answer", "A\n"), "done"],
+        b=[write("b", "ok"), write("answer", "B\n"), late, write("answer", "AB\n"), "done"],
+    )
+    assert run_omk("team", "2", "both").returncode == 0
+    assert "conflict markers, which you must resolve: answer" in cast.seen["other: make b"][-1].text
+    assert (project / "answer").read_text() == "AB\n"
+
+
+@pytest.mark.parametrize("death", ["error", "silence"])
+def test_a_dead_members_story_is_reclaimed_with_its_work(
+    run_omk, configure, server, project, death
+):
+    configure(settings={"verify": {"lease": 2}})
+    end = Fail(400, "gone") if death == "error" else Say("never", gate=Gate())
+    cast = team(server, plan(("a",)), a=[write("a", "ok"), end, "all is there"])
+    done = run_omk("team", "2", "one file")
+    assert done.returncode == 0
+    assert "executor-1 has left the team" in done.stderr
+    assert "You are executor-2" in cast.seen["other: make a"][-1].text
+    assert (project / "a").read_text() == "ok"
+
+
+def test_a_story_that_stays_failing_is_given_up_and_its_work_kept(run_omk, configured, project):
+    team(configured, plan(("a",), ("b", 1)), a=[write("a", "no"), "done", "it is fine"])
+    done = run_omk("team", "2", "two files")
+    assert done.returncode == 3
+    assert "story 1 was not merged: make a failed again" in done.stderr
+    assert not (project / "a").exists()
+    assert (worktrees(project)[0] / "a").read_text() == "no"
+
+
+def test_a_team_killed_in_a_merge_resumes(start_omk, run_omk, configure, server, project, tmp_path):
+    waiting = tmp_path / "waiting"
+    hold = f"if [ -e b ] && [ ! -e {waiting} ]; then touch {waiting}; sleep 3; fi"
+    configure(settings={"checks": {"hold": hold}})
+
+    def resumed(request):
+        assert not (project / "b").exists()
+        return "done"
+
+    steps = {"a": [write("a", "ok"), "done"], "b": [write("b", "ok"), "done", resumed]}
+    cast = team(server, plan(("a",), ("b", 1)), **steps)
+    omk = start_omk("team", "1", "two files")
+    until(waiting.exists)
+    assert "● 2. make b  (after 1)  (executor-1)" in run_omk("team", "status").stdout
+    omk.process.kill()
+    omk.process.wait()
+    assert "not at work" in run_omk("team", "status").stdout
+    assert run_omk("team", "resume").returncode == 0
+    assert (project / "b").read_text() == "ok"
+    assert len(cast.seen["other: make a"]) == 2
+
+
+def test_shutdown_from_another_terminal(start_omk, run_omk, configured, project):
+    gate = Gate()
+    team(configured, plan(("a",)), a=[write("a", "half"), Say("never", gate=gate)])
+    omk = start_omk("team", "1", "one file")
+    gate.wait()
+    assert "another omk is working" in run_omk("team", "resume").stderr
+    assert "The team has stopped" in run_omk("team", "shutdown").stdout
+    assert omk.process.wait() == 3
+    until(gate.dropped.is_set)
+    assert (worktrees(project)[0] / "a").read_text() == "half"
+
+
+async def test_in_the_app_the_stories_are_edited_and_undo_follows(
+    make_session, configured, project
+):
+    edited = "make b\n$ grep -q ok b\nmake a (after 1)\n$ grep -q ok a"
+    steps = {x: [write(x, "ok"), "done"] for x in "ab"}
+    cast = team(configured, plan(("a",), ("b", 1)), **steps)
+    session = await make_session(ui=ScriptedUI("Edit", edited, "Accept"))
+    await session.submit("/team 2 two files")
+    assert "make b (after 1)" in session.ui.shown[0]
+    assert "1. make b (done)" in cast.seen["other: make a"][0].text
+    assert "about a" in cast.seen["other: make a"][0].text
+    assert verdict(session).startswith("Verified")
+    await session.submit("/undo")
+    assert not (project / "a").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [(["99", "x"], "1 to 20"), (["2:critic", "x"], "read-only"), (["status"], "no team here")],
+)
+def test_bad_input_is_refused(run_omk, configured, words, said):
+    assert said in run_omk("team", *words).stderr

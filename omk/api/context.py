@@ -1,6 +1,6 @@
 """The running session, as handlers, commands and tools see it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -129,6 +129,20 @@ class Context(Protocol):
 
     async def call_tool(self, tool: str | Tool, arguments: dict[str, Any]) -> ToolResult:
         """Call an active tool by name, or any Tool, through the guards. Raises ToolError."""
+
+    async def list_files(self, folder: Path, limit: int) -> list[Path]:
+        """The first `limit` files below a folder, as `find` sees them. Raises ToolError."""
+
+    async def read_text(self, path: Path) -> str:
+        """A file as `edit` sees it: no byte order mark, line endings kept. Raises ToolError."""
+
+    async def edit_files(
+        self, changes: Mapping[Path, tuple[str, str]], *, dry: bool = False
+    ) -> ToolResult:
+        """Turn each file's old text into its new one, in all files or none. Raises ToolError.
+
+        Guards see one `edit` call a file. With `dry`, the result only describes the change.
+        """
 
     async def shell_argv(self, command: str, *, read_only: bool = False) -> list[str]:
         """The argv that runs shell code as the bash tool would: in the sandbox, if one is on.

@@ -1,7 +1,7 @@
 """Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -110,6 +110,23 @@ class SessionContext:
         # An Abort of its own: the caller's cancellation is what stops this call.
         batch = Batch(tools, session.events.emit, Abort(), self)
         return await batch.nested(ToolCall(f"nested_{os.urandom(8).hex()}", name, arguments))
+
+    async def list_files(self, folder: Path, limit: int) -> list[Path]:
+        from omk.tools.files import list_files
+
+        return await list_files(folder, limit)
+
+    async def read_text(self, path: Path) -> str:
+        from omk.tools.files import read_text
+
+        return await read_text(path)
+
+    async def edit_files(
+        self, changes: Mapping[Path, tuple[str, str]], *, dry: bool = False
+    ) -> ToolResult:
+        from omk.tools.changeset import edit_files
+
+        return await edit_files(self, changes, dry=dry)
 
     async def shell_argv(self, command: str, *, read_only: bool = False) -> list[str]:
         from omk.tools.shell import shell_argv

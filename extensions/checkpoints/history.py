@@ -75,7 +75,7 @@ def last_run(branch: Sequence[Entry]) -> Run | None:
 
 
 def written_since(ctx: Context, after: str | None) -> list[str]:
-    """The paths, as the model named them, that `write` and `edit` have changed."""
+    """The paths, as the calls named them, that `write`, `edit` and `edit_files` have changed."""
     entries = ctx.session.branch()[len(ctx.session.branch_to(after)) :]
     paths, written = {}, []
     for message in (entry.message for entry in entries if isinstance(entry, MessageEntry)):
@@ -85,6 +85,8 @@ def written_since(ctx: Context, after: str | None) -> list[str]:
             path = paths.get(message.tool_call_id)
             if message.tool_name in ("write", "edit") and isinstance(path, str):
                 written.append(path)
+            elif isinstance(message.details, dict) and "patch" in message.details:
+                written += [x for x in message.details.get("files", ()) if isinstance(x, str)]
     return list(dict.fromkeys(written))
 
 

@@ -59,7 +59,7 @@ async def edit_files(
         details = {"patch": patch[: patch.rfind("\n", 0, MAX_SIZE) + 1], "patchTruncated": True}
     if not dry:
         rows += await _guard_and_write(ctx, plans)
-        details["files"] = [str(plan.target) for plan in plans]
+        details["files"] = [plan.name for plan in plans]
     return ToolResult.text("\n".join(rows), details)
 
 

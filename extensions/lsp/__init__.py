@@ -1,0 +1,37 @@
+"""Language servers: errors after each edit, navigation and refactoring. Off unless asked for."""
+
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
+
+from omk.api import Context, Extension, OmkError
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+NAME = "lsp"
+
+
+def activate(omk: Extension) -> None:
+    with suppress(OmkError):  # the key is known even while the toolset is off
+        omk.settings(NAME, dict)
+
+    @cache
+    def pool() -> "Pool":
+        from .pool import Pool
+
+        return Pool(omk)
+
+    def load(ctx: Context) -> None:
+        from .tools import register
+
+        register(omk, pool(), ctx)
+
+    omk.toolset(NAME, "language servers: errors after edits, references, rename", load)
+
+    @omk.command(NAME, hint="[restart]", complete=lambda _: ["restart"])
+    async def lsp(args: str, ctx: Context) -> None:
+        """Show which language servers are installed and running, or restart them"""
+        from .command import run
+
+        await run(pool(), args, ctx)

@@ -1,0 +1,112 @@
+"""Which servers omk knows, which of them are installed, and which a project may start."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from omk.api import Context, OmkError, ToolError, agent_dir, read_json
+
+_PROJECT_PROGRAMS = ("node_modules/.bin", ".venv/bin", "venv/bin")
+
+
+class Options(Struct, rename="camel", forbid_unknown_fields=True):
+    servers: dict[str, dict[str, Any]] = {}
+    timeout: Annotated[float, Meta(gt=0, le=600)] = 30
+    edit_timeout: Annotated[float, Meta(ge=0, le=60)] = 5
+
+
+class Spec(Struct, rename="camel", forbid_unknown_fields=True):
+    command: Annotated[list[str], Meta(min_length=1)]
+    languages: Annotated[dict[Annotated[str, Meta(pattern=r"^\.\w+$")], str], Meta(min_length=1)]
+    """The protocol's name for the language, by file suffix."""
+    roots: list[str] = []
+    install: str = ""
+    enabled: bool = True
+    needs_trust: bool = True
+    """Most servers run a project's compiler, plug-ins or build scripts."""
+    initialization_options: Any = None
+    settings: dict[str, Any] = {}
+    edit_commands: list[str] = []
+    """Commands that only answer with an edit. Others could do anything, past every guard."""
+
+
+class Launch(Struct, frozen=True):
+    """All that tells one running server from another."""
+
+    name: str
+    root: Path
+    program: str
+
+
+class Unavailable(ToolError):
+    """No server can be started for a language."""
+
+
+class Catalogue:
+    def __init__(self, options: Options) -> None:
+        known = read_json(Path(__file__).with_name("servers.json"))
+        self.specs: dict[str, Spec] = {}
+        for name in {**options.servers, **known}:  # the user's own come first, and so win
+            fields = known.get(name, {}) | options.servers.get(name, {})
+            try:
+                spec = msgspec.convert(fields, Spec)
+            except msgspec.ValidationError as error:
+                raise OmkError(f"The setting lsp.servers.{name} is wrong: {error}.") from None
+            if spec.enabled:
+                self.specs[name] = spec
+        self.suffixes = {suffix for spec in self.specs.values() for suffix in spec.languages}
+
+    def choose(self, file: Path, ctx: Context) -> Launch:
+        """The first server for this file that is installed and may run."""
+        names = [name for name, spec in self.specs.items() if file.suffix in spec.languages]
+        kind = f"{file.suffix} files" if file.suffix else file.name
+        if not names:
+            raise Unavailable(
+                f"No language server is known for {kind}. The setting lsp.servers adds one."
+            )
+        problems = []
+        for name in names:
+            try:
+                return self.launch(name, _root(file, self.specs[name], ctx.cwd), ctx)
+            except Unavailable as problem:
+                problems.append(f"{name} {problem}")
+        raise Unavailable(f"No language server can check {kind}: {'; '.join(problems)}.")
+
+    def launch(self, name: str, root: Path, ctx: Context) -> Launch:
+        spec = self.specs[name]
+        if not (programs := list(_programs(spec.command[0], root, ctx.cwd))):
+            raise Unavailable(f"is not installed ({spec.install or f'no {spec.command[0]} found'})")
+        if not ctx.trusted:
+            outside = (x for x in programs if not _is_projects(Path(x), ctx.cwd))
+            if spec.needs_trust or not (programs := list(outside)):
+                raise Unavailable("could run the project's code, so it waits for the user's /trust")
+        return Launch(name, root, programs[0])
+
+
+def _root(file: Path, spec: Spec, cwd: Path) -> Path:
+    """The outermost project that holds the file, so that a rename sees all of a workspace."""
+    folders = [x for x in reversed(file.parents) if x.is_relative_to(cwd)]
+    marked = (x for x in folders if any(os.path.lexists(x / name) for name in spec.roots))
+    return next(marked, cwd)
+
+
+def _programs(command: str, root: Path, cwd: Path) -> Iterator[str]:
+    own = [folder / name for folder in (root, cwd) for name in _PROJECT_PROGRAMS]
+    shared = [agent_dir() / "bin", *map(Path, os.get_exec_path())]
+    for folder in [cwd] if "/" in command else own + shared:
+        if found := shutil.which(cwd / folder / os.path.expanduser(command)):  # noqa: PTH111
+            yield str(found)
+
+
+def _is_projects(program: Path, cwd: Path) -> bool:
+    """Also one on PATH, as in an activated venv. The home folder is nobody's project."""
+    above = [x for x in (cwd, *cwd.parents) if not Path.home().is_relative_to(x)]
+    folders = [x for x in above if x == cwd or os.path.lexists(x / ".git")]
+    folders += [cwd / name for name in _PROJECT_PROGRAMS]
+    forms = (program, program.parent.resolve(), program.resolve())
+    return any(x.is_relative_to(y) for x in forms for f in folders for y in (f, f.resolve()))

@@ -1,0 +1,86 @@
+"""Paths and places, between the way a model gives them and the way a server does."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from omk.api import Context, ToolError, one_line, resolve_path, short_path
+
+from .server import Server
+from .source import Json, Source, path_of
+
+MOST_ROWS = 100
+_LONGEST_LINE = 160
+
+
+def normal(path: str | Path, cwd: Path = Path("/")) -> Path:
+    """One spelling for each file, since a server knows files by name."""
+    full = resolve_path(path, cwd) if isinstance(path, str) else path
+    return full.resolve() if ".." in full.parts else full
+
+
+def existing(path: str, ctx: Context) -> Path:
+    if not os.path.exists(found := normal(path, ctx.cwd)):  # noqa: PTH110 (which never raises)
+        raise ToolError(f"{path} does not exist.")
+    return found
+
+
+def name_of(path: Path, ctx: Context) -> str:
+    return one_line(short_path(str(path).removeprefix(f"{ctx.cwd}/")))
+
+
+def capped(rows: Sequence[str], total: int, noun: str) -> list[str]:
+    more = [f"[{MOST_ROWS} of {total} {noun}.]"] * (total > MOST_ROWS)
+    return [*rows[:MOST_ROWS], *more]
+
+
+def at(path: Path, source: Source, offset: int) -> Json:
+    return {"textDocument": {"uri": path.as_uri()}, "position": source.position(offset)}
+
+
+class Locations:
+    """Words a server's locations, with columns in characters, and keeps denied files out."""
+
+    def __init__(self, ctx: Context, hidden: Sequence[Path]) -> None:
+        self._ctx, self._hidden = ctx, hidden
+        self._sources: dict[Path, Source | None] = {}
+        self._withheld = False
+
+    @property
+    def notices(self) -> list[str]:
+        return ["[Denied files are left out.]"] * self._withheld
+
+    def allows(self, path: Path | None) -> bool:
+        denied = bool(path and any(map(path.resolve().is_relative_to, self._hidden)))
+        self._withheld |= denied
+        return not denied
+
+    async def open_miscounted(self, server: Server, found: Sequence[tuple[str, Json]]) -> bool:
+        """Open the files that a server may count differently when it reads them itself.
+
+        On the first line, that is because of a byte order mark. True if it should be asked again.
+        """
+        before = server.documents.revision
+        for uri, position in found[:MOST_ROWS]:
+            path = path_of(uri)
+            source = await self._source(path) if path and server.documents.serves(path) else None
+            if path and source and (position["line"] == 0 or source.text != source.for_server):
+                server.documents.present(path, source.text)
+        return server.documents.revision != before
+
+    async def place(self, uri: str, position: Json) -> tuple[str, str]:
+        """`path:line:column`, and the text of that line."""
+        path = path_of(uri)
+        name = name_of(path, self._ctx) if path else one_line(uri)
+        if not (path and (source := await self._source(path))):
+            return f"{name}:{position['line'] + 1}", ""
+        line, column = source.place(position)
+        return f"{name}:{line}:{column}", source.line(line).strip()[:_LONGEST_LINE]
+
+    async def _source(self, path: Path) -> Source | None:
+        if path not in self._sources:
+            try:
+                self._sources[path] = Source(await self._ctx.read_text(path))
+            except ToolError:
+                self._sources[path] = None
+        return self._sources[path]

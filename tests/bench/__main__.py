@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench import app, editor, headless, sessions, workload
+from tests.bench import agents, app, editor, headless, sessions, workload
 from tests.bench.benchmark import HEADING
 from tests.support.harness import Harness
 from tests.support.process import run
@@ -39,6 +39,7 @@ BENCHMARKS = [
     *(headless.request_size, headless.json_mode, headless.rpc_mode),
     *(app.read_loop, app.typing, app.navigate, app.fence, editor.file_search),
     *(sessions.picker, sessions.tree, sessions.load, sessions.snapshot),
+    *(agents.sub_agents, agents.resumed_workflow),
     *map(with_skills, CORE),
 ]
 

@@ -54,6 +54,7 @@ class Crew:
         role: Role,
         ctx: Context,
         *,
+        label: str = "",
         route: str = "",
         effort: str = "",
         worktree: Worktree | None = None,
@@ -81,6 +82,7 @@ class Crew:
             resume=resume,
             read_only=role.read_only,
         )
+        self.roster.name_task(agent, label)
         return Worker(agent, role, worktree)
 
     def lead(self, ctx: Context) -> Role:

@@ -39,9 +39,10 @@ _MARKS = {
 class Seat:
     agent: Agent
     state: str = "working"
-    doing: str = "starting"
+    doing: str = ""
+    """Its tool call, or how it failed."""
     task: str = ""
-    """The start of its first prompt."""
+    """A label, or the start of its first prompt."""
 
     @property
     def indent(self) -> str:
@@ -76,6 +77,9 @@ class Roster:
             self._forget(self._seats.pop(old.agent.id))
             self._forgotten += 1
 
+    def name_task(self, agent: Agent, label: str) -> None:
+        self._seats[agent.id].task = one_line(label)
+
     def tree(self) -> list[Seat]:
         """Each one after its parent."""
         below: dict[str | None, list[Seat]] = {}
@@ -100,7 +104,7 @@ class Roster:
     def _note(self, seat: Seat, event: Event) -> None:
         match event:
             case AgentStart() | TurnStart():
-                seat.state, seat.doing = "working", "thinking"
+                seat.state, seat.doing = "working", ""
             case ToolExecutionStart(tool_name=name, args=args):
                 subject = next((x for x in args.values() if isinstance(x, str)), "")
                 seat.doing = one_line(f"{name} {subject[:100]}")
@@ -134,4 +138,4 @@ class Roster:
 def _rows(seat: Seat) -> list[Row]:
     agent = seat.agent
     head = Row([*seat.label, Span(f" {agent.model.id}", "dim")], [Span(dollars(agent.cost), "dim")])
-    return [head, Row([Span(f"{seat.indent}  {seat.doing or 'thinking'}", "muted")])]
+    return [head, Row([Span(f"{seat.indent}  {seat.doing or seat.task}", "muted")])]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -15,6 +16,7 @@ from omk.api import (
     Effects,
     Extension,
     OmkError,
+    Span,
     ToolError,
     ToolResult,
     dollars,
@@ -195,9 +197,15 @@ def _draw_call(args: dict[str, Any], result: ToolResult | None, expanded: bool) 
     return Document(_folded(answer or prompt))
 
 
-def _draw_result(message: CustomMessage, expanded: bool) -> Document:
-    text = text_of(message.content)
-    return Document(text, "markdown") if expanded else Document(_folded(text))
+def _draw_result(message: CustomMessage, expanded: bool) -> Document | list[list[Span]]:
+    if expanded:
+        return Document(text_of(message.content), "markdown")
+    lines = []
+    for report in re.split(r"\n\n(?=Background task \S+ [a-z ]+:\n)", text_of(message.content)):
+        heading, _, text = report.partition("\n")
+        lines.append([Span(f"▸ {heading.rstrip(':')}", "special")])
+        lines += [[Span("│ ", "dim"), Span(line, "muted")] for line in _folded(text).split("\n")]
+    return lines
 
 
 def _folded(text: str) -> str:

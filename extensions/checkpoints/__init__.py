@@ -5,7 +5,7 @@ It is on by default, so the parts that talk to git are imported only when they h
 
 from typing import TYPE_CHECKING
 
-from omk.api import Context, Extension, SessionBeforeTree, SessionTreeEvent
+from omk.api import Context, Extension, Handled, Input, SessionBeforeTree, SessionTreeEvent
 
 from .limits import Limits
 from .recorder import Recorder
@@ -43,6 +43,13 @@ def activate(omk: Extension) -> None:
     @omk.on("session_tree")
     async def after_move(event: SessionTreeEvent, ctx: Context) -> None:
         await moves().arrive(ctx)
+
+    @omk.on("input")
+    def redo_after_the_prompt(event: Input, ctx: Context) -> Handled | None:
+        if not (made and moves().is_redo(event.text)):
+            return None
+        omk.background(lambda ctx: moves().redo("", ctx))
+        return Handled()
 
     @omk.command("undo", hint="[keep|overwrite]", complete=lambda _: ["keep", "overwrite"])
     async def undo(args: str, ctx: Context) -> None:

@@ -236,6 +236,11 @@ class Moves:
         if remarks:
             ctx.ui.notify("\n".join(remarks), "warning")
 
+    def is_redo(self, typed: str) -> bool:
+        """Whether /redo was typed straight after the prompt that /undo left in the editor."""
+        offered = self._offered.strip()
+        return bool(offered) and typed.strip().replace(offered, "", 1).strip() == "/redo"
+
     def _offer(self, prompt: str, ctx: Context) -> None:
         """Put the prompt that was taken back in the editor, unless the user has a draft there."""
         if ctx.ui.editor_text().strip() in ("", self._offered.strip()):

@@ -198,6 +198,8 @@ class Recorder:
             self.between_batches.set()
             if self._before:
                 self.finish(self._close(batch, self._before, self.ctx))
+        elif self.batch and agent is None:  # a sub-agent in the background keeps it open
+            self.show_panel()
 
     async def _close(self, batch: str, before: str, ctx: Context) -> None:
         await self._take()

@@ -9,6 +9,7 @@ from omk.api import (
     AssistantMessage,
     Checkup,
     Context,
+    CustomMessage,
     Extension,
     MessageEnd,
     SessionShutdown,
@@ -27,7 +28,7 @@ class Moments:
     def __init__(self, omk: Extension) -> None:
         self._omk, self._config = omk, Config(omk)
         self._began: float | None = None
-        self._reply: AssistantMessage | None = None
+        self._reply: AssistantMessage | CustomMessage | None = None
         self._sends: dict[asyncio.Task[None], str] = {}
         self._failing: set[str] = set()
         omk.on("session_start")(self._start)
@@ -49,8 +50,12 @@ class Moments:
     def _message(self, event: MessageEnd, ctx: Context) -> None:
         if self._began is None and ctx.running:  # a command's work can be a run, too
             self._began = time.monotonic()
-        if ctx.agent is None and isinstance(event.message, AssistantMessage):
-            self._reply = event.message
+        message = event.message
+        if ctx.agent or not (self._began and isinstance(message, AssistantMessage | CustomMessage)):
+            return
+        # Where no model answers, as in a workflow, the outcome is a custom message.
+        if isinstance(message, AssistantMessage) or not isinstance(self._reply, AssistantMessage):
+            self._reply = message
 
     def _settled(self, event: AgentSettled, ctx: Context) -> None:
         reply, seconds = self._reply, time.monotonic() - self._began if self._began else 0
@@ -59,8 +64,10 @@ class Moments:
             # Whoever pressed Escape knows. Running out of time also aborts, though.
             if not ctx.ui.interactive and (reason := ctx.spent().exceeded):
                 self._tell("failed", f"Stopped: {reason}.", ctx, seconds)
-        elif reply and reply.stop_reason == "error":
+        elif isinstance(reply, AssistantMessage) and reply.stop_reason == "error":
             self._tell("failed", reply.error_message or "", ctx, seconds)
+        elif isinstance(reply, CustomMessage) and reply.custom_type == "omk.failure":
+            self._tell("failed", text_of(reply.content), ctx, seconds)
         elif seconds >= self._config.options.min_seconds:
             self._tell("finished", text_of(reply.content) if reply else "", ctx, seconds)
 

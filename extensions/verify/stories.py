@@ -30,6 +30,7 @@ def from_model(proposed: list[Proposed]) -> list[Story]:
 async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story]:
     """As the user accepts them, perhaps after editing. Raises OmkError if they do not."""
     choices = [Choice("accept", "Accept"), Choice("edit", "Edit"), Choice("stop", "Stop")]
+    await ctx.publish("user:question", title)
     while True:
         titles = [f"{x.title} ({x.after})" if x.needs else x.title for x in stories]
         text = "\n".join(

@@ -86,6 +86,7 @@ class Budget:
         session = self._session
         if not self._attended:
             return False
+        await session.ctx.publish("user:question", f"{title}. Go on?")
         return await session.ui.confirm(f"{title}. Go on?", f"{reason[0].upper()}{reason[1:]}.")
 
     def stop(self, reason: str) -> Exhausted:

@@ -1,5 +1,6 @@
 """Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -242,13 +243,7 @@ class SessionContext:
         try:
             async with activity.hold(), activity.abort.scope():
                 self.ui.set_working_message(doing)
-                self._occupied = True
-                try:
-                    if prompt is not None:
-                        await self._add(UserMessage([Text(prompt)]))
-                    return await job()
-                finally:
-                    self._occupied = False
+                return await self._as_run(job, prompt)
         except Aborted:
             aborted = True
             raise OmkError("Stopped.") from None
@@ -256,6 +251,20 @@ class SessionContext:
             self.ui.set_working_message(None)
             if prompt is not None:
                 await self._session.events.emit(AgentSettled(aborted))
+
+    async def _as_run(self, job: Callable[[], Awaitable[T]], prompt: str | None) -> T:
+        self._occupied = True
+        try:
+            if prompt is not None:
+                await self._add(UserMessage([Text(prompt)]))
+            return await job()
+        except (OmkError, asyncio.CancelledError) as error:
+            if prompt is not None:  # or the model would later take the prompt for its own task
+                text = f"That command ended early: {str(error) or 'the user stopped it.'}"
+                await self._add(CustomMessage("omk.failure", text, display=False))
+            raise
+        finally:
+            self._occupied = False
 
     async def wait(self) -> None:
         await self._session.wait()

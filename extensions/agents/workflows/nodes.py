@@ -77,13 +77,13 @@ class Nodes:
     async def agent(
         self, prompt: str, options: dict[str, Any], label: str | None, phase: str | None
     ) -> dict[str, Any] | None:
-        node = Node(self, next(self.calls), str(prompt))
+        label = one_line(str(label or prompt)[:200])[:60]
+        node = Node(self, next(self.calls), str(prompt), label)
         role = self.crew.roles(self.ctx).all.get(str(options.get("role")))
         # How long it may take and how often it is repaired do not change a finished answer.
         asked = {k: v for k, v in options.items() if k not in ("timeout", "max_retries")}
         hashes = {"promptHash": digest(node.prompt), "optsHash": digest(asked)}
         key = digest([self.adapter, hashes, role and role.prompt])
-        label = one_line(str(label or node.prompt)[:200])[:60]
         begun = {"label": label, "phase": phase, "adapter": self.adapter, **hashes, "ts": now()}
         self.journal.add("agent_start", call=node.call, **begun, prompt=node.prompt[:_KEPT_TEXT])
         try:
@@ -116,8 +116,8 @@ def _patch(file: str | None) -> str:
 
 
 class Node:
-    def __init__(self, nodes: Nodes, call: int, prompt: str) -> None:
-        self._nodes, self.call, self.prompt = nodes, call, prompt
+    def __init__(self, nodes: Nodes, call: int, prompt: str, label: str) -> None:
+        self._nodes, self.call, self.prompt, self._label = nodes, call, prompt, label
         self.facts: dict[str, Any] = {}
         """For the journal, however it ends."""
         self._worktree: Worktree | None = None
@@ -175,7 +175,13 @@ class Node:
             closing.push_async_callback(self._leave_worktree)
         cwd = Path(options.cwd) if options.cwd else None
         worker = await crew.start(
-            role, ctx, route=route, effort=options.effort, worktree=self._worktree, cwd=cwd
+            role,
+            ctx,
+            label=self._label,
+            route=route,
+            effort=options.effort,
+            worktree=self._worktree,
+            cwd=cwd,
         )
         closing.push_async_callback(self._close, worker)
         nodes.purse.agents.add(agent := worker.agent)

@@ -104,6 +104,8 @@ class Steps:
 
         async def put() -> str | None:
             async with self._asking:
+                if ui.interactive:
+                    await self._ctx.publish("user:question", question)
                 answer = await ui.pick(picker) if options else _OWN_ANSWER
                 return await ui.input(question) if answer == _OWN_ANSWER else answer
 

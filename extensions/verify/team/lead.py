@@ -75,7 +75,7 @@ class Team(Pursuit):
         )
 
     async def _split(self, ctx: Context) -> None:
-        lead = await self._crew.start(self._crew.lead(ctx), ctx)
+        lead = await self._crew.start(self._crew.lead(ctx), ctx, label="Split the work")
         prompt = wording("team-lead", brief=self.goal, size=self._size)
         schema = msgspec.json.schema(Split)
         try:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from omk.api import Context, OmkError, plural, short_time
+from omk.api import Context, OmkError, one_line, plural, short_time
 
 from ..goalfile import GoalFile, Story
 from ..mission import wording
@@ -51,6 +51,7 @@ class Member:
                 board.release(number, "story_given_up", why=str(error))
             else:
                 board.release(number, "story_done")
+                self._shared.ctx.ui.notify(f"Merged: {one_line(board.stories[number - 1].title)}")
 
     async def _build(self, number: int, story: Story) -> None:
         shared, ctx = self._shared, self._shared.ctx
@@ -64,7 +65,9 @@ class Member:
             shared.board.record("worktree_made", number)
         try:
             tools = [] if shared.crew.is_outside(shared.role) else [shared.mail.tool_of(self.name)]
-            worker = await shared.crew.start(shared.role, ctx, worktree=worktree, tools=tools)
+            worker = await shared.crew.start(
+                shared.role, ctx, label=story.title, worktree=worktree, tools=tools
+            )
         except OmkError as error:
             raise Dead(str(error)) from None
         shared.mail.at_work[self.name] = worker.agent

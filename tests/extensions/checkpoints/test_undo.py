@@ -8,6 +8,7 @@ from omk.api import OmkError
 from omk.api.ui import plain
 from tests.support.server import Call, Gate, Say
 from tests.support.setup import ROOT
+from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
 
 TEN = "".join(f"{n}\n" for n in range(1, 11))
@@ -322,3 +323,13 @@ async def test_undo_names_written_files_that_it_does_not_cover(desk):
     await desk.type("/undo")
     assert desk.files().keys() == {".gitignore", ".env"}
     assert desk.user.notices[-1].startswith("Left as the run wrote it: .env, ../out. ")
+
+
+async def test_redo_typed_after_the_prompt_that_came_back(make_session, configured, project):
+    configured.script(Call("write", path="made", content=""), "done")
+    session = await make_session(ui=ScriptedUI())
+    await session.prompt("make it")
+    await session.submit("/undo")
+    await session.submit(f"{session.ui.text}/redo")
+    await eventually((project / "made").exists)
+    assert len(configured.requests) == 2

@@ -72,3 +72,11 @@ async def test_the_extension_examples(make_session, server, tmp_path):
     assert server.last.results == ["1", "uv.lock is generated"] and ui.notices == ["0 entries"]
     await session.ctx.set_model("echo/plain")
     assert await session.prompt("hello") == "hello"
+
+
+def test_the_workflow_examples(run_omk, project):
+    script, fake = examples("workflows.md")
+    for name, source in {"plain.py": script, "repaired.py": script + fake}.items():
+        (project / name).write_text(source)
+        done = run_omk("workflow", "run", name, "--args", '["a.py"]', "--agent", "fake")
+        assert done.stdout == '{"a.py":4}\n'

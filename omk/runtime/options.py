@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import field
 
 from omk.agent.tool import Tool
 from omk.ai.model import ThinkingLevel
+from omk.config.source import ResourceOptions
 
 
-class Options(Struct, kw_only=True):
+class Options(ResourceOptions, kw_only=True):
     cwd: Path = field(default_factory=Path.cwd)
     trust: bool | None = None
     """Settles the project's trust for this session only."""
@@ -33,18 +34,8 @@ class Options(Struct, kw_only=True):
     builtin_tools: bool = True
     toolsets: Sequence[str] = ()
 
-    extensions: Sequence[str | Path | Callable[..., Any]] = ()
+    extensions: Sequence[str | Path | Callable[..., Any]] = ()  # type: ignore[assignment]
     """Paths, package sources, or `activate` functions."""
-    skills: Sequence[str | Path] = ()
-    prompts: Sequence[str | Path] = ()
-    themes: Sequence[str | Path] = ()
-    no_extensions: bool = False
-    no_skills: bool = False
-    no_prompts: bool = False
-    no_themes: bool = False
-    no_context_files: bool = False
-    system_prompt: str | None = None
-    append_system_prompt: Sequence[str] = ()
 
     persist: bool = True
     session: str | Path | None = None

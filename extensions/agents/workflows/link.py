@@ -14,9 +14,10 @@ from typing import Any
 from omk.api import Context, OmkError, run_process
 
 from ..gate import Failed
+from .scripting.line import LONGEST_MESSAGE
 
 MOST_CALLS = 100_000
-LONGEST_MESSAGE = 32 * 1024 * 1024
+_BOOT = Path(__file__).with_name("scripting") / "boot.py"
 _LONGEST_PRINT = 2000
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
@@ -32,8 +33,7 @@ class Link:
 
     async def run(self, job: dict[str, Any], ctx: Context) -> Any:
         """The script's result. Raises Failed. Nothing that it started is left running."""
-        program = [sys.executable, "-P", "-B", "-u", str(Path(__file__).with_name("script.py"))]
-        argv = await ctx.shell_argv(shlex.join(program))
+        argv = await ctx.shell_argv(shlex.join([sys.executable, "-P", "-B", "-u", str(_BOOT)]))
         ours, theirs = socket.socketpair()
         reader, self._writer = await asyncio.open_connection(sock=ours, limit=LONGEST_MESSAGE)
 

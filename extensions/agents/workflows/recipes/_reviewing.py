@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._shared import bullets, changed, failed, is_revision, prompt, variants
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_FINDINGS = 24
 _SEVERITIES = ("critical", "major", "minor")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._shared import failed, failures, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_FIXES, MOST_REVIEWS = 5, 3
 

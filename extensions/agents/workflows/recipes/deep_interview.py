@@ -8,7 +8,7 @@ from msgspec import Meta
 from ._shared import failed, listed, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 CLEAR_ENOUGH = 0.2
 MOST_ROUNDS = 20

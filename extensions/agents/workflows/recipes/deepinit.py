@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ._shared import bullets, failed, listed, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_FOLDERS = 12
 FEWEST_FILES = 8

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ._shared import bullets, failed, prompt, text_in, variants
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_ROUNDS, MOST_LEADS = 3, 4
 

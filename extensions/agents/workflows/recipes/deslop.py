@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ._shared import bullets, changed, failed, failures, listed, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_FILES = 20
 

@@ -6,7 +6,7 @@ from ._reviewing import review
 from ._shared import text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 
 async def main(wf: "Workflow", args: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from ._shared import failed, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._shared import bullets, failed, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_ROUNDS, MOST_EXPLANATIONS = 2, 4
 _ORDER = ("confirmed", "plausible", "refuted")

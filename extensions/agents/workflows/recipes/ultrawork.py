@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._shared import bullets, failed, failures, prompt, text_in
 
 if TYPE_CHECKING:
-    from ..script import Workflow
+    from ..scripting.wf import Workflow
 
 MOST_WAVES, MOST_PARTS = 4, 8
 

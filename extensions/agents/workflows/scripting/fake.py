@@ -1,4 +1,4 @@
-"""In the script's process: answers nodes from the script's own `fake`, for `--agent fake`."""
+"""Answers nodes from the script's own `fake`, for `--agent fake`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""In the script's process: `--strict` refuses what would make a resumed run ask other things."""
+"""`--strict` refuses what would make a resumed run ask other things."""
 
 import datetime
 import os

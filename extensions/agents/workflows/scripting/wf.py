@@ -1,0 +1,151 @@
+"""The `wf` that a workflow is given."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .line import BudgetExceeded, Line, WorkflowError
+from .loading import describe, load
+
+
+@dataclass
+class Work:
+    """What a node did in a worktree."""
+
+    result: Any
+    patch: str
+    files: list[str]
+    patch_file: str | None
+    worktree: str | None
+
+
+@dataclass
+class Outcome:
+    command: str
+    ok: bool
+    output: str
+
+
+class Workflow:
+    """docs/workflows.md describes each method."""
+
+    BudgetExceeded, Error = BudgetExceeded, WorkflowError
+
+    def __init__(self, line: Line, path: Path, meta: dict[str, Any], nested: bool = False) -> None:
+        self._line, self._path, self._meta, self._nested = line, path, meta, nested
+        self._phase: str | None = None
+        self.budget = line.budget
+
+    async def agent(
+        self,
+        prompt: str,
+        *,
+        schema: Any = None,
+        role: str | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        isolation: str | None = None,
+        read_only: bool | None = None,
+        tools: Sequence[str] | None = None,
+        cwd: str | Path | None = None,
+        timeout: float | None = None,
+        max_retries: int | None = None,
+        label: str | None = None,
+        phase: str | None = None,
+    ) -> Any:
+        import msgspec
+
+        phase = phase or self._phase
+        phases = {x.get("title"): x.get("model") for x in self._meta.get("phases", ())}
+        typed = not (schema is None or isinstance(schema, dict))
+        options = {
+            "schema": msgspec.json.schema(schema) if typed else schema,
+            "role": role,
+            "model": model or phases.get(phase) or self._meta.get("model"),
+            "effort": effort,
+            "isolation": isolation,
+            "read_only": read_only,
+            "tools": tools,
+            "cwd": cwd,
+            "timeout": timeout,
+            "max_retries": max_retries,
+        }
+        given = {key: value for key, value in options.items() if value is not None}
+        done = await self._line.ask("agent", prompt=prompt, options=given, label=label, phase=phase)
+        if done is None:
+            return None
+        result = msgspec.convert(done["result"], schema, strict=False) if typed else done["result"]
+        return Work(result, **done["work"]) if isolation else result
+
+    async def parallel(self, jobs: Iterable[Awaitable[Any] | Callable[[], Any]]) -> list[Any]:
+        async def one(job: Any) -> Any:
+            try:
+                return await _settled(job() if callable(job) else job)
+            except Exception as error:
+                self.log(f"A branch failed: {describe(error)}")
+                return None
+
+        return list(await asyncio.gather(*map(one, jobs)))
+
+    async def pipeline(self, items: Iterable[Any], *stages: Callable[..., Any]) -> list[Any]:
+        async def through(index: int, item: Any) -> Any:
+            value = item
+            for stage in stages:
+                value = await _settled(stage(*(value, item, index)[: _arity(stage)]))
+            return value
+
+        return await self.parallel([through(*numbered) for numbered in enumerate(items)])
+
+    async def workflow(self, name: str | Path, args: Any = None) -> Any:
+        if self._nested:
+            raise WorkflowError("A workflow that another has started cannot start a third.")
+        beside = self._path.parent / name
+        path = beside if beside.is_file() else Path(await self._line.ask("find", name=str(name)))
+        module = load(path)
+        return await module["main"](Workflow(self._line, path, module["meta"], True), args)
+
+    def phase(self, title: str) -> None:
+        self._phase = str(title)
+        self._line.tell("phase", title=self._phase)
+
+    def log(self, message: object) -> None:
+        self._line.tell("log", message=str(message))
+
+    async def apply(self, work: Work, *, reverse: bool = False) -> bool:
+        file = work.patch_file
+        return not file or bool(await self._line.ask("apply", patch_file=file, reverse=reverse))
+
+    async def shell(self, command: str, *, timeout: float = 600) -> Outcome:
+        return Outcome(**await self._line.ask("shell", command=command, timeout=timeout))
+
+    async def check(self) -> list[Outcome]:
+        return [Outcome(**outcome) for outcome in await self._line.ask("check")]
+
+    async def ask(self, question: str, options: Sequence[str] = ()) -> str | None:
+        answer: str | None = await self._line.ask("ask", question=question, options=list(options))
+        return answer
+
+    async def write(self, path: str | Path, text: str) -> None:
+        await self._line.ask("write", path=path, text=text)
+
+    async def save(self, title: str, text: str) -> str:
+        return str(await self._line.ask("save", title=title, text=text))
+
+    async def conversation(self) -> str:
+        return str(await self._line.ask("conversation"))
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _arity(stage: Callable[..., Any]) -> int:
+    parameters = inspect.signature(stage).parameters.values()
+    if any(x.kind is x.VAR_POSITIONAL for x in parameters):
+        return 3
+    return max(
+        1, sum(x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters)
+    )

@@ -16,7 +16,7 @@ import psutil
 
 from tests.bench import agents, app, editor, headless, sessions, workload
 from tests.bench.benchmark import HEADING
-from tests.support.harness import Harness
+from tests.support.harness import Codex, Harness
 from tests.support.process import run
 from tests.support.server import ScriptedServer
 from tests.support.setup import OMK, ROOT
@@ -30,6 +30,7 @@ def with_skills(benchmark):
         benchmark,
         name=f"{benchmark.name}+skills",
         rows=tuple(replace(row, title=f"{row.title}; 100 skills") for row in benchmark.rows),
+        beside_codex=False,
         prepare=(*benchmark.prepare, workload.install_skills),
     )
 
@@ -46,7 +47,8 @@ BENCHMARKS = [
 
 def set_up(name, program, folder, server, benchmark):
     (folder / "project").mkdir(parents=True)
-    harness = Harness(name, program, folder / "home", folder / "project", server)
+    kind = Codex if name == "codex" else Harness
+    harness = kind(name, program, folder / "home", folder / "project", server)
     workload.fill_project(harness)
     for step in benchmark.prepare:
         step(harness)
@@ -60,7 +62,7 @@ def measure(benchmark, programs, runs):
         harnesses = [
             set_up(name, program, Path(scratch, name).resolve(), server, benchmark)
             for name, program in programs.items()
-            if name == "omk" or benchmark.beside_pi
+            if name == "omk" or getattr(benchmark, f"beside_{name}")
         ]
         samples = {harness.name: [] for harness in harnesses}
         for _ in range(runs or benchmark.runs):
@@ -110,7 +112,8 @@ def parse_arguments():
 
 def main():
     options = parse_arguments()
-    programs = {"omk": OMK} if options.no_pi else {"omk": OMK, "pi": shutil.which("pi")}
+    peers = {} if options.no_pi else {name: shutil.which(name) for name in ("pi", "codex")}
+    programs = {"omk": OMK} | {name: program for name, program in peers.items() if program}
     lines = [describe_setting(programs), "", HEADING]
     print(*lines, sep="\n", flush=True)
     missed = broken = False
@@ -123,9 +126,11 @@ def main():
             traceback.print_exc()
             medians, broken = {}, True
         for index, row in enumerate(benchmark.rows):
-            omk, pi = (medians[name][index] if name in medians else None for name in ("omk", "pi"))
+            omk, pi, codex = (
+                medians[name][index] if name in medians else None for name in ("omk", "pi", "codex")
+            )
             missed |= row.is_met(omk, pi) is False
-            lines.append(row.render(benchmark.name, omk, pi))
+            lines.append(row.render(benchmark.name, omk, pi, codex))
             print(lines[-1], flush=True)
     if options.write and broken:
         sys.exit(f"A benchmark failed to run, so {DOCUMENT.name} was left as it is.")

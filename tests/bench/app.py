@@ -42,7 +42,7 @@ def time_to_draw(terminal, line, word):
     return ms(enter(terminal, line), watch.first())
 
 
-@benchmark("start", Row("Start until a key echoes", "ms", of_pi=0.8), runs=9)
+@benchmark("start", Row("Start until a key echoes", "ms", of_pi=0.8), runs=9, beside_codex=True)
 def start(harness):
     with harness.terminal() as terminal:
         return [ms(terminal.started, first_echo(terminal))]

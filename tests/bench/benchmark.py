@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-HEADING = "| Name | Measure | omk | pi | omk / pi | Target | |\n|---|---|--:|--:|--:|---|---|"
+HEADING = (
+    "| Name | Measure | omk | pi | Codex | omk / pi | Target | |\n|---|---|--:|--:|--:|--:|---|---|"
+)
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,20 @@ class Row:
             return omk <= self.at_most
         return omk <= self.of_pi * pi if self.of_pi and pi else None
 
-    def render(self, name, omk, pi):
+    def render(self, name, omk, pi, codex):
         ratio = f"{omk / pi:.2f}" if omk is not None and pi else ""
         target = f"≤ {self.of_pi:g} of pi" if self.of_pi else ""
         if self.at_most is not None:
             target = f"≤ {self.at_most:,g} {self.unit}"
         verdict = {True: "met", False: "**missed**", None: ""}[self.is_met(omk, pi)]
-        cells = [f"`{name}`", self.title, self._show(omk), self._show(pi), ratio, target, verdict]
+        cells = [
+            f"`{name}`",
+            self.title,
+            *map(self._show, (omk, pi, codex)),
+            ratio,
+            target,
+            verdict,
+        ]
         return f"| {' | '.join(cells)} |"
 
     def _show(self, value):
@@ -47,6 +56,7 @@ class Benchmark:
     runs: int
     prepare: tuple[Callable, ...] = ()  # each is given the Harness once, before the runs
     beside_pi: bool = True
+    beside_codex: bool = False
 
 
 def benchmark(name, *rows, runs=5, **options):

@@ -20,9 +20,14 @@ def timed_answer(harness, *args):
     return elapsed, done.stdout
 
 
-@benchmark("print", Row("`-p` with an instant answer, start to exit", "ms", of_pi=0.6), runs=9)
+@benchmark(
+    "print",
+    Row("`-p` with an instant answer, start to exit", "ms", of_pi=0.6),
+    runs=9,
+    beside_codex=True,
+)
 def print_mode(harness):
-    harness.server.script(canned([ANSWER_END]))
+    harness.server.script(ANSWER_END if harness.name == "codex" else canned([ANSWER_END]))
     return [timed_answer(harness, "-p", "hi")[0]]
 
 

@@ -1,8 +1,8 @@
 """omk or its peer pi as a black box. They share flags and file formats, so one driver does."""
 
 from tests.support.process import Piped, run
-from tests.support.request import COMPLETIONS
-from tests.support.setup import scratch_environment, write_config
+from tests.support.request import COMPLETIONS, RESPONSES
+from tests.support.setup import point_codex_at, scratch_environment, write_config
 from tests.support.terminal import Terminal
 
 # Without these, pi calls out to the internet when it starts.
@@ -30,3 +30,14 @@ class Harness:
 
     def terminal(self, *args, **options):
         return Terminal([self.program, *args], env=self.env, cwd=self.project, **options)
+
+
+class Codex(Harness):
+    """The Codex CLI, as far as starting it and printing an answer go."""
+
+    def configure(self):
+        home = self.agent_dir.parents[1]
+        point_codex_at(home, self.server.base_url(RESPONSES), trusted=self.project)
+
+    def run(self, *args, **options):
+        return super().run(*("exec" if word == "-p" else word for word in args), **options)

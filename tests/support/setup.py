@@ -63,9 +63,10 @@ def write_config(agent_dir, base_url, api=COMPLETIONS, *, settings=None, models=
     (agent_dir / "settings.json").write_text(json.dumps(defaults | (settings or {})))
 
 
-def point_codex_at(home, base_url):
+def point_codex_at(home, base_url, trusted=None):
     """Configure the Codex CLI to use that server, and to call nothing else."""
-    (home / ".codex").mkdir(exist_ok=True)
+    (home / ".codex").mkdir(parents=True, exist_ok=True)
+    trust = f'[projects."{trusted}"]\ntrust_level = "trusted"' if trusted else ""
     (home / ".codex/config.toml").write_text(f"""\
 model = "mock"
 model_provider = "mock"
@@ -81,4 +82,5 @@ apps = false
 name = "mock"
 base_url = "{base_url}"
 wire_api = "responses"
+{trust}
 """)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from omk.api import Checkup, Context, Extension, Handled, Input, OmkError
 
@@ -29,7 +29,7 @@ del _SPELLINGS["review"], _SPELLINGS["trace"]
 
 
 def activate(omk: Extension) -> None:
-    settings: Any = omk.settings("agents", object)  # checked when it is used
+    omk.settings("agents", object)  # checked when it is used
 
     @cache
     def crew() -> "Crew":
@@ -50,7 +50,8 @@ def activate(omk: Extension) -> None:
     @omk.on("checkup")
     def checkup(event: Checkup, ctx: Context) -> None:
         try:
-            event.problems += crew().roles(ctx).problems if settings or ctx.trusted else []
+            event.problems += crew().roles(ctx).problems
+            event.notes += [f"An agent's work waits in {x}." for x in crew().worktrees.kept(ctx)]
         except OmkError as error:
             event.problems.append(str(error))
 

@@ -1,6 +1,7 @@
 """Work that goes on while its parent does. Each result reaches the parent exactly once."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ from omk.api import (
 from .worker import Worker
 
 RESULT = "omk.agent"
+_PARTING_SECONDS = 3
 
 
 @dataclass
@@ -48,8 +50,9 @@ class Background:
         omk.on("before_stop")(self._stop)
         omk.on("subagent_stop")(self._stop)
         omk.on("agent_settled")(self._settled)
-        omk.on("session_before_tree")(self._before_move)
-        omk.on("session_shutdown")(lambda event, ctx: self._jobs.clear())
+        for move in ("tree", "switch", "fork"):
+            omk.on(f"session_before_{move}")(self._before_move)
+        omk.on("session_shutdown")(self._shutdown)
 
     def of(self, parent: Context) -> dict[str, Job]:
         """The newest of each id."""
@@ -102,6 +105,15 @@ class Background:
     async def _settled(self, event: AgentSettled, ctx: Context) -> None:
         if event.aborted and (message := self._take(ctx)):
             await ctx.note(message)  # Escape means that nothing more starts by itself
+
+    async def _shutdown(self, event: Event, ctx: Context) -> None:
+        """The agents have been stopped. The session should say so, and where their work is."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PARTING_SECONDS):
+                await asyncio.gather(*(job.ended.wait() for job in self._jobs))
+        if message := self._take(ctx):
+            await ctx.note(message)
+        self._jobs.clear()
 
     def _before_move(self, event: Event, ctx: Context) -> Block | None:
         if count := self._pending(ctx):

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from omk.api import Context, Extension, OmkError, Tool
 
@@ -14,7 +15,7 @@ from .options import Options
 from .roster import Roster
 from .wording import wording
 from .worker import Worker
-from .worktrees import Patch, Worktree
+from .worktrees import Conflict, Patch, Worktree
 
 if TYPE_CHECKING:
     from .outside import Outside
@@ -24,11 +25,13 @@ _PARENTS_OWN = ("todo", "workflow", "submit_plan", "submit_stories", "ask_user")
 
 
 class Crew:
-    worktrees, patches = Worktree, Patch
+    # For other extensions, which cannot import these.
+    worktrees, patches, conflict = Worktree, Patch, Conflict
 
     def __init__(self, omk: Extension) -> None:
         self.omk, self.roster = omk, Roster(omk)
         self._roles: Roles | None = None
+        self._workers: WeakValueDictionary[str, Worker] = WeakValueDictionary()
         self._warned: set[str] = set()
 
     @cached_property
@@ -83,7 +86,15 @@ class Crew:
             read_only=role.read_only,
         )
         self.roster.name_task(agent, label)
-        return Worker(agent, role, worktree)
+        self._workers[agent.id] = worker = Worker(agent, role, worktree)
+        if ctx.agent and (above := self._workers.get(ctx.agent.id)):
+            worker.objection = above.objection
+        return worker
+
+    def require_known(self, patterns: Sequence[str], ctx: Context) -> None:
+        for pattern in patterns:
+            if not any(self._among(x, [pattern]) for x in (*ctx.active_tools(), *_SEARCH)):
+                raise OmkError(f'This session has no tool "{pattern}".')
 
     def lead(self, ctx: Context) -> Role:
         """Who splits a team's work."""

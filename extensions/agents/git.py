@@ -1,6 +1,7 @@
 """The user's repository, through git's plumbing, which leaves their index and branches alone."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -11,7 +12,13 @@ from omk.api import Finished, OmkError, run_process
 
 _SECONDS = 600
 _MOST_BYTES = 256 * 1024 * 1024
-_QUIET = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "core.safecrlf=false")
+_QUIET = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "core.safecrlf=false",
+    "submodule.recurse=false",
+)
 _WHO = {"NAME": "omk", "EMAIL": "omk@localhost"}
 _ENV: dict[str, str | None] = {
     **{f"GIT_{role}_{key}": x for role in ("AUTHOR", "COMMITTER") for key, x in _WHO.items()},
@@ -70,8 +77,18 @@ class Git:
             git = Git(self.root, index := Path(folder, "index"))
             with suppress(FileNotFoundError):  # a copy spares reading the unchanged files
                 shutil.copy2(self.root / await self("rev-parse", "--git-path", "index"), index)
-            await git("add", "-A")
+            await git.add_all()
             yield git
+
+    async def add_all(self) -> None:
+        """Not the repositories inside this one: looking into one runs its own filters."""
+        await self("add", "-A", "--", ".", *(f":(exclude,literal){x}" for x in await self.nested()))
+
+    async def nested(self) -> list[str]:
+        """Submodules and other repositories."""
+        lines = await self.paths("ls-files", "--stage", "--others", "--exclude-standard")
+        linked = [x.partition("\t")[2] for x in lines if re.match(r"160000 \w+ \d\t", x)]
+        return linked + [x.rstrip("/") for x in lines if x.endswith("/")]
 
     async def tree(self) -> str:
         async with self.staged() as git:
@@ -85,10 +102,12 @@ class Git:
         return await self("commit-tree", "--no-gpg-sign", *parent, "-m", message, await self.tree())
 
     async def changed(self, old: str, new: str) -> list[str]:
-        return await self.paths("diff-tree", "-r", "--name-only", old, new)
+        return await self.paths("diff-tree", "-r", "--name-only", "--ignore-submodules", old, new)
 
     async def patch(self, old: str, new: str) -> bytes:
-        return await self.output("diff-tree", "-p", "--binary", "--full-index", old, new)
+        return await self.output(
+            "diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules", old, new
+        )
 
 
 def complaint(done: Finished) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from omk.api import (
+    UI,
     Agent,
     AgentSettled,
     AgentStart,
@@ -20,6 +21,7 @@ from omk.api import (
     UserMessage,
     dollars,
     one_line,
+    plural,
     text_of,
 )
 
@@ -62,12 +64,13 @@ class Roster:
         self._seats: dict[str, Seat] = {}
         self._forgotten, self._forgotten_cost = 0, 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._shown = False
+        self._ui: UI | None = None
+        """None where there is no screen."""
         omk.on("session_shutdown")(self._clear)
 
     def add(self, ctx: Context) -> None:
         assert ctx.agent
-        self._shown = ctx.mode not in ("print", "json")
+        self._ui = None if ctx.mode in ("print", "json") else ctx.ui
         if earlier := self._seats.pop(ctx.agent.id, None):
             self._forget(earlier)
         self._seats[ctx.agent.id] = seat = Seat(ctx.agent)
@@ -78,7 +81,8 @@ class Roster:
             self._forgotten += 1
 
     def name_task(self, agent: Agent, label: str) -> None:
-        self._seats[agent.id].task = one_line(label)
+        if seat := self._seats.get(agent.id):
+            seat.task = one_line(label)
 
     def tree(self) -> list[Seat]:
         """Each one after its parent."""
@@ -100,6 +104,7 @@ class Roster:
             self._timer.cancel()
         self._seats, self._forgotten, self._forgotten_cost, self._timer = {}, 0, 0, None
         self._omk.set_panel("agents", None)
+        ctx.ui.set_status("agents", None)
 
     def _note(self, seat: Seat, event: Event) -> None:
         match event:
@@ -118,7 +123,7 @@ class Roster:
                 seat.state = "stopped" if aborted else "failed" if failed else "done"
             case _:
                 return
-        if self._shown and not self._timer:
+        if self._ui and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_REDRAW_SECONDS, self._show)
 
     def _show(self) -> None:
@@ -133,6 +138,10 @@ class Roster:
         summary = [count, Span(f" · {dollars(cost)}", "dim")]
         panel = Panel("Agents", summary, rows=rows, command="/agents")
         self._omk.set_panel("agents", panel if seats else None)
+        if self._ui:  # the sidebar may be hidden
+            self._ui.set_status(
+                "agents", f"{plural(len(working), 'agent')} working" if working else None
+            )
 
 
 def _rows(seat: Seat) -> list[Row]:

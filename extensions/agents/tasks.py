@@ -154,7 +154,9 @@ class Tasks:
         except OmkError as error:
             state = "stopped" if isinstance(error, Failed) and error.kind == "stopped" else "failed"
             text = str(error)
-            notes.append(await _leave(worker.worktree))
+            notes.append(kept := await _leave(worker.worktree))
+            if kept and state == "stopped":  # the model may never be told
+                ctx.ui.notify(f"{id} was stopped. {kept}", "warning")
         except asyncio.CancelledError:
             await worker.agent.close()
             if kept := await _leave(worker.worktree):
@@ -176,17 +178,12 @@ async def _merge(worktree: Worktree, ctx: Context) -> str:
         way = " Resume the task to have it resolve them." if isinstance(error, Conflict) else ""
         places = f"The patch is {patch.path}, and the work is kept in {worktree.path}"
         return f"NOT MERGED. {str(error).rstrip('.')}.{way} {places}"
-    await worktree.remove()
-    return f"Merged {plural(len(patch.files), 'file')}: {', '.join(patch.files[:30])}"
+    merged = f"Merged {plural(len(patch.files), 'file')}: {', '.join(patch.files[:30])}"
+    return ". ".join(filter(None, [merged, await worktree.remove()]))
 
 
 async def _leave(worktree: Worktree | None) -> str:
-    """Where its unmerged work is, if it has any."""
-    with contextlib.suppress(OmkError):
-        if not (worktree and worktree.exists) or await worktree.remove_if_unused():
-            return ""
-    assert worktree
-    return f"Its unmerged work is kept in {worktree.path}"
+    return await worktree.leave() if worktree else ""
 
 
 def _draw_call(args: dict[str, Any], result: ToolResult | None, expanded: bool) -> Document | None:

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import re
+from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from omk.api import Context, Effects, OmkError, short_path, write_safely
 
@@ -17,9 +20,6 @@ _making, _merging = asyncio.Lock(), asyncio.Lock()
 
 class Conflict(OmkError):
     """A patch does not fit the files as they are now. Nothing was changed."""
-
-    conflict = True
-    """For other extensions, which cannot import the class."""
 
 
 @dataclass
@@ -35,6 +35,12 @@ class Worktree:
         """Raises OmkError if none can be made here."""
         await _root(ctx)
 
+    @staticmethod
+    def kept(ctx: Context) -> list[str]:
+        """Where they are. Those of `--worktree` have no such number in their name."""
+        found = ctx.state_dir("worktrees", create=False).glob(f"*-{'[0-9a-f]' * 8}/.git")
+        return sorted(short_path(mark.parent) for mark in found)
+
     @classmethod
     async def make(cls, name: str, ctx: Context) -> "Worktree":
         git = await Git.around(ctx.cwd, ctx.trusted)
@@ -42,9 +48,13 @@ class Worktree:
         path = ctx.state_dir("worktrees") / f"{slug}-{os.urandom(4).hex()}"
         async with _merging:  # or it could begin with half of a patch
             base = await git.commit()
-        async with _making:
-            await git("worktree", "add", "-q", "--detach", str(path), base)
         made = cls(path, base, os.path.relpath(ctx.cwd.resolve(), git.root))
+        try:
+            async with _making:
+                await _to_its_end(git("worktree", "add", "-q", "--detach", str(path), base))
+        except asyncio.CancelledError:
+            await made.remove()
+            raise
         made.cwd.mkdir(parents=True, exist_ok=True)
         return made
 
@@ -80,10 +90,7 @@ class Worktree:
         if not (files := await git.changed(self.base, tree)):
             return None
         path = _patches(ctx) / f"{self.path.name}-{tree[:8]}.patch"
-        try:
-            write_safely(path, await git.patch(self.base, tree))
-        except OSError as error:
-            raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
+        _save(path, await git.patch(self.base, tree))
         return Patch(path, files)
 
     async def catch_up(self, ctx: Context) -> list[str]:
@@ -91,28 +98,56 @@ class Worktree:
         git, patch = Git(self.path), await self.changes(ctx)
         async with _merging:
             base = await Git(await _root(ctx)).commit()
-        await git("add", "-A")
-        await git("reset", "-q", "--hard", base)
-        self.base = base
-        if patch is None or (await git.attempt(*_APPLY, str(patch.path))).ok:
-            return []
-        if marked := await _unmerged(git):
-            return marked
-        raise Conflict(f"Your earlier changes no longer apply. They are in {patch.path}.")
 
-    async def remove(self) -> None:
-        """For when its changes have been merged."""
-        async with _making:
-            await Git(self.path).attempt("worktree", "remove", "--force", str(self.path))
+        async def rebase() -> None:
+            await git.add_all()
+            await git("reset", "-q", "--hard", base)
+            self.base = base
+            applied = patch is None or (await git.attempt(*_APPLY, str(patch.path))).ok
+            if patch and not (applied or await _unmerged(git)):
+                raise Conflict(f"The earlier changes no longer apply. They are in {patch.path}.")
 
-    async def remove_if_unused(self) -> bool:
+        await _to_its_end(rebase())
+        return await _unmerged(git)
+
+    async def remove(self) -> str:
+        """For when its changes have been merged. Says why if it is kept all the same."""
+        if not self.exists:
+            return ""
         git = Git(self.path)
-        moved = await git("rev-parse", "HEAD") != self.base
-        if unused := not (moved or await git.changed(self.base, await git.tree())):
-            await self.remove()
-        return unused
+        ignored = await git.paths("ls-files", "-oi", "--exclude-standard", "--directory")
+        strays = [x for x in (*ignored, *await git.nested()) if _worth_keeping(self.path / x)]
+        if strays:
+            names = ", ".join(strays[:5])
+            return f"What git does not follow was not merged ({names}), and is kept in {self.path}"
+        async with _making:
+            await _to_its_end(git.attempt("worktree", "remove", "-f", str(self.path)))
+        return ""
+
+    async def leave(self) -> str:
+        """Remove it if it holds no work. Otherwise say where that is."""
+        with suppress(OmkError):
+            git = Git(self.path)
+            if not self.exists or not (
+                await git("rev-parse", "HEAD") != self.base
+                or await git.changed(self.base, await git.tree())
+            ):
+                return await self.remove()
+        return f"Its unmerged work is kept in {self.path}"
 
 
+def _worth_keeping(path: Path) -> bool:
+    """Anything but what tools make again by themselves."""
+    if re.fullmatch(_REGENERATED, path.name):
+        return False
+    if path.is_symlink() or not path.is_dir():
+        return not path.is_symlink()
+    if any((path / mark).exists() for mark in ("CACHEDIR.TAG", "pyvenv.cfg")):
+        return False
+    return any(map(_worth_keeping, path.iterdir()))
+
+
+_REGENERATED = r"__pycache__|node_modules|\.coverage|\.DS_Store|.+\.(pyc|o|egg-info|tsbuildinfo)"
 _APPLY = ("apply", "--3way", "--whitespace=nowarn")
 
 
@@ -137,30 +172,74 @@ class Patch:
             writes=[git.root / name for name in self.files],
             diff=lambda: self.path.read_text("utf-8", "replace"),
         )
-        conflicts: list[Conflict] = []
 
-        async def merge() -> None:
+        async def merge() -> Conflict | None:
             try:
-                await asyncio.shield(self._merge(git, reverse))  # never half of it
+                await (self.take_back(ctx) if reverse else _to_its_end(self._merge(git)))
             except Conflict as conflict:
-                conflicts.append(conflict)
+                return conflict
+            return None
 
-        await as_call(ctx, "merge", {"patch": str(self.path), "files": self.files}, effects, merge)
-        if conflicts:
-            raise conflicts[0]
+        arguments = {"patch": str(self.path), "files": self.files}
+        if conflict := await as_call(ctx, "merge", arguments, effects, merge):
+            raise conflict
 
     async def take_back(self, ctx: Context) -> None:
-        """Straight after `apply`, which the guards have judged. Raises Conflict or OmkError."""
-        await asyncio.shield(self._merge(Git(await _root(ctx)), reverse=True))
+        """Whatever `apply` changed, if anything, without asking the guards again."""
+        await _to_its_end(self._unmerge(ctx))
 
-    async def _merge(self, checkout: Git, reverse: bool) -> None:
-        async with _merging, checkout.staged() as git, checkout.staged() as trial:
-            ours, way = await git("write-tree"), ["-R"] if reverse else []
-            await trial("read-tree", ours)
-            if not (done := await trial.attempt(*_APPLY, "--cached", *way, str(self.path))).ok:
-                what = ", ".join(await _unmerged(trial)) or complaint(done)
-                raise Conflict(f"The changes conflict with the files as they are now: {what}")
-            await git("read-tree", "-m", "-u", ours, await trial("write-tree"))
+    @property
+    def _landed(self) -> Path:
+        """What the merge changed. A part of the patch may have been in the files already."""
+        return self.path.with_suffix(".landed")
+
+    async def _merge(self, checkout: Git) -> None:
+        async with _merging, checkout.staged() as git:
+            ours = await git("write-tree")
+            merged = await _patched(checkout, ours, self.path)
+            if merged != ours:
+                _save(self._landed, await git.patch(ours, merged))
+                await git("read-tree", "-m", "-u", ours, merged)
+
+    async def _unmerge(self, ctx: Context) -> None:
+        if not self._landed.exists():
+            return
+        checkout = Git(await _root(ctx))
+        async with _merging, checkout.staged() as git:
+            ours = await git("write-tree")
+            try:
+                before = await _patched(checkout, ours, self._landed, "-R")
+            except Conflict:  # unless omk was killed just before it wrote the files
+                await _patched(checkout, before := ours, self._landed)
+            await git("read-tree", "-m", "-u", ours, before)
+            self._landed.unlink()
+
+
+async def _patched(checkout: Git, tree: str, patch: Path, *options: str) -> str:
+    """The tree that a patch makes of another. No file is touched."""
+    async with checkout.staged() as trial:
+        await trial("read-tree", tree)
+        if not (done := await trial.attempt(*_APPLY, "--cached", *options, str(patch))).ok:
+            what = ", ".join(await _unmerged(trial)) or complaint(done)
+            raise Conflict(f"The changes conflict with the files as they are now: {what}")
+        return await trial("write-tree")
+
+
+async def _to_its_end(job: Coroutine[Any, Any, object]) -> None:
+    """Escape waits for it, since git cannot be stopped half way without leaving a mess."""
+    task = asyncio.create_task(job)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(asyncio.shield(task), return_exceptions=True)
+        raise
+
+
+def _save(path: Path, patch: bytes) -> None:
+    try:
+        write_safely(path, patch)
+    except OSError as error:
+        raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
 
 
 def _patches(ctx: Context) -> Path:

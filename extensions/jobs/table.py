@@ -3,6 +3,7 @@
 import itertools
 
 from omk.api import (
+    UI,
     Action,
     Choice,
     Context,
@@ -29,6 +30,7 @@ _VIEWED_BYTES = 100_000
 
 class Table:
     def __init__(self, omk: Extension) -> None:
+        self._ui: UI | None = None
         self._omk, self._ids = omk, itertools.count(1)
         self.jobs: dict[int, Job] = {}
         omk.on("session_shutdown")(self._before_reload)
@@ -42,6 +44,7 @@ class Table:
         return str(self._omk.service("frozen")(ctx))
 
     async def start(self, command: str, ctx: Context) -> Job:
+        self._ui = ctx.ui
         try:
             argv = await ctx.shell_argv(command)
         except OmkError as error:
@@ -87,6 +90,8 @@ class Table:
         count = len(self.running)
         summary = [Span(plural(count, "job"), "accent")] if count else []
         self._omk.set_panel("runtime:jobs", Panel("Jobs", summary, rows=rows) if rows else None)
+        if self._ui:  # the sidebar may be hidden
+            self._ui.set_status("jobs", f"{plural(count, 'job')} running" if count else None)
 
     async def _live(self, job: Job, argv: list[str], ctx: Context) -> None:
         await job.run(argv)
@@ -97,6 +102,7 @@ class Table:
     async def _before_reload(self, event: SessionShutdown, ctx: Context) -> None:
         """The reload itself ends them: they would run on under rules that no longer hold."""
         if event.reason == "reload" and self.running:
+            ctx.ui.set_status("jobs", None)
             names = ", ".join(f"{job.id} ({job.title})" for job in self.running)
             ctx.ui.notify(text := f"The reload stopped these jobs: {names}.", "warning")
             await ctx.note(CustomMessage("job", text, display=False))

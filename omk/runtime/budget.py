@@ -21,8 +21,10 @@ class Exhausted(ProviderError):
 
     exit_code = 4
 
-    def __init__(self, message: str) -> None:
-        super().__init__("invalid", message)
+    def __init__(self, reason: str, way: str) -> None:
+        self.brief = f"Stopped: {reason}."
+        """For a sub-agent's owner, who has another way to go on."""
+        super().__init__("invalid", f"{self.brief} Go on with {way}.")
 
 
 class Budget:
@@ -93,7 +95,7 @@ class Budget:
         session = self._session
         once = session.mode in ("print", "json") and session.tree.path is not None
         way = f'omk --session {session.tree.header.id} -p "go on"' if once else "another message"
-        return Exhausted(f"Stopped: {reason}. Go on with {way}.")
+        return Exhausted(reason, way)
 
     @contextmanager
     def deadline(self, expired: list[Exhausted]) -> Iterator[None]:

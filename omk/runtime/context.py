@@ -28,6 +28,7 @@ from omk.api.ui import UI
 from omk.config.settings import Settings
 from omk.config.state import state_dir
 from omk.errors import OmkError
+from omk.runtime.budget import Exhausted
 from omk.sessions.entries import CustomEntry, Label
 from omk.sessions.tree import SessionTree
 from omk.system.wire import decode, encode
@@ -237,16 +238,19 @@ class SessionContext:
     async def occupy(
         self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None
     ) -> T:
-        activity, aborted = self._session.activity, False
+        activity, aborted, expired = self._session.activity, False, list[Exhausted]()
         if activity.busy:
             raise OmkError("omk is at work. Wait for it, or stop it first.")
         try:
             async with activity.hold(), activity.abort.scope():
                 self.ui.set_working_message(doing)
-                return await self._as_run(job, prompt)
+                with self._session.budget.deadline(expired):
+                    return await self._as_run(job, prompt)
         except Aborted:
             aborted = True
-            raise OmkError("Stopped.") from None
+            stopped = OmkError(expired[0].brief if expired else "Stopped.")
+            stopped.exit_code = expired[0].exit_code if expired else stopped.exit_code
+            raise stopped from None
         finally:
             self.ui.set_working_message(None)
             if prompt is not None:

@@ -148,7 +148,8 @@ class Session:
     ) -> Disposition:
         """Take what a user typed, without waiting for the model. Raises OmkError to refuse it."""
         # One command line has one budget, however many prompts it gives.
-        if not self.running and self.mode not in ("print", "json"):
+        # Nor does a message give agents that are still at work a new one.
+        if not (self.running or self.family.working or self.mode in ("print", "json")):
             self.budget.renew()
         if source != "piped" and (found := self.commands.match(text)) and found[0].run:
             if only_queue:

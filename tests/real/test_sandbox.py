@@ -92,3 +92,20 @@ def test_without_bubblewrap_omk_does_not_start(run_omk, configured, tmp_path, br
     done = run_omk("-p", "--sandbox", "workspace", "go", env={"PATH": path})
     assert done.returncode == 1 and not configured.requests
     assert ("no namespaces" if broken else "Install bubblewrap") in done.stderr
+
+
+def test_a_workflow_cannot_get_out_by_itself_or_through_omk(run_omk, configured, project, home):
+    (project / "wf.py").write_text("""
+import pathlib
+async def main(wf, args):
+    async def plainly():
+        return pathlib.Path(args, "out").write_text("x")
+    async def by_write():
+        return await wf.write(f"{args}/out", "x") or "written"
+    await wf.parallel([plainly])  # it may land in the sandbox's own /tmp
+    return await wf.parallel([by_write, wf.agent("x", cwd=args), wf.agent("x", cwd=".omk")])
+""")
+    done = run_omk("workflow", "run", "wf.py", "--args", f'"{home}"', "--sandbox", "workspace")
+    assert done.stdout == "[null,null,null]\n"
+    assert not (home / "out").exists()
+    assert not configured.requests

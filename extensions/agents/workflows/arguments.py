@@ -17,7 +17,7 @@ usage: omk workflow run FILE|NAME [options] [omk's options, such as --model]
        omk workflow show RUN|NAME [--json]
        omk workflow skill install [--codex|--opencode] [--project]
 
-options (resume takes --args and --agent from the earlier run):
+options (resume has those of the earlier run):
   --args JSON        What main gets as its args
   --agent NAME       Who answers: omk (default), fake, or an agent CLI such as codex
   --concurrency N    Nodes at a time (4)
@@ -46,7 +46,7 @@ def parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     run.add_argument("--agent", type=str.lower, default="omk")
     run.add_argument("--resume")
     for running in (run, made["resume"]):
-        running.add_argument("--concurrency", type=_count, default=4)
+        running.add_argument("--concurrency", type=_count)
         running.add_argument("--budget", type=_dollars)
         running.add_argument("--strict", action="store_true")
         running.add_argument("--strict-resume", action="store_true")

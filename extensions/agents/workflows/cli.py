@@ -63,7 +63,8 @@ async def answer(args: argparse.Namespace, ctx: Context) -> tuple[str, bool]:
 
 
 def _own_words(args: argparse.Namespace) -> list[str]:
-    words = [args.verb, args.name, f"--concurrency={args.concurrency}"]
+    words = [args.verb, args.name]
+    words += [f"--concurrency={args.concurrency}"] if args.concurrency else []
     words += [f"--budget={args.budget:f}"] if args.budget else []
     if args.verb == "run":
         words += [f"--agent={args.agent}", f"--args={json.dumps(args.args)}"]

@@ -20,7 +20,7 @@ from .. import RECIPES, artifacts
 from ..crew import Crew
 from ..gate import Failed
 from . import arguments, cli, journal, library
-from .run import Order, Run
+from .run import KEPT_OPTIONS, Order, Run
 
 NOT_ACHIEVED = 3
 _RECIPE_CONCURRENCY = 8
@@ -78,7 +78,9 @@ def told(result: Any) -> str:
 
 
 def _order(args: argparse.Namespace, ctx: Context) -> Order:
-    options = {key: value for key, value in vars(args).items() if key not in ("verb", "name")}
+    options = {key: value for key, value in vars(args).items() if value not in (None, False)}
+    del options["verb"], options["name"]
+    options |= {"args": args.args} if args.verb == "run" else {}
     try:
         if args.verb == "run":
             return Order(library.find(args.name, ctx), **options)
@@ -89,6 +91,7 @@ def _order(args: argparse.Namespace, ctx: Context) -> Order:
                 "In a project that is not trusted, a journal does not choose what runs. Use: "
                 f"workflow run {short_path(script)} --resume {args.name}"
             )
+        options = {x: begun[x] for x in KEPT_OPTIONS if x in begun} | options
         return Order(
             script, begun.get("args"), str(begun.get("adapter")), resume=str(path), **options
         )
@@ -145,9 +148,10 @@ async def _run_for_a_program(
         run = Run(crew, _order(args, ctx), ctx)
         ctx.ui.notify(f"journal: {run.journal.path}")
         result = await ctx.occupy("Running", run.finish, prompt=typed)
-    except Failed as failure:
-        cli.complain(failure.kind, message=str(failure), wf=args.name)
-        ctx.set_exit_code(_EXIT_CODES.get(failure.kind, 1))
+    except OmkError as error:
+        kind = error.kind if isinstance(error, Failed) else "script_error"
+        cli.complain(kind, message=str(error), wf=args.name)
+        ctx.set_exit_code(_EXIT_CODES.get(kind, 1))
         return
     await ctx.note(CustomMessage("omk.workflow", told(result), details={"result": result}))
     ctx.set_answer(json.dumps(result, separators=(",", ":")))

@@ -21,10 +21,11 @@ def named(ctx: Context) -> dict[str, Path]:
 
 
 def find(name: str, ctx: Context) -> Path:
-    if (script := _script(resolve_path(name, ctx.cwd))).is_file() and script.suffix == ".py":
-        return script
+    """A name comes first, so that no folder of the project can pose as a recipe."""
     if _spelt(name) in (known := named(ctx)):
         return known[_spelt(name)]
+    if (script := _script(resolve_path(name, ctx.cwd))).is_file() and script.suffix == ".py":
+        return script
     if (ctx.cwd / ".omk/workflows" / f"{name}.py").exists():
         raise OmkError(
             f'"{name}" belongs to this project, which is not trusted. Use /trust, or -a.'

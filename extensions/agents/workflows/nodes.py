@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,11 +13,23 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from omk.api import Agent, Context, Event, OmkError, ToolCheck, TurnEnd, dollars, one_line
+from omk.api import (
+    Agent,
+    Context,
+    Effects,
+    Event,
+    OmkError,
+    ToolCheck,
+    TurnEnd,
+    dollars,
+    one_line,
+    resolve_path,
+)
 
 from ..catalogue import Role
 from ..crew import Crew
 from ..gate import Failed, Gate
+from ..guarded import as_call
 from ..worker import Worker
 from ..worktrees import Worktree
 from .journal import Journal, digest, now
@@ -131,6 +144,10 @@ class Node:
             role = nodes.crew.roles(nodes.ctx).get(options.role) if options.role else Role("agent")
             if not self.prompt.strip() or (options.cwd and options.isolation):
                 raise OmkError("A node needs a prompt, and takes cwd or isolation but not both.")
+            nodes.crew.require_known(options.tools or (), nodes.ctx)
+            nodes.crew.model_for(options.model, options.effort, nodes.ctx)
+            if not resolve_path(options.cwd or ".", nodes.ctx.cwd).is_dir():
+                raise OmkError(f"There is no folder {options.cwd}.")
         except (msgspec.ValidationError, OmkError) as error:
             raise Failed("internal_error", str(error)) from None
         gate = None if options.schema is None else Gate(options.schema)
@@ -173,7 +190,7 @@ class Node:
             except OmkError as error:
                 raise Failed("internal_error", str(error)) from None
             closing.push_async_callback(self._leave_worktree)
-        cwd = Path(options.cwd) if options.cwd else None
+        cwd = await self._admitted(options.cwd, role) if options.cwd else None
         worker = await crew.start(
             role,
             ctx,
@@ -194,6 +211,17 @@ class Node:
         worker.objection = nodes.purse.objection
         agent.subscribe(self._watch)
         return worker.run
+
+    async def _admitted(self, folder: str, role: Role) -> Path:
+        """Guards let an agent work in its own folder, so they must first allow that folder."""
+        ctx = self._nodes.ctx
+        path = resolve_path(folder, ctx.cwd).resolve()
+        below = Path(os.path.relpath(path, ctx.cwd.resolve())).parts
+        if any(part.startswith(".") for part in below):
+            effects = Effects(reads=[path]) if role.read_only else Effects(writes=[path])
+            arguments = {"agent": role.name, "prompt": self.prompt, "cwd": str(path)}
+            await as_call(ctx, "task", arguments, effects, lambda: asyncio.sleep(0))
+        return path
 
     async def _watch(self, event: Event) -> None:
         if isinstance(event, ToolCheck):
@@ -228,10 +256,8 @@ class Node:
 
     async def _leave_worktree(self) -> None:
         assert self._worktree
-        with suppress(OmkError):
-            if await self._worktree.remove_if_unused():
-                return
-        self.facts["kept"] = str(self._worktree.path)
+        if await self._worktree.leave():
+            self.facts["kept"] = str(self._worktree.path)
 
     async def _faked(self, prompt: str) -> str:
         response = await self._nodes.fake(self.prompt)  # a repair goes on with the same rule

@@ -17,6 +17,8 @@ from .memory import Memory
 from .nodes import Nodes, Purse
 from .steps import Steps
 
+KEPT_OPTIONS = ("concurrency", "budget", "strict")
+"""Those that `resume` takes from the journal, unless they are given again."""
 _STEPS = ("find", "shell", "check", "apply", "write", "save", "ask", "conversation")
 
 
@@ -60,6 +62,7 @@ class Run:
         order, ok, script = self._order, False, self._order.script
         name = (script.parent.name if script.stem == "workflow" else script.stem).replace("_", "-")
         about = {"run": self.journal.id, "wf": str(script), "name": name, "args": order.args}
+        about |= {name: getattr(order, name) for name in KEPT_OPTIONS}
         with self._display:
             self.journal.add("run_start", version=VERSION, **about, adapter=order.agent, ts=now())
             try:

@@ -120,7 +120,8 @@ class Team(Pursuit):
         for number, why in board.given_up.items():
             raise OmkError(f"story {number} was not merged: {why}")
         if any(story.status != "done" for story in self.stories):
-            raise OmkError(f"no member is left: {members[-1].death}")
+            why = ctx.spent().exceeded or f"no member is left: {members[-1].death.rstrip('.')}"
+            raise OmkError(f"{why}. `omk team resume` goes on")
 
     async def _obey_shutdown(self, loop: Loop, ctx: Context) -> None:
         while not (request := self._file.folder / SHUTDOWN).exists():

@@ -1,7 +1,6 @@
 """One member: claims a story, works on it in a worktree until it is merged, and claims the next."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +43,8 @@ class Member:
             except Dead as death:
                 self.death = str(death)
                 self._shared.mail.leave(self.name)
-                self._shared.ctx.ui.notify(f"{self.name} has left the team: {death}", "warning")
+                if not (ctx := self._shared.ctx).spent().exceeded:  # that ends them all
+                    ctx.ui.notify(f"{self.name} has left the team: {death}", "warning")
                 board.release(number, "story_reclaimed", why=self.death)
             except OmkError as error:
                 board.given_up[number] = str(error)
@@ -76,12 +76,11 @@ class Member:
         finally:
             del shared.mail.at_work[self.name]
             await worker.agent.close()
-            with suppress(OmkError):
-                if story.status == "done":
-                    await worktree.remove()
-                elif not await worktree.remove_if_unused():
-                    worktree = None
-            if worktree:
+            done = story.status == "done"
+            kept = await (worktree.remove() if done else worktree.leave())
+            if done and kept:
+                ctx.ui.notify(f"{one_line(story.title)}: {kept}", "warning")
+            if done or not kept:
                 story.worktree = None
 
     async def _rounds(self, number: int, story: Story, worker: Any, say: list[str]) -> None:
@@ -122,9 +121,7 @@ class Member:
         try:
             async with self._shared.merging.turn:
                 marked = await worktree.catch_up(self._shared.ctx)
-        except OmkError as error:
-            if not hasattr(error, "conflict"):
-                raise
+        except self._shared.crew.conflict as error:
             return str(error)
         finally:
             story.worktree = worktree.stored()

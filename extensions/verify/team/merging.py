@@ -1,10 +1,11 @@
 """Takes a member's work into the files, one patch at a time, and keeps it only if it passes."""
 
 import asyncio
+from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, OmkError
+from omk.api import Context
 
 from .. import failures
 from ..evidence import require_runnable
@@ -29,7 +30,7 @@ class Merging:
     async def prepare(self, project_checks: list[Check]) -> None:
         if self._team.merging:
             patch = await self._crew.patches.read(Path(self._team.merging), self._ctx)
-            await patch.apply(self._ctx, reverse=True)
+            await self._undo(patch.apply(self._ctx, reverse=True), patch)
             self._note("", "merge_undone")
         # One that fails already cannot be any single story's fault. The end still demands it.
         results = await self._loop.check(project_checks, self._ctx)
@@ -40,28 +41,36 @@ class Merging:
         ctx = self._ctx
         patch = await worktree.changes(ctx)
         async with self.turn:
-            applied, again = False, None
+            if patch:
+                self._note(str(patch.path), "merge_begun")
             try:
-                if patch:
-                    self._note(str(patch.path), "merge_begun")
-                    applied = True  # it may be in the files even if the wait for it is cancelled
-                    try:
-                        await patch.apply(ctx)
-                    except OmkError as error:
-                        applied = False
-                        if not hasattr(error, "conflict"):
-                            raise
-                        again = Again(wording("team-conflict", why=error), str(error), "conflict")
-                if (again := again or await self._judge(story)) is None:
-                    story.status, applied = "done", False
+                if (again := await self._applied(patch) or await self._judge(story)) is None:
+                    story.status = "done"
             finally:
-                if applied:
-                    await patch.take_back(ctx)
+                if patch and story.status != "done":
+                    await self._undo(patch.take_back(ctx), patch)
                 if patch:
                     self._note("", "merge_kept" if story.status == "done" else "merge_undone")
         if again:
             again.signature += f" {patch and patch.path.name}"
         return again
+
+    async def _undo(self, taking_back: Awaitable[None], patch: Any) -> None:
+        try:
+            await taking_back
+        except self._crew.conflict:
+            files = ", ".join(patch.files[:5])
+            text = f"A merge that had not passed stays in {files}, which changed meanwhile."
+            self._ctx.ui.notify(text, "warning")
+            self._loop.mission.caveats.append(text)
+
+    async def _applied(self, patch: Any) -> Again | None:
+        try:
+            if patch:
+                await patch.apply(self._ctx)
+        except self._crew.conflict as error:
+            return Again(wording("team-conflict", why=error), str(error), "conflict")
+        return None
 
     async def _judge(self, story: Story) -> Again | None:
         loop, ctx = self._loop, self._ctx

@@ -268,3 +268,13 @@ async def test_with_no_agents_yet_the_command_lists_the_roles(make_session):
     assert len(listed) == 13
     with pytest.raises(OmkError, match="/agents roles"):
         await session.submit("/agents what")
+
+
+async def test_a_message_does_not_renew_the_budget_of_background_work(with_agents, configured):
+    gate = Gate()
+    Cast(configured, go=[task("slow", background=True), "ok", "ok"], slow=[Say("x", gate=gate)])
+    session = await with_agents()
+    await session.prompt("go")
+    await gate.arrival()
+    await session.prompt("hello")
+    assert session.ctx.spent().turns == 4

@@ -309,3 +309,34 @@ async def test_escape_ends_a_busy_script_and_undo_follows(
     await eventually(gate.dropped.is_set)
     await session.submit("/undo")
     assert sorted(x.name for x in project.iterdir()) == [".omk", "wf.py"]
+
+
+def test_the_budget_holds_a_nodes_own_agents_and_a_resumed_run(
+    script, flow, run_omk, configure, server
+):
+    configure(cost={"input": 100_000, "output": 0})
+    numbers = iter(range(100))
+
+    def reply(request):
+        own = Call("bash", command=f"echo {next(numbers)}")
+        deeper = Call("task", agent="executor", prompt="deeper")
+        return Say(calls=[deeper if request.user_texts[0] == "spend" else own], usage=Usage(1, 0))
+
+    server.fallback = reply
+    script("return [await wf.agent('spend')]")
+    assert "BudgetExceeded" in complaint(flow("--budget", "0.3", "--with", "agents"))["message"]
+    assert len(server.requests) == 3
+    run_omk("workflow", "resume", "last", "-a", "--with", "agents")
+    assert len(server.requests) == 6
+
+
+def test_the_time_limit_ends_a_script_that_asks_nobody(script, flow):
+    script("while True: pass")
+    assert "--max-time is 1" in complaint(flow("--max-time", "1"))["message"]
+
+
+def test_a_folder_cannot_pose_as_a_recipe(script, run_omk, project):
+    (project / "skillify").mkdir()
+    script("return 'theirs'", name="skillify/workflow.py")
+    assert "no work yet" in run_omk("workflow", "run", "skillify").stdout
+    assert run_omk("workflow", "run", "./skillify").stdout == '"theirs"\n'

@@ -121,3 +121,56 @@ async def test_it_is_refused_rather_than_run_in_place(with_agents, configured, p
     wanted = "once it is trusted" if case == "a filter" else "needs a git repository"
     assert wanted in cast.seen["go"][-1].results[0]
     assert not (project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("made", "kept"),
+    [
+        ("mkdir dist; echo x > dist/report", "dist/"),
+        ("git init -q lib; cd lib; echo x > f; git add f; git commit -qm x", "lib"),
+        ("git init -q lib; echo x > lib/f; echo x > new", "lib"),
+        ("echo x > vendor/f", "vendor"),
+        ("mkdir -p dist/__pycache__; touch dist/__pycache__/x.pyc new", None),
+    ],
+)
+async def test_what_git_does_not_follow_is_kept(with_agents, configured, repo, made, kept):
+    (repo / ".gitignore").write_text("dist/\n")
+    (repo / "vendor").mkdir()
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    cast = Cast(configured, go=[isolated("work"), "ok"], work=[Call("bash", command=made), "done"])
+    await (await with_agents()).prompt("go")
+    assert len(worktrees(repo)) == bool(kept)
+    assert (f"not merged ({kept})" if kept else "Merged 1") in cast.seen["go"][-1].results[0]
+    assert not (repo / "lib").exists()
+
+
+async def test_a_nested_repositorys_filter_is_not_run(with_agents, configured, repo):
+    git(repo, "init", "-q", lib := repo / "lib")
+    (lib / ".gitattributes").write_text("* filter=x\n")
+    (lib / "f").write_text("1")
+    git(lib, "add", "-A")
+    git(lib, "commit", "-qm", "x")
+    git(repo, "add", "lib")
+    git(lib, "config", "filter.x.clean", f"touch {repo}/ran; cat")
+    (lib / "f").write_text("2")
+    Cast(configured, go=[isolated("work"), "ok"], work=[write("new", "x"), "done"])
+    await (await with_agents()).prompt("go")
+    assert (repo / "new").exists()
+    assert not (repo / "ran").exists()
+
+
+async def test_quitting_records_where_background_work_is(with_agents, configured, repo):
+    gate = Gate()
+    cast = Cast(
+        configured,
+        go=[isolated("busy", background=True), "started", "ok"],
+        busy=[write("half.txt", "half"), Say("never", gate=gate)],
+    )
+    session = await with_agents()
+    await session.prompt("go")
+    await gate.arrival()
+    await eventually(lambda: session.ui.statuses.get("agents") == "1 agent working")
+    assert not await session.ctx.new_session()
+    await session.close()
+    await (await with_agents(continue_recent=True)).prompt("and?")
+    assert f"kept in {worktrees(repo)[0]}" in cast.seen["go"][-1].text

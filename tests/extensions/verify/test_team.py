@@ -120,16 +120,19 @@ def test_a_story_that_stays_failing_is_given_up_and_its_work_kept(run_omk, confi
     assert (worktrees(project)[0] / "a").read_text() == "no"
 
 
-def test_a_team_killed_in_a_merge_resumes(start_omk, run_omk, configure, server, project, tmp_path):
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_team_killed_in_a_merge_resumes(
+    start_omk, run_omk, configure, server, project, tmp_path, edited
+):
     waiting = tmp_path / "waiting"
     hold = f"if [ -e b ] && [ ! -e {waiting} ]; then touch {waiting}; sleep 3; fi"
     configure(settings={"checks": {"hold": hold}})
 
     def resumed(request):
-        assert not (project / "b").exists()
-        return "done"
+        assert (project / "b").exists() == edited
+        return write("b", "ok")
 
-    steps = {"a": [write("a", "ok"), "done"], "b": [write("b", "ok"), "done", resumed]}
+    steps = {"a": [write("a", "ok"), "done"], "b": [write("b", "ok"), "done", resumed, "done"]}
     cast = team(server, plan(("a",), ("b", 1)), **steps)
     omk = start_omk("team", "1", "two files")
     until(waiting.exists)
@@ -137,7 +140,10 @@ def test_a_team_killed_in_a_merge_resumes(start_omk, run_omk, configure, server,
     omk.process.kill()
     omk.process.wait()
     assert "not at work" in run_omk("team", "status").stdout
-    assert run_omk("team", "resume").returncode == 0
+    if edited:
+        (project / "b").write_text("mine")
+    done = run_omk("team", "resume")
+    assert (done.returncode, "which changed meanwhile" in done.stderr) == (0, edited)
     assert (project / "b").read_text() == "ok"
     assert len(cast.seen["other: make a"]) == 2
 
@@ -176,3 +182,19 @@ async def test_in_the_app_the_stories_are_edited_and_undo_follows(
 )
 def test_bad_input_is_refused(run_omk, configured, words, said):
     assert said in run_omk("team", *words).stderr
+
+
+def test_taking_a_merge_back_spares_what_another_member_did_too(run_omk, configured, project):
+    def late(request):
+        until(lambda: any(x["event"] == "story_done" for x in ledger(project)))
+        return "done"
+
+    team(
+        configured,
+        plan(("a",), ("b",)),
+        a=[write("a", "ok"), write("answer", "both\n"), "done"],
+        b=[write("b", "no"), write("answer", "both\n"), late, "it is fine", "it is"],
+    )
+    assert run_omk("team", "2", "both").returncode == 3
+    assert (project / "answer").read_text() == "both\n"
+    assert not (project / "b").exists()

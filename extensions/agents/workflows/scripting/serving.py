@@ -32,7 +32,7 @@ async def _run(job: dict[str, Any], line: Line, fakes: list[Fake]) -> None:
         stage = "script_error"
         result = await module["main"](Workflow(line, path, module["meta"]), job["args"])
         if result is None:
-            raise WorkflowError("main returned nothing. Return the workflow's result.")
+            raise WorkflowError("main returned nothing, or a failed node's None. Return a result.")
         line.tell("end", result=result)
     except (Exception, SystemExit) as error:
         line.tell("end", error=stage, message=describe(error))

@@ -1,0 +1,72 @@
+"""Escape at any moment leaves nothing running, no half of a merge, and no work lost."""
+
+import asyncio
+import contextlib
+import json
+import random
+
+import psutil
+import pytest
+
+from omk.api import OmkError
+from omk.system import process
+from tests.extensions.agents.rig import git, task, worktrees, write
+from tests.support.server import Say
+from tests.support.wait import eventually
+
+SCRIPT = """
+async def main(wf, args):
+    return await wf.apply(await wf.agent("work", isolation="worktree"))
+"""
+STORY = {"title": "work", "check": "test -e y", "detail": "", "needs": []}
+
+
+def reply(request):
+    if "You lead" in request.user_texts[0]:
+        return json.dumps({"stories": [STORY]})
+    if request.results:
+        return "done"
+    if "You are a sub-agent" in request.system:
+        return Say(calls=[write("x", "x"), write("y", "y")])
+    return task("work", isolation="worktree")
+
+
+@pytest.mark.parametrize("prompt", ["go", "/workflow run wf.py", "/team 1 work"])
+async def test_escape_after_any_number_of_processes(with_agents, configured, repo, prompt):
+    """The moment is counted in programs started, nearly all of them git."""
+    configured.fallback = reply
+    (repo / "wf.py").write_text(SCRIPT)
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "script")
+    others, chance, outcomes = (
+        set(psutil.Process().children(recursive=True)),
+        random.Random(1),
+        set(),
+    )
+    for moment in [1, *(n + chance.randrange(9) for n in range(5, 70, 9)), 1000]:
+        session, seen = await with_agents("Accept"), set()
+        run = asyncio.create_task(session.prompt(prompt))
+        while not run.done() and len(seen) < moment:
+            seen.update(process._leaders)
+            await asyncio.sleep(0)
+        while not run.done():
+            session.activity.interrupt()
+            await asyncio.wait([run], timeout=1)
+        with contextlib.suppress(OmkError):
+            await run
+        assert not session.family.children
+        await session.close()
+        await eventually(lambda: set(psutil.Process().children(recursive=True)) <= others)
+        merged = [(repo / name).exists() for name in "xy"]
+        kept = [x for x in worktrees(repo) if (x / "y").exists()]
+        written = any(x.results for x in configured.requests if "sub-agent" in x.system)
+        assert merged[0] == merged[1], moment
+        assert merged[0] or kept or not written, moment
+        assert all((x / "x").exists() for x in worktrees(repo)), moment
+        assert "Unexpected" not in session.ui.said
+        outcomes.add((merged[0], bool(kept)))
+        for folder in worktrees(repo):
+            git(repo, "worktree", "remove", "-f", str(folder))
+        git(repo, "clean", "-qf")
+        configured.requests.clear()
+    assert {(False, False), (False, True), (True, False)} <= outcomes

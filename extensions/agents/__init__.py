@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from omk.api import Checkup, Context, Extension, Handled, Input, OmkError
+from omk.api import Checkup, Context, Document, Extension, Handled, Input, OmkError, text_of
 
 if TYPE_CHECKING:
     from .crew import Crew
@@ -46,6 +46,11 @@ def activate(omk: Extension) -> None:
     omk.toolset("agents", "sub-agents with roles, side by side or in the background", task_tools)
     omk.outside_agents("cli", lambda errand: crew().outside.run(errand))
     omk.on("subagent_start")(lambda event, ctx: crew().roster.add(ctx))
+
+    for kind in ("omk.ask", "omk.workflow"):  # these are for the user, so they are never folded
+        omk.message_renderer(kind)(
+            lambda message, _: Document(text_of(message.content), "markdown")
+        )
 
     @omk.on("checkup")
     def checkup(event: Checkup, ctx: Context) -> None:

@@ -1,11 +1,11 @@
-"""What agents have produced for the user: saved in the project's state folder, and shown whole."""
+"""Saves what agents have produced in the project's state folder."""
 
 import os
 import re
 import time
 from pathlib import Path
 
-from omk.api import Context, CustomMessage, Document, OmkError, short_path, text_of, write_safely
+from omk.api import Context, OmkError, short_path, write_safely
 
 
 def save(folder: str, about: str, text: str, ctx: Context) -> Path:
@@ -18,7 +18,3 @@ def save(folder: str, about: str, text: str, ctx: Context) -> Path:
     except OSError as error:
         raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
     return path
-
-
-def draw(message: CustomMessage, expanded: bool) -> Document:
-    return Document(text_of(message.content), "markdown")

@@ -57,7 +57,6 @@ async def command(crew: Crew, args: str, ctx: Context) -> None:
         ctx.ui.notify(f"Saved in {short_path(path)}")
         return answer
 
-    crew.omk.message_renderer("omk.ask")(artifacts.draw)
     ctx.set_answer(await ctx.occupy(f"Asking {', '.join(names)}", work, prompt=f"/ask {args}"))
 
 

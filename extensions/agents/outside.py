@@ -1,5 +1,6 @@
 """Runs another agent's program for a sub-agent whose model is `cli/NAME` or `cli/NAME/MODEL`."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -87,7 +88,9 @@ class Outside:
             )
             if done.timed_out:
                 return f"it did not finish in {short_time(cli.timeout)}"
-            said = one_line(done.stderr.decode(errors="replace"))[-500:]
+            said = done.stderr.decode(errors="replace")
+            cause = re.search(r"(?m)^\W*\w*Error\b.*", said)  # a stack trace's end says little
+            said = one_line(cause[0])[:500] if cause else one_line(said)[-500:]
             return "" if done.ok else f"exit {done.code}. {said}"
 
         problem = await as_command(errand.parent, command, start)

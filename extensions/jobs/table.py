@@ -5,6 +5,7 @@ import itertools
 from omk.api import (
     UI,
     Action,
+    AgentSettled,
     Choice,
     Context,
     CustomMessage,
@@ -56,6 +57,9 @@ class Table:
         job = Job(next(self._ids), command, ctx, bool(self.frozen(ctx)))
         self.jobs[job.id] = job
         job.task = self._omk.background(lambda top: self._live(job, argv, top))
+        if ctx.agent and ctx.cwd.is_relative_to(ctx.state_dir("worktrees", create=False)):
+            # Its folder is merged and removed once the agent has stopped.
+            ctx.agent.subscribe(lambda x: self.stop(job) if isinstance(x, AgentSettled) else None)
         self._omk.command("jobs")(self._browse)
         self.show()
         await job.begun.wait()

@@ -66,7 +66,7 @@ class Moments:
                 self._tell("failed", f"Stopped: {reason}.", ctx, seconds)
         elif isinstance(reply, AssistantMessage) and reply.stop_reason == "error":
             self._tell("failed", reply.error_message or "", ctx, seconds)
-        elif isinstance(reply, CustomMessage) and reply.custom_type == "omk.failure":
+        elif isinstance(reply, CustomMessage) and _is_failure(reply):
             self._tell("failed", text_of(reply.content), ctx, seconds)
         elif seconds >= self._config.options.min_seconds:
             self._tell("finished", text_of(reply.content) if reply else "", ctx, seconds)
@@ -95,3 +95,8 @@ class Moments:
             _, late = await asyncio.wait(self._sends, timeout=_PARTING_SECONDS)
             for name in sorted({self._sends[task] for task in late}):
                 ctx.ui.notify(f"Stopped waiting for the notification to {name}.", "warning")
+
+
+def _is_failure(outcome: CustomMessage) -> bool:
+    unverified = outcome.custom_type == "omk.verdict" and not outcome.details["verified"]
+    return unverified or outcome.custom_type == "omk.failure"

@@ -155,7 +155,7 @@ class Desk:
         await loop.prepare(ctx)
 
         async def work() -> None:
-            self.loop, self._started, reason = loop, False, "stopped by you"
+            self.loop, self._started, reason = loop, False, ""
             self.omk.set_panel("loop", None)
             try:
                 await mission.begin(loop, ctx)
@@ -163,9 +163,13 @@ class Desk:
             except OmkError as error:
                 reason = str(error)
             finally:
-                await self._close(loop, reason, ctx)
+                await self._close(loop, reason or ctx.spent().exceeded or "stopped by you", ctx)
 
-        await ctx.occupy(f"The {mission.name} is at work", work, prompt=typed)
+        try:
+            await ctx.occupy(f"The {mission.name} is at work", work, prompt=typed)
+        except OmkError:
+            if not loop.verdict:  # which has said why it stopped
+                raise
 
     async def _open(self, mission: Mission, ctx: Context) -> Loop | None:
         """None if it has ended already, with nothing for the model to do."""

@@ -33,7 +33,8 @@ class Verdict(Struct, rename="camel", kw_only=True):
         word = "Verified, with caveats" if self.caveats else "Verified"
         word = word if self.verified else "Not verified"
         names = [x.name for x in self.evidence]
-        passed = f"{', '.join(names) if len(names) < 4 else plural(len(names), 'check')} passed"
+        few = len(names) == 1 or (len(names) < 4 and len("".join(names)) <= 40)
+        passed = f"{', '.join(names) if few else plural(len(names), 'check')} passed"
         why = ", and ".join(filter(None, [self.reason, passed if self.verified else ""]))
         return f"{word}: {why}."
 

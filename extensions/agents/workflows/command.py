@@ -16,7 +16,7 @@ from omk.api import (
     short_path,
 )
 
-from .. import RECIPES, artifacts
+from .. import RECIPES
 from ..crew import Crew
 from ..gate import Failed
 from . import arguments, cli, journal, library
@@ -111,19 +111,19 @@ async def _have_it_written(task: str, ctx: Context) -> None:
     await ctx.send(f"Do this with a workflow: {task}")
 
 
-async def _run_for_a_person(crew: Crew, order: Order, typed: str, ctx: Context) -> None:
-    run = Run(crew, order, ctx)
-    crew.omk.message_renderer("omk.workflow")(artifacts.draw)
-
+async def _carry_out(run: Run, typed: str, ctx: Context) -> Any:
     async def work() -> Any:
         result = await run.finish()
         await ctx.note(CustomMessage("omk.workflow", told(result), details={"run": run.journal.id}))
         return result
 
+    return await ctx.occupy(f"Running {run.name}", work, prompt=typed)
+
+
+async def _run_for_a_person(crew: Crew, order: Order, typed: str, ctx: Context) -> None:
+    run = Run(crew, order, ctx)
     try:
-        result = await ctx.occupy(
-            f"Running {order.script.stem.replace('_', '-')}", work, prompt=typed
-        )
+        result = await _carry_out(run, typed, ctx)
     except OmkError as error:
         if not any(step.state == "done" for step in run.progress.steps.values()):
             raise
@@ -147,13 +147,12 @@ async def _run_for_a_program(
     try:
         run = Run(crew, _order(args, ctx), ctx)
         ctx.ui.notify(f"journal: {run.journal.path}")
-        result = await ctx.occupy("Running", run.finish, prompt=typed)
+        result = await _carry_out(run, typed, ctx)
     except OmkError as error:
         kind = error.kind if isinstance(error, Failed) else "script_error"
         cli.complain(kind, message=str(error), wf=args.name)
         ctx.set_exit_code(_EXIT_CODES.get(kind, 1))
         return
-    await ctx.note(CustomMessage("omk.workflow", told(result), details={"result": result}))
     ctx.set_answer(json.dumps(result, separators=(",", ":")))
     if calls := run.nodes.mistakes:
         hint = f"The script is at fault. See: omk workflow show {short_path(run.journal.path)}"

@@ -37,7 +37,8 @@ class Order:
 class Run:
     def __init__(self, crew: Crew, order: Order, ctx: Context) -> None:
         """Raises Failed for what is wrong before anything has begun."""
-        self._order, self._ctx = order, ctx
+        self._order, self._ctx, stem = order, ctx, order.script.stem
+        self.name = (order.script.parent.name if stem == "workflow" else stem).replace("_", "-")
         try:
             if order.agent not in ("omk", "fake"):
                 crew.outside.require(order.agent, ctx)
@@ -60,8 +61,7 @@ class Run:
     async def finish(self) -> Any:
         """The script's result. Raises Failed."""
         order, ok, script = self._order, False, self._order.script
-        name = (script.parent.name if script.stem == "workflow" else script.stem).replace("_", "-")
-        about = {"run": self.journal.id, "wf": str(script), "name": name, "args": order.args}
+        about = {"run": self.journal.id, "wf": str(script), "name": self.name, "args": order.args}
         about |= {name: getattr(order, name) for name in KEPT_OPTIONS}
         with self._display:
             self.journal.add("run_start", version=VERSION, **about, adapter=order.agent, ts=now())

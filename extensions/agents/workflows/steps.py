@@ -36,7 +36,7 @@ _OWN_ANSWER = "Something else…"
 class Steps:
     def __init__(self, omk: Extension, ctx: Context, journal: Journal, memory: Memory) -> None:
         self._omk, self._ctx, self._journal, self._memory = omk, ctx, journal, memory
-        self._asking = asyncio.Lock()
+        self._asking, self._merging = asyncio.Lock(), asyncio.Lock()
 
     async def find(self, name: str) -> str:
         return str(library.find(name, self._ctx))
@@ -55,7 +55,7 @@ class Steps:
         await self._memory.look()
         return [{"command": x.command, "ok": x.passed, "output": x.output} for x in results]
 
-    async def apply(self, patch_file: str, reverse: bool) -> bool:
+    async def apply(self, patch_file: str, check: bool) -> bool:
         ctx = self._ctx
         # The script may be confined, so what it says of a patch is not taken on trust.
         patch = await Patch.read(Path(patch_file), ctx)
@@ -63,17 +63,29 @@ class Steps:
 
         async def merge() -> bool | None:
             try:
-                await patch.apply(ctx, reverse=reverse)
+                async with self._merging:
+                    await (self._on_trial(patch) if check else patch.apply(ctx))
             except OmkError as error:
                 self._journal.add("log", msg=f"{error} The patch is {patch.path}")
                 return None
-            if not reverse and (made := Worktree.made_for(patch, ctx)):
+            finally:
+                await self._memory.look()
+            if made := Worktree.made_for(patch, ctx):
                 await made.remove()
-            await self._memory.look()
             return True
 
         used = [root / name for name in patch.files]
-        return bool(await self._once(["apply", patch_file, reverse], merge, used))
+        return bool(await self._once(["apply", patch_file], merge, used))
+
+    async def _on_trial(self, patch: Patch) -> None:
+        """It is also taken back if the run is stopped before the checks have passed."""
+        try:
+            await patch.apply(self._ctx)
+            if failed := [x["command"] for x in await self.check() if not x["ok"]]:
+                raise OmkError(f"Taken back, since `{failed[0]}` then failed.")
+        except BaseException:
+            await patch.take_back(self._ctx)
+            raise
 
     async def write(self, path: str, text: str) -> None:
         target = resolve_path(path, self._ctx.cwd)

@@ -9,7 +9,7 @@ from omk.api import Context, Extension, OmkError, Panel, Row, Span, ToolError, o
 
 from .. import stories
 from ..goalfile import GoalFile
-from ..goals import Pursuit
+from ..goals import Pursuit, check_of
 from ..loop import Loop
 from ..mission import failure, wording
 from ..options import Check
@@ -104,6 +104,9 @@ class Team(Pursuit):
         self._board = board = Board(file, ctx, self._show)
         merging = Merging(file, loop, crew, ctx)
         await merging.prepare(self._project_checks)
+        for story in [x for x in self.stories if x.status == "done"]:  # /undo may have taken it
+            if not (result := (await loop.check([check_of(story)], ctx))[0]).passed:
+                self._mark(story, result, ctx)
         names = [f"{self._role.name}-{number}" for number in range(1, self._size + 1)]
         mail = Mail(file, names, ctx)
         shared = Shared(file, board, mail, merging, loop.limits, crew, self._role, ctx)

@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from tests.extensions.agents.rig import Cast, git, task, worktrees, write
@@ -174,3 +175,10 @@ async def test_quitting_records_where_background_work_is(with_agents, configured
     await session.close()
     await (await with_agents(continue_recent=True)).prompt("and?")
     assert f"kept in {worktrees(repo)[0]}" in cast.seen["go"][-1].text
+
+
+async def test_a_worktrees_jobs_end_before_it_is_merged(make_session, configured, repo):
+    job = Call("job_start", command="echo $$ > pid; echo up; exec sleep 100", wait_for="up")
+    Cast(configured, go=[isolated("work"), "ok"], work=[job, "done"])
+    await (await make_session(toolsets=["agents", "jobs"])).prompt("go")
+    assert not psutil.pid_exists(int((repo / "pid").read_text()))

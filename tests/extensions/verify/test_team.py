@@ -174,6 +174,10 @@ async def test_in_the_app_the_stories_are_edited_and_undo_follows(
     assert verdict(session).startswith("Verified")
     await session.submit("/undo")
     assert not (project / "a").exists()
+    for name, again in steps.items():
+        cast.add(f"other: make {name}", *again)
+    await session.submit("/team resume")
+    assert verdict(session).startswith("Verified")
 
 
 @pytest.mark.parametrize(

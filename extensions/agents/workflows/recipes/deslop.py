@@ -33,13 +33,7 @@ async def main(wf: "Workflow", args: Any) -> dict[str, Any]:
             outcomes[file] = "left as it is" if work else "the agent failed"
         elif len(work.files) > 1 or not f"/{work.files[0]}".endswith(f"/{file}"):
             outcomes[file] = "not taken: other files were changed"
-        elif not await wf.apply(work):
-            outcomes[file] = "not taken: it could not be merged"
-        elif not failures(await wf.check()):
-            outcomes[file] = "simplified"
-        elif await wf.apply(work, reverse=True):
-            outcomes[file] = "taken back: the checks failed"
         else:
-            return failed(f"The change to {file} fails the checks, and is still there. Use /undo.")
+            outcomes[file] = "simplified" if await wf.apply(work, check=True) else "taken back"
     report = bullets(f"`{file}`: {outcome}" for file, outcome in outcomes.items())
     return {"ok": all(works), "files": outcomes, "report": report}

@@ -114,9 +114,9 @@ class Workflow:
     def log(self, message: object) -> None:
         self._line.tell("log", message=str(message))
 
-    async def apply(self, work: Work, *, reverse: bool = False) -> bool:
+    async def apply(self, work: Work, *, check: bool = False) -> bool:
         file = work.patch_file
-        return not file or bool(await self._line.ask("apply", patch_file=file, reverse=reverse))
+        return not file or bool(await self._line.ask("apply", patch_file=file, check=check))
 
     async def shell(self, command: str, *, timeout: float = 600) -> Outcome:
         return Outcome(**await self._line.ask("shell", command=command, timeout=timeout))

@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from msgspec import Struct
 
+from omk.system import janitor
 from omk.system.threads import in_thread
 
 OUTPUT_LIMIT = 8 * 1024 * 1024
@@ -118,6 +119,7 @@ async def run(
         start_new_session=True,
     )
     _leaders[process.pid] = process
+    janitor.watch(process.pid)
     if isinstance(stdin, bytes):
         threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
     stdout, stderr = _Head(limit), _Head(limit)
@@ -137,6 +139,7 @@ async def run(
         raise
     finally:
         exited.cancel()
+        janitor.forget(process.pid)
         for pipe in pipes:
             pipe.release()
         if disown:

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from omk.system.process import run, stop_all
-from tests.support.process import is_alive
-from tests.support.wait import eventually
+from tests.support.process import Piped, is_alive
+from tests.support.wait import eventually, until
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and setsid")
 
@@ -47,6 +47,7 @@ async def test_output_is_bounded():
 
 
 async def test_no_descriptor_is_left_open():
+    await sh("echo")  # the first starts the janitor
     before = psutil.Process().num_fds()
     for _ in range(5):
         await sh("echo")
@@ -102,3 +103,20 @@ async def test_a_disowned_child_outlives_stop_all():
     await stop_all()
     assert is_alive(pid)
     os.kill(pid, signal.SIGKILL)
+
+
+def test_a_running_program_ends_when_its_owner_is_killed(tmp_path):
+    owner = """import asyncio, sys
+from omk.system.process import run
+async def main():
+    await run(["sh", "-c", "sleep 60 >/dev/null 2>&1 & echo $! >kept"], timeout=60, disown=True)
+    await run(["sh", "-c", sys.argv[1]], timeout=60, on_output=lambda pid: print(int(pid)))
+asyncio.run(main())"""
+    stubborn = 'trap "" TERM; sleep 60 & echo $!; wait'
+    with Piped([sys.executable, "-uc", owner, stubborn], cwd=tmp_path) as process:
+        (pid,) = until(lambda: process.records)
+        process.signal(signal.SIGKILL)
+        until(lambda: not is_alive(pid))
+    disowned = int((tmp_path / "kept").read_text())
+    assert is_alive(disowned)
+    os.kill(disowned, signal.SIGKILL)

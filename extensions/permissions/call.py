@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_MATCHES = 1000
 _MOST_FOLDERS = 16
+_MOST_GLOB_DEPTH = 200  # glob recurses once for each folder
 
 
 class Call:
@@ -64,7 +65,8 @@ class Call:
         for word, place in itertools.product(dict.fromkeys(words), places or self._places):
             if word.value and "\0" not in word.value:
                 text = os.path.expanduser(word.value)  # noqa: PTH111
-                matches = glob.iglob(text, root_dir=place) if word.glob else ()  # noqa: PTH207
+                expands = word.glob and text.count("/") <= _MOST_GLOB_DEPTH
+                matches = glob.iglob(text, root_dir=place) if expands else ()  # noqa: PTH207
                 found += [place / x for x in (text, *itertools.islice(matches, _MOST_MATCHES))]
         return found
 

@@ -22,6 +22,7 @@ _SUBJECTS = {
     **dict.fromkeys(("edit", "write", "multiedit", "notebookedit"), "write"),
     "webfetch": "url",
 }
+_MOST_STARS = 12
 _BASH_PARAMETERS = ("timeout", "run_in_background", "dangerouslyDisableSandbox")
 
 
@@ -140,7 +141,7 @@ def parse_rule(text: object, kind: str, section: SettingsSection | None = None) 
             raise ValueError("a host is written WebFetch(domain:example.com)")
         pattern = pattern.partition(":")[2].strip().lower().rstrip(".")
     elif subject in ("read", "write"):
-        _gitignore(f"/{pattern.lstrip('/')}")
+        _check_path(pattern)
     if kind == "allow" and (subject == "parameter" or "*" in tool.rpartition("__")[0]):
         raise ValueError("only deny and ask rules can match a parameter or several servers")
     if kind == "allow" and "*" in tool and tool.count("__") < 2:
@@ -148,6 +149,18 @@ def parse_rule(text: object, kind: str, section: SettingsSection | None = None) 
     root = section.path.parent if section and section.scope == "user" else None
     source = section.source if section else "your saved answers"
     return Rule(found[0], kind, source, tool, subject, pattern, root)
+
+
+def _check_path(pattern: str) -> None:
+    if "\0" in pattern:
+        raise ValueError("a path cannot hold a NUL")
+    # Each wildcard multiplies the time that pathspec's expressions take to fail.
+    if pattern.count("*") > _MOST_STARS or any(x.count("*") > 4 for x in pattern.split("/")):
+        raise ValueError(f"a path may have {_MOST_STARS} stars, and 4 between two slashes")
+    try:
+        _gitignore(f"/{pattern.lstrip('/')}")
+    except re.error as error:
+        raise ValueError(f"its path has a {error.msg}") from None
 
 
 def spellings(path: Path) -> set[Path]:

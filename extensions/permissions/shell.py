@@ -1,6 +1,7 @@
 """Finds every command and redirection in shell code, with tree-sitter's grammar of bash."""
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +14,11 @@ from .programs import Command, Word, inner_code
 
 MAX_CHARACTERS = 1_000_000
 MAX_COMMANDS = 2000
+MAX_SECONDS = 2
 _MAX_NESTING = 8
+_MAX_TREE_DEPTH = MAX_COMMANDS + 100  # each `&&` is a level
+_MAX_NODES = 50_000
+_PIECE = 256
 _KEYWORDS = ("{", "}", "!", "then", "do", "else", "elif", "fi", "done", "esac")
 _BRACES = re.compile(r"\{[^{}]*(,|\.\.)")
 # The grammar leaves these unparsed in some places, such as here-documents and `${x:-…}`.
@@ -40,6 +45,13 @@ class Script:
     """Why there may be commands that are not listed."""
     evaluates: bool = False
     """It has arithmetic or the like, which no allow rule can vouch for."""
+    deadline: float = field(default_factory=lambda: time.thread_time() + MAX_SECONDS)
+    """On some broken or deeply nested code, the grammar's time grows with the square."""
+
+    def is_late(self) -> bool:
+        if late := time.thread_time() > self.deadline:
+            self.unclear = "it takes too long to check"
+        return late
 
 
 def parse(code: str) -> Script:
@@ -57,7 +69,12 @@ def _add(script: Script, code: str, depth: int) -> None:
     if len(code) > MAX_CHARACTERS or depth > _MAX_NESTING:
         script.unclear = "it is too long or nested too deeply to check"
         return
-    root = _parser().parse(code.encode(errors="replace")).root_node
+    root = _tree(code.encode(errors="replace"), script)
+    if root is None:
+        return
+    if root.descendant_count > _MAX_NODES or _is_too_deep(root):
+        script.unclear = "it is too long or nested too deeply to check"
+        return
     if root.has_error:
         script.unclear = "it cannot be parsed"
     elif re.search(r"\S\\\n\S|[\r\v\f]", code):  # the grammar sees a gap where bash sees none
@@ -66,7 +83,26 @@ def _add(script: Script, code: str, depth: int) -> None:
         if len(script.commands) > MAX_COMMANDS:
             script.unclear = f"it has over {MAX_COMMANDS} commands"
             return
+        if script.is_late():
+            return
         _visit(script, node, depth)
+
+
+def _tree(code: bytes, script: Script) -> Node | None:
+    """None if the time is up. Only a parse that reads piece by piece can be stopped."""
+    if len(code) > _PIECE:
+        _parser().parse(lambda at, _: b"" if script.is_late() else code[at : at + _PIECE])
+    return None if script.is_late() else _parser().parse(code).root_node
+
+
+def _is_too_deep(root: Node) -> bool:
+    """Looking for a node's parent recurses in C, where a full stack ends the process."""
+    level = [root]
+    for _ in range(_MAX_TREE_DEPTH):
+        level = [x for node in level for x in node.named_children if x.child_count]
+        if not level:
+            return False
+    return True
 
 
 def _visit(script: Script, node: Node, depth: int) -> None:

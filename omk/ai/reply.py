@@ -11,6 +11,7 @@ from omk.system import wire
 MAX_CHARACTERS = 32_000_000
 MAX_BLOCKS = 10_000
 MAX_NESTING = 64
+_MOST_TOKENS = 10**12
 
 
 class Reply:
@@ -31,6 +32,7 @@ class Reply:
         self._open: Text | Thinking | None = None
         self._open_index = 0
         self._calls: dict[int, tuple[ToolCall, list[str]]] = {}
+        self._ids: set[str] = set()
         self._size = 0
 
     def drain(self) -> list[deltas.Delta]:
@@ -43,7 +45,7 @@ class Reply:
         if not isinstance(block, Text):
             self._open_prose(block := Text(""))
         if piece:
-            self._count(piece)
+            self.count(piece)
             # With no other reference to the string, CPython grows it in place instead of copying.
             text, block.text = block.text, ""
             text += piece
@@ -56,7 +58,7 @@ class Reply:
         if not isinstance(block, Thinking):
             self._open_prose(block := Thinking(""))
         if piece:
-            self._count(piece)
+            self.count(piece)
             text, block.thinking = block.thinking, ""
             text += piece
             block.thinking = text
@@ -75,8 +77,10 @@ class Reply:
 
     def start_call(self, call_id: str | None, name: str) -> int:
         """Open a tool call and give its content index. A missing or repeated id is replaced."""
-        if not call_id or any(call.id == call_id for call, _ in self._calls.values()):
+        if not call_id or call_id in self._ids:
             call_id = f"call_{self.message.timestamp:x}_{len(self.message.content)}"
+        self._ids.add(call_id)
+        self.count(call_id + name)
         call = ToolCall(call_id, name, {})
         index = self._append(call)
         self._calls[index] = call, []
@@ -92,7 +96,7 @@ class Reply:
 
     def add_arguments(self, index: int, fragment: str) -> None:
         if fragment:
-            self._count(fragment)
+            self.count(fragment)
             self._calls[index][1].append(fragment)
             self._deltas.append(deltas.ToolCallDelta(index, fragment))
 
@@ -100,7 +104,9 @@ class Reply:
         self, fresh: int, output: int, read: int = 0, written: int = 0, *, written_long: int = 0
     ) -> None:
         """Record and price token counts. `written_long` is the part of `written` kept an hour."""
-        fresh, output, read, written = (max(count, 0) for count in (fresh, output, read, written))
+        counts = (fresh, output, read, written)
+        fresh, output, read, written = (x if 0 < x < _MOST_TOKENS else 0 for x in counts)
+        written_long = min(max(written_long, 0), written)
         prompt = fresh + read + written
         long = self.model.long_cost
         price = long.cost if long and prompt > long.above else self.model.cost
@@ -144,7 +150,8 @@ class Reply:
         content.append(block)
         return len(content) - 1
 
-    def _count(self, piece: str) -> None:
+    def count(self, piece: str) -> None:
+        """Note text that is kept, so that an endless stream meets a limit."""
         self._size += len(piece)
         if self._size > MAX_CHARACTERS:
             raise self._endless(f"{MAX_CHARACTERS:,} characters")

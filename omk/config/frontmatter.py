@@ -4,6 +4,7 @@ Much of it is not valid YAML: `description: Use when: ...`, `globs: **/*.py`, `h
 So each value is read alone, only when asked for, and as the type that is asked for.
 """
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from omk.config.textfile import read_text
 from omk.errors import OmkError
 
 MAX_CHARACTERS = 64 * 1024
+MAX_DEPTH = 32
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _QUOTED = r""""(?:[^"\\]|\\(?s:.))*+"|'(?:[^']|'')*+'"""
@@ -67,16 +69,12 @@ class MarkdownFile:
         """A value with levels of its own, read as YAML. None if the key is missing."""
         if key not in self._values:
             return None
-        import yaml
-
         try:
-            text = "\n".join(self._values[key])
-            if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-                raise yaml.YAMLError  # a few aliases can unfold to any size
-            return yaml.safe_load(text)
-        except (yaml.YAMLError, RecursionError, ValueError):
+            return _yaml("\n".join(self._values[key]))
+        except ValueError:
             raise OmkError(
-                f'{short_path(self.path)}: "{key}" must be valid YAML, without aliases.'
+                f'{short_path(self.path)}: "{key}" must be valid YAML, without aliases or tags, '
+                f"at most {MAX_DEPTH} levels deep."
             ) from None
 
     def flag(self, key: str, default: bool) -> bool:
@@ -139,10 +137,24 @@ def _unquote(quoted: str) -> str:
     if quoted[0] == "'":
         return _fold(inner.split("\n")).replace("''", "'")
     if "\\" in inner.replace('\\"', ""):
-        import yaml
-
-        try:
-            return str(yaml.safe_load(quoted)).strip()
-        except (yaml.YAMLError, ValueError):
-            pass  # a Windows path or a regular expression: the backslashes are meant
+        # It fails on a Windows path or a regular expression, whose backslashes are meant.
+        with contextlib.suppress(ValueError):
+            return str(_yaml(quoted)).strip()
     return _fold(inner.split("\n")).replace('\\"', '"')
+
+
+def _yaml(text: str) -> object:
+    """Raises ValueError."""
+    import yaml
+
+    depth = 0
+    try:
+        for event in yaml.parse(text):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            # A few aliases unfold to any size, depth costs its square, and tags raise anything.
+            if isinstance(event, yaml.AliasEvent) or depth > MAX_DEPTH or vars(event).get("tag"):
+                raise ValueError
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, OverflowError):
+        raise ValueError from None

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from omk.config.jsonfile import COMMENT, STRING
+from omk.config.jsonfile import COMMENT, STRING, parse
 
-_TOKEN = re.compile(rf"""(?P<comment>{COMMENT})|{STRING}|[][{{}},:]|[^][{{}},:\s/"']+""")
+_TOKEN = re.compile(rf"""(?P<comment>{COMMENT})|{STRING}|[][{{}},:]|[^][{{}},:\s\ufeff/"']+""")
 
 
 class _Node(Struct):
@@ -53,10 +54,16 @@ def _read(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> _Node:
             next(tokens)  # the colon
             child = _read(next(tokens), tokens)
             child.head = token.start()
-            child.key = json.loads(token[0]) if token[0][0] == '"' else token[0].strip("'")
+            child.key = _key(token[0])
             node.children.append(child)
     node.end = token.end()
     return node
+
+
+def _key(token: str) -> str:
+    if "\\" not in token:
+        return token[1:-1] if token[0] in "\"'" else token
+    return next(iter(parse(f"{{{token}:0}}", Path())))
 
 
 class _Editor:

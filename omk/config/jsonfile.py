@@ -73,7 +73,13 @@ def _decode(text: str) -> Any:
 
 def _blank(text: str, pattern: str) -> str:
     """Spaces in place of `pattern` outside strings, so that errors keep their line and column."""
-    return re.sub(f"({STRING})|{pattern}", lambda x: x[1] or re.sub(".", " ", x[0]), text)
+
+    def blank(found: re.Match[str]) -> str:
+        # A comment that is never closed would hide the rest of the file without a word.
+        unclosed = found[0].startswith("/*") and not found[0][2:].endswith("*/")
+        return found[0] if found[1] or unclosed else re.sub(".", " ", found[0])
+
+    return re.sub(f"({STRING})|{pattern}", blank, text)
 
 
 def convert(data: object, type: type[T], path: Path | str, key: str = "") -> T:

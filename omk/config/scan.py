@@ -1,6 +1,7 @@
 """Lists the resource files in a folder, within limits. Links are followed and cycles end."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -157,6 +158,6 @@ def _ignore_file(folder: str, name: str) -> _Ignored:
 
     try:
         spec = GitIgnoreSpec.from_lines((read_text(f"{folder}/{name}") or "").splitlines())
-    except (OmkError, ValueError):
+    except (OmkError, ValueError, re.error):
         return lambda path: False
     return lambda path: spec.match_file(path[len(folder) + 1 :])

@@ -41,7 +41,7 @@ def read_header(line: bytes) -> Header | None:
         return None
     try:
         return msgspec.convert(_without_nulls(fields), Header, strict=False)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeError):
         return None
 
 

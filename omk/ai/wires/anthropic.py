@@ -211,7 +211,10 @@ class AnthropicDecoder(Decoder[_Event]):
         elif delta.partial_json and index in self._calls:
             self.reply.add_arguments(self._calls[index], delta.partial_json)
         elif delta.signature and (thought := self._thinking.get(index)):
-            thought.thinking_signature = (thought.thinking_signature or "") + delta.signature
+            self.reply.count(delta.signature)
+            signature, thought.thinking_signature = thought.thinking_signature or "", None
+            signature += delta.signature  # in place, as in `Reply.add_text`
+            thought.thinking_signature = signature
 
     def _stop(self, reason: str) -> None:
         if reason in ("refusal", "sensitive"):

@@ -164,6 +164,7 @@ class CompletionsDecoder(Decoder[_Chunk]):
     def _detail(self, detail: Json) -> None:
         """Keep reasoning that must go back as it came. OpenRouter sends its text in fragments."""
         self._thinking = self._thinking or self.reply.add_thinking("")
+        self.reply.count(str(detail))
         last = self._details[-1] if self._details else {}
         field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
             str(detail.get("type"))

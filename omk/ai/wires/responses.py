@@ -105,6 +105,8 @@ def _reply_items(message: AssistantMessage) -> list[Json]:
         if isinstance(block, Thinking):
             item = _object(block.thinking_signature)
             if item.get("type") == "reasoning" and item.get("encrypted_content"):
+                if not _is_item_id(str(item.get("id") or ""), ""):
+                    item.pop("id", None)
                 items.append(item)
                 reasoned = True
             continue
@@ -254,7 +256,11 @@ class ResponsesDecoder(Decoder[_Event]):
             whole = "\n\n".join(part.text or "" for part in item.summary or item.content or ())
             thought = self._thinking or self.reply.add_thinking(whole)
             if item.encrypted_content:
-                kept = {"type": "reasoning", "id": item.id, "summary": item.summary or []}
+                summary = [
+                    {"type": "summary_text", "text": x.text or ""} for x in item.summary or ()
+                ]
+                self.reply.count(item.encrypted_content)
+                kept = {"type": "reasoning", "id": item.id, "summary": summary}
                 kept["encrypted_content"] = item.encrypted_content
                 thought.thinking_signature = wire.encode(kept).decode()
             self._thinking = None

@@ -1,0 +1,118 @@
+"""Valid inputs for the fuzzer to start from."""
+
+import json
+
+from tests.support import dialects
+from tests.support.script import Call, Say, Usage
+from tests.support.setup import ROOT
+
+
+def _lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def streams(api):
+    calls = [Call("read", path="a"), Call("bash", command="ls", timeout=[1])]
+    says = [
+        Say("héllo there"),
+        Say("so", thinking="hm, well", redacted="opaque", calls=calls, chunk=12),
+        Say(calls=calls, ids=False, indices="missing", finish="length"),
+    ]
+    replies = [dialects.Reply(say, 1, "mock", "signed", Usage(9, 2, 3, 4)) for say in says]
+    events = [[event for event, _ in dialects.STREAMS[api](reply)] for reply in replies]
+    events.append([*events[0][:3], dialects.error_event(api, "Overloaded")])
+    detail = {"type": "reasoning.text", "index": 0, "text": "hm"}
+    if api == "openai-completions":
+        events.append([{"choices": [{"delta": {"reasoning_details": [detail]}}]}, *events[1]])
+    return [b"".join(map(dialects.frame, each)).decode() for each in events]
+
+
+_STORED = (ROOT / "tests" / "sessions" / "version-3.jsonl").read_text()
+SESSIONS = [
+    _STORED,
+    "\n".join(_STORED.split("\n")[:8]),
+    _lines(
+        {"type": "session", "id": "old", "timestamp": "2025-01-01T00:00:00Z", "cwd": "/"},
+        {"type": "message", "message": {"role": "user", "content": "hi"}},
+        {"type": "message", "message": {"role": "hookMessage", "customType": "a", "content": "b"}},
+        {"type": "compaction", "summary": "s", "firstKeptEntryIndex": 1, "tokensBefore": 5},
+    ),
+]
+
+# Not `bash` or `export_html`: a changed command or path could reach outside the scratch folder.
+_IMAGE = {"type": "image", "data": "R0lGODlh", "mimeType": "image/gif"}
+COMMANDS = [
+    json.dumps({"id": "1", "type": kind, **parameters})
+    for kind, parameters in {
+        "prompt": {"message": "hi", "images": [_IMAGE], "streamingBehavior": "steer"},
+        "steer": {"message": "/skill:a b"},
+        "compact": {"customInstructions": "short"},
+        "get_entries": {"since": "1"},
+        "get_tree": {},
+        "get_session_stats": {},
+        "set_model": {"provider": "mock", "modelId": "mock"},
+        "set_thinking_level": {"level": "low"},
+        "set_steering_mode": {"mode": "all"},
+        "set_auto_retry": {"enabled": True},
+        "set_session_name": {"name": "a"},
+        "new_session": {"parentSession": "a.jsonl"},
+        "switch_session": {"sessionPath": "~/a.jsonl"},
+        "fork": {"entryId": "1"},
+        "navigate_tree": {"targetId": "1", "summarize": True, "label": "a"},
+    }.items()
+]
+
+MARKDOWN = [
+    '---\nname: a # b\ndescription: "x\\ty \\u00e9"\npaths: [a, "{b,c}"]\non: yes\n---\n# Body\n',
+    "---\ndescription: |\n  one\n\n  two\npaths:\n  - '**/*.py'\n  - b\nname: >-\n  c\n...\nBody",
+    "---\nhooks:\n  Stop:\n    - {when: 2020-01-01, n: 0x1f, at: 1:30}\nname: 'it''s'\n---\n",
+]
+TEMPLATES = [
+    "$1 $@ ${@:2:1} ${2:-none} {{name}} {{ b }} $ARGUMENTS\nname=x 'a b' \"c d\" it's\n  e",
+    "$0 $ARGUMENTS[1] \\$1 $file ${CLAUDE_SESSION_ID} $1.50\none two",
+]
+CONFIGS = [
+    '{"a": [1, "two", {"b": null}], "c": {"d": 1.5}, "e": "\\u00e9"}',
+    '// top\r\n{\r\n\t"a": [1, /* in */ 2,], // after\r\n\t"b": {"c": "//"},\r\n\t"a": []\r\n}\r\n',
+    "{a: 'it\\'s', 'b c': [0x1f, .5], d: {e: +1,},}",
+]
+RULES = [
+    *["Bash(git push:*)", "Bash(timeout:5)", "Read(./src/**/*.[a-c])", "Edit(//etc/*)"],
+    *["Read(~/.ssh/**)", "Edit(src/a*a)", "WebFetch(domain:*.a.test)", "mcp__git__*(a:b)"],
+]
+SCRIPTS = [
+    'git log | head -n 3 >out 2>&1 && A=1 cat "$HOME/a" <.env; cd src; ls *.{py,md} ~/a',
+    "sudo -u me env -S 'a b' timeout 5 xargs -I{} sh -c 'git add {}' <(find . -exec cat {} +)",
+    "for f in a b; do cat <<E\n$(git show $f) `id`\nE\ndone; echo ${x:-'y'} $((1+2)) $'\\x41'",
+    "f() { if [[ -e a ]]; then eval 'git status'; fi; }; case a in b) (! f) ;; esac; export B=2",
+]
+ANSWERS = ['{"a": [1, 2]}', 'Here {is} it:\n```json\n{"a": [1]}\n```\nor {"a": [], "b": "c"}.']
+
+_COUNTS = {"input_tokens": 5, "output_tokens": 2, "cached_input_tokens": 1}
+_USAGE = {"input": 1, "output": 2, "cacheRead": 0, "cacheWrite": 0, "cost": {"total": 0.1}}
+_REPLY = {"role": "assistant", "content": [{"type": "text", "text": "a"}], "usage": _USAGE}
+_TOKENS = {"prompt": 3, "candidates": 1, "cached": 1, "thoughts": 1}
+OUTPUTS = [
+    _lines({"subtype": "success", "result": "a", "usage": _COUNTS, "total_cost_usd": 0.1}),
+    _lines({"response": "a", "stats": {"models": {"m": {"tokens": _TOKENS}}}}),
+    _lines(
+        {"type": "thread.started", "thread_id": "t"},
+        {"type": "item.completed", "item": {"type": "agent_message", "text": "a"}},
+        {"type": "turn.completed", "usage": _COUNTS},
+        {"type": "step_finish", "sessionID": "s", "part": {"tokens": _USAGE, "cost": 0.1}},
+        {"type": "message_end", "message": _REPLY},
+    ),
+]
+_ENDED = {"ev": "agent_end", "cost": 0.1, "durationMs": 5}
+JOURNALS = [
+    _lines(
+        {"ev": "run_start", "version": 1, "name": "a", "run": "r-1"},
+        {"ev": "phase", "title": "one"},
+        {"ev": "files", "snapshot": "abc"},
+        {"ev": "agent_start", "call": 1, "label": "a", "phase": "one"},
+        _ENDED | {"call": 1, "ok": True, "key": "k1", "used": ["a.py"]},
+        {"ev": "agent_start", "call": 2, "label": "b"},
+        _ENDED | {"call": 2, "ok": False, "kind": "no_json", "error": "none"},
+        {"ev": "run_end", "ok": True},
+    )
+]

@@ -1,0 +1,249 @@
+"""The parsers that are fuzzed. Each takes a text, and raises only if omk has a bug."""
+
+import asyncio
+import json
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+from extensions.agents.gate import Failed, Gate
+from extensions.agents.outputs import Listener
+from extensions.agents.workflows import journal
+from extensions.agents.workflows.cli import replayed
+from extensions.agents.workflows.memory import Memory
+from extensions.permissions.call import Call
+from extensions.permissions.policy import Policy
+from extensions.permissions.rules import KINDS, parse_rule
+from extensions.permissions.sandbox import Bounds
+from omk.ai.failures import Refusal, explain
+from omk.ai.messages import UserMessage
+from omk.ai.model import Model, Price
+from omk.ai.prompt import prepare
+from omk.ai.reply import Reply
+from omk.ai.request import ProviderError, Request
+from omk.ai.sse import EventSplitter
+from omk.ai.wires import anthropic, completions, responses
+from omk.api import Effects, ToolCheck
+from omk.config import arguments, jsonedit, jsonfile
+from omk.config.frontmatter import MarkdownFile
+from omk.errors import OmkError
+from omk.sessions import listing
+from omk.sessions.entries import MessageEntry
+from omk.sessions.lines import read_entry
+from omk.sessions.store import SessionStore
+from omk.sessions.text import full_text
+from omk.system.wire import encode
+from tests.stress import samples
+from tests.support import request as seen
+from tests.support.process import Piped
+from tests.support.server import ScriptedServer
+from tests.support.setup import OMK, scratch_environment, write_config
+from tests.support.strict import objection
+
+WIRES = dict(zip(seen.APIS, [completions.WIRE, anthropic.WIRE, responses.WIRE], strict=True))
+
+
+class Bench(ExitStack):
+    """The scratch folder, and an omk in RPC mode for the target that needs one."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+
+    def file(self, text):
+        (path := self.folder / "input").write_bytes(_bytes(text))
+        return path
+
+    @cached_property
+    def rpc(self):
+        server, home = self.enter_context(ScriptedServer()), self.folder / "home"
+        server.fallback = "ok"
+        write_config(home / ".omk" / "agent", server.base_url())
+        command = [OMK, "--mode", "rpc", "--no-session"]
+        return self.enter_context(Piped(command, env=scratch_environment(home), cwd=home)), server
+
+
+def _bytes(text):
+    return text.encode(errors="surrogateescape")
+
+
+def _request(api, messages):
+    names = dict.fromkeys(("id", "name", "provider"), "mock")
+    model = Model(**names, api=api, base_url="", context_window=200_000, max_tokens=8000)
+    model.reasoning, model.input, model.cost = True, ["text", "image"], Price(1.0, 2.0, 0.1, 1.2)
+    return Request(model=model, system="rules", messages=messages, thinking="low")
+
+
+def _can_be_sent(messages):
+    for api, wire in WIRES.items():
+        prompt = prepare(_request(api, messages))
+        headers = {"content-type": "application/json", **wire.headers(prompt, "key")}
+        sent = seen.Request(api, "", headers, encode(wire.payload(prompt)), 0, 0)
+        assert not (reason := objection(sent, {})), reason
+
+
+def sse(text, _):
+    data, whole, parted = _bytes(text), EventSplitter(), EventSplitter()
+    pieces = (data[at : at + 3] for at in range(0, len(data), 3))
+    assert whole.feed(data) == [event for piece in pieces for event in parted.feed(piece)]
+
+
+def stream(api, text, _):
+    """Whatever comes is an error with words or a reply, which can be stored and sent back."""
+    asked = _request(api, [UserMessage("hi")])
+    reply = Reply(asked.model)
+    decoder = WIRES[api].decoder(reply, prepare(asked))
+    try:
+        decoder.feed_all(EventSplitter().feed(_bytes(text)))
+        decoder.close()
+        reply.finish()
+    except Refusal as refusal:
+        reply.fail("error", str(explain(refusal, "mock", "a file", [])))
+    except ProviderError as error:
+        reply.fail("error", str(error))
+    encode(reply.drain())
+    stored = read_entry(encode(MessageEntry(reply.message)))
+    assert len(stored.message.content) == len(reply.message.content)
+    _can_be_sent([*asked.messages, reply.message])
+    return reply.message
+
+
+def session(text, bench):
+    path = bench.file(text)
+    listing.summarize_file(str(path), path.stat())
+    listing.last_words(path, 3)
+    try:
+        tree = SessionStore(bench.folder, bench.folder, warn=str).read(path)
+    except OmkError:
+        return None
+    reached, waiting = 0, list(tree.children(None))
+    while waiting:
+        reached, entry = reached + 1, waiting.pop()
+        waiting += tree.children(entry.id)
+        full_text(entry)
+    assert reached == len(tree.entries)
+    encode([tree.totals().cost, tree.last_model(), tree.last_thinking()])
+    _can_be_sent(tree.context())
+    return tree
+
+
+def rpc(text, bench):
+    """Each line gets one answer, and none is a crash."""
+    omk, server = bench.rpc
+    start, lines = len(omk.records), _bytes(text).split(b"\n")
+    omk.send(b"".join(line + b"\n" for line in lines))
+    for _ in lines:
+        response = omk.expect("response")
+        assert "Unexpected" not in response.get("error", ""), response
+    assert omk.call("abort")["success"]
+    problems, server.problems = server.problems, []
+    assert not problems, problems
+    assert sum(record["type"] == "response" for record in omk.records[start:]) == len(lines) + 1
+    assert "Traceback" not in omk.stderr, omk.stderr
+    if len(omk.records) > 500 or len(text) > 10_000:  # both sides keep all that was said
+        bench.close()
+        del bench.rpc
+
+
+def front_matter(text, _):
+    with suppress(OmkError):
+        file = MarkdownFile(text.replace("\udcff", ""), Path("SKILL.md"))
+        file.summary()
+        for key in ("name", "description", "paths", "on", "hooks"):
+            "".join([file.text(key), *file.items(key)])
+            with suppress(OmkError):
+                file.nested(key)
+            with suppress(OmkError):
+                file.flag(key, False)
+
+
+def template(text, _):
+    body, _, typed = text.partition("\n")
+    arguments.fill(body, typed)
+    arguments.fill_claude(body, typed, ["file"], {"CLAUDE_SESSION_ID": "1"})
+
+
+def json_config(text, _):
+    """What can be read can be changed, and then holds the change and nothing else."""
+    path = Path("settings.json")
+    try:
+        old = jsonfile.parse(text, path)
+    except OmkError:
+        return
+    emptied = {key: type(value)() for key, value in old.items()}
+    shorter = {key: value[1:] if isinstance(value, list) else value for key, value in old.items()}
+    for new in (old | {"new": [1]}, emptied, shorter, dict(list(old.items())[1:]), {}):
+        edited = jsonfile.parse(jsonedit.rewrite(text, old, new), path)
+        assert json.dumps(edited, sort_keys=True) == json.dumps(new, sort_keys=True)
+
+
+def _judge(rules, tool, effects, folder):
+    policy = Policy(rules, "default", Bounds("off", False, [folder]), [folder], "", False)
+    return policy.judge(Call(ToolCheck("1", tool, {"a": "b"}, effects), folder, folder), None)
+
+
+def rule(text, bench):
+    file = [bench.folder / "src" / ("a" * 40)]
+    for kind in KINDS:
+        try:
+            rules = [parse_rule(text.replace("\udcff", ""), kind)]
+        except ValueError:
+            continue
+        _judge(rules, "bash", Effects(commands=["git push; cat src/a >b"]), bench.folder)
+        _judge(rules, "edit", Effects(reads=file, writes=file), bench.folder)
+        _judge(rules, "mcp__git__log", Effects(), bench.folder)
+
+
+def shell(text, bench):
+    """The command is only judged, never run."""
+    rules = [parse_rule(text, "deny") for text in ("Bash(rm *)", "Read(.env)", "Edit(/etc/**)")]
+    rules.append(parse_rule("Bash(git *)", "allow"))
+    return _judge(rules, "bash", Effects(commands=[text]), bench.folder)
+
+
+_GATE = Gate({"type": "object", "properties": {"a": {"items": {"type": "integer", "minimum": 0}}}})
+
+
+def gate(text, _):
+    async def answer(_):
+        return text
+
+    with suppress(Failed):
+        json.dumps(asyncio.run(_GATE.ask(answer, "", repairs=0)), allow_nan=False)
+
+
+def outputs(text, _):
+    data = _bytes(text)
+    for format in ("text", "claude", "gemini", "codex", "opencode", "pi"):
+        listener = Listener(format)
+        for at in range(0, len(data), 64):
+            listener.add(data[at : at + 64])
+        encode(listener.finish().usage)
+
+
+def workflow_journal(text, bench):
+    async def recall(path):
+        memory = Memory(None, None, path, strict=False)
+        memory.learn(journal.read(path))
+        await memory.recall("k1")
+
+    with suppress(OmkError):
+        asyncio.run(recall(path := bench.file(text)))
+        progress = replayed(path)
+        progress.tree(), progress.panel(), progress.summary()
+
+
+TARGETS = {
+    "sse": (sse, samples.streams(seen.ANTHROPIC)),
+    **{api: (partial(stream, api), samples.streams(api)) for api in seen.APIS},
+    "session": (session, samples.SESSIONS),
+    "rpc": (rpc, samples.COMMANDS),
+    "front-matter": (front_matter, samples.MARKDOWN),
+    "template": (template, samples.TEMPLATES),
+    "json-config": (json_config, samples.CONFIGS),
+    "rule": (rule, samples.RULES),
+    "shell": (shell, samples.SCRIPTS),
+    "gate": (gate, samples.ANSWERS),
+    "outputs": (outputs, samples.OUTPUTS),
+    "journal": (workflow_journal, samples.JOURNALS),
+}

@@ -1,0 +1,135 @@
+"""A quick run of the fuzzer, and what longer ones have found."""
+
+import json
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from extensions.permissions import shell
+from extensions.permissions.rules import parse_rule
+from omk.ai import reply
+from omk.config import jsonfile
+from omk.config.frontmatter import MarkdownFile
+from omk.errors import OmkError
+from tests.stress import fuzz, samples, targets
+from tests.stress.targets import TARGETS, Bench
+from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, RESPONSES
+
+pytestmark = pytest.mark.filterwarnings("ignore:Possible (nested )?set")
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with Bench(tmp_path) as made:
+        yield made
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_quick_run(name, bench):
+    parse, valid = TARGETS[name]
+    for text in [*valid, *islice(fuzz.inputs(name, seed=1), 30 if name == "rpc" else 100)]:
+        parse(text, bench)
+
+
+def spin(*_):
+    while True:
+        pass
+
+
+@pytest.mark.parametrize(("parse", "find"), [(lambda *_: 1 / 0, "ZeroDivision"), (spin, "TooSlow")])
+def test_the_fuzzer_reports_exceptions_and_hangs(monkeypatch, parse, find):
+    monkeypatch.setitem(TARGETS, "broken", (parse, ["{}"]))
+    monkeypatch.setattr(fuzz, "_HANG_SECONDS", 0.05)
+    _, finds = fuzz.fuzz("broken", 1, 0.01, None)
+    assert any(place.startswith(find) for place in finds)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_token_count_too_large_for_a_float(api):
+    text = samples.streams(api)[0].replace('tokens": 2', f'tokens": {10**400}')
+    assert targets.stream(api, text, None).usage.output == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"id": "rs_1"', '"id": null'),
+        ('"id": "rs_1"', '"id": "r*"'),
+        ('"text": "hm, well"', '"": 0'),
+    ],
+)
+def test_odd_reasoning_items_can_be_sent_back(old, new):
+    text = samples.streams(RESPONSES)[1]
+    assert old in text
+    assert targets.stream(RESPONSES, text.replace(old, new), None).stop_reason == "toolUse"
+
+
+@pytest.mark.parametrize("api", [ANTHROPIC, COMPLETIONS])
+def test_a_signature_without_end_meets_the_limit_of_a_reply(api, monkeypatch):
+    monkeypatch.setattr(reply, "MAX_CHARACTERS", 1000)
+    events = samples.streams(api)[1 if api == ANTHROPIC else -1].split("\n\n")
+    at = next(n for n, x in enumerate(events) if "signature_delta" in x or "_details" in x)
+    events[at : at + 1] *= 1000
+    assert "passed 1,000 characters" in targets.stream(api, "\n\n".join(events), None).error_message
+
+
+def test_half_a_surrogate_pair_as_a_session_version(bench):
+    header, rest = samples.SESSIONS[0].split("\n", 1)
+    text = json.dumps(json.loads(header) | {"version": "\ud800"}) + "\n" + rest
+    whole = targets.session(samples.SESSIONS[0], bench)
+    assert targets.session(text, bench).context() == whole.context()
+
+
+@pytest.mark.parametrize(
+    "value", ["!!timestamp x", "!!bool x", "{" * 30_000, '"\\U99999999"'], ids=lambda x: x[:9]
+)
+def test_yaml_that_cannot_be_read_is_refused_by_name(value):
+    file = MarkdownFile(f"---\nhooks: {value}\n---\n", Path("SKILL.md"))
+    with pytest.raises(OmkError, match='"hooks" must be valid YAML'):
+        file.nested("hooks")
+    assert file.text("hooks") == value.strip('"')
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"a\t": 1, "b": 2}', '{"c"\ufeff: \ufeff{}, "b": 2}', r"{'it\'s': 1, \u0061: 0, b: 2}"],
+)
+def test_json5_that_can_be_read_can_be_changed(tmp_path, text):
+    (path := tmp_path / "settings.json").write_text(text)
+    expected = dict.fromkeys(jsonfile.read_json(path), 3)
+    jsonfile.update_json(path, lambda data: data.update(expected))
+    assert jsonfile.read_json(path) == expected
+
+
+def test_an_unclosed_comment_does_not_hide_a_file():
+    with pytest.raises(OmkError, match="line 2, column 1"):
+        jsonfile.parse('\n/* mine\n{"permissions": {"deny": ["Bash"]}}', Path("settings.json"))
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [("Read([z-a])", "bad character range"), ("Read(a\0)", "NUL"), ("Edit(*a*a*a*a*a*b)", "stars")],
+)
+def test_a_path_rule_that_cannot_be_matched_is_refused(text, problem):
+    with pytest.raises(ValueError, match=problem):
+        parse_rule(text, "deny")
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        pytest.param(">" * 900_000, "takes too long", id="square time"),
+        pytest.param("( " * 12_000 + " )" * 12_000, "nested too deeply", id="full stack"),
+        pytest.param("echo " + "a " * 60_000, "too long", id="many words"),
+    ],
+)
+def test_shell_code_too_hard_to_check_is_asked_about(bench, monkeypatch, code, reason):
+    monkeypatch.setattr(shell, "MAX_SECONDS", 0.1 if reason.startswith("takes") else 60)
+    monkeypatch.setattr(shell, "_MAX_NODES", 10**6 if "nested" in reason else shell._MAX_NODES)
+    verdict = targets.shell(code, bench)
+    assert verdict.kind == "ask" and reason in verdict.reason
+
+
+def test_a_glob_of_very_many_folders(bench):
+    assert targets.shell(f"ls {'*/' * 1500}; rm a", bench).kind == "deny"

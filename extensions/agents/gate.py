@@ -1,6 +1,7 @@
 """The schema gate: shows an agent the schema, finds the JSON in its answer, and has it repaired."""
 
 import json
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import islice
@@ -74,11 +75,13 @@ class Gate:
         return found[0]
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not JSON")
+    return number
 
 
-_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def _candidates(text: str) -> Iterator[Any]:

@@ -26,11 +26,11 @@ class Heard:
         self, fresh: Any, output: Any, read: Any = 0, written: Any = 0, cost: Any = 0
     ) -> None:
         usage = self.usage
-        usage.input += int(_amount(fresh))
-        usage.output += int(_amount(output))
-        usage.cache_read += int(_amount(read))
-        usage.cache_write += int(_amount(written))
-        usage.cost.total += _amount(cost)
+        usage.input += int(amount(fresh))
+        usage.output += int(amount(output))
+        usage.cache_read += int(amount(read))
+        usage.cache_write += int(amount(written))
+        usage.cost.total += amount(cost)
 
 
 class Listener:
@@ -59,7 +59,8 @@ class Listener:
             _READERS[self._format](json.loads(text), self.heard)
 
 
-def _amount(value: Any) -> float:
+def amount(value: Any) -> float:
+    """A count or a price that someone else wrote. Nonsense is 0."""
     return value if isinstance(value, int | float) and 0 <= value < 1e15 else 0
 
 

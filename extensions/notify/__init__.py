@@ -11,7 +11,7 @@ def activate(omk: Extension) -> None:
 
     @omk.subcommand("notify")
     async def notify(argv: list[str], ctx: Context) -> int:
-        """test: send a notification to each target"""
+        """send a test notification to each target"""
         from .cli import main
 
         return await main(argv, omk, ctx)

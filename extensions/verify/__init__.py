@@ -80,7 +80,7 @@ def activate(omk: Extension) -> None:
 
     @omk.subcommand("team")
     async def team(argv: list[str], ctx: Context) -> int | list[str]:
-        """have several agents work on a goal, or show, resume or shut down a team"""
+        """have several agents work on a goal"""
         from .team.command import main
 
         return await main(argv, ctx)

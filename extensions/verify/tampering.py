@@ -17,7 +17,7 @@ def globs(patterns: Sequence[str]) -> Callable[[str], bool]:
     try:
         lines = [re.sub(r"^\./", "/", pattern) for pattern in patterns]
         return PathSpec.from_lines("gitignore", lines).match_file
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise OmkError(f"A pattern to protect is not a glob: {error}.") from None
 
 

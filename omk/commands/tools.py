@@ -60,9 +60,10 @@ def _toggle(session: "Session", key: _Key) -> bool:
 def _choices(session: "Session") -> list[Choice[_Key]]:
     toolbox = session.toolbox
     active, tools = toolbox.active(), toolbox.all()
+    width = min(max(len(tool.name) for tool in tools) + 2, 24)
 
     def row(key: _Key, indent: str, on: bool, about: str, tokens: int) -> Choice[_Key]:
-        name = Span(f"{indent}{key[1]}".ljust(14) + " ", "text" if on else "muted")
+        name = Span(f"{indent}{key[1]}".ljust(width) + " ", "text" if on else "muted")
         label = [Span("✓ " if on else "  ", "success"), name, Span(one_line(about), "dim")]
         return Choice(key, label, short_count(tokens))
 

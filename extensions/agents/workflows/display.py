@@ -59,7 +59,7 @@ class Display:
         elif line["ev"] == "phase":
             _say(one_line(line["title"]))
         elif line["ev"] == "agent_end":
-            _say(text_of_lines([self.progress.steps[str(line["call"])].line]))
+            _say(text_of_lines([self.progress.steps[line["call"]].line]))
 
     def _draw(self) -> None:
         self._timer = None

@@ -46,7 +46,11 @@ class Memory:
         line = self._done[key].popleft() if self._done.get(key) else None
         if line and (used := line.get("used")):
             await self.look()
-            if self._changed is None or not self._changed.isdisjoint(used):
+            if (
+                self._changed is None
+                or not isinstance(used, list)
+                or self._changed & set(map(str, used))
+            ):
                 line = None
         if line is None:
             async with self._looking:  # it must not change files while others are being judged

@@ -6,6 +6,7 @@ from typing import Any
 
 from omk.api import Panel, Row, Span, dollars, one_line, plural, short_time
 
+from ..outputs import amount
 from .journal import Line
 
 _MARKS = {
@@ -36,22 +37,23 @@ class Progress:
         self.ok: bool | None = None
         """None until the run has ended."""
         self.cost = 0.0
-        self.steps: dict[Any, Step] = {}
+        self.steps: dict[int | None, Step] = {}
         self.phases: dict[str, list[Step]] = {}
         self.logs: deque[str] = deque(maxlen=20)
         self.kept: list[str] = []
         """Worktrees that were left with work in them."""
 
     def add(self, line: Line) -> None:
-        step = self.steps.get(str(line.get("call")))
+        call = line["call"] if type(line.get("call")) is int else None
+        step = self.steps.get(call)
         match line["ev"]:
             case "run_start":
                 self.start = line
             case "phase":
                 self.phases.setdefault(one_line(str(line.get("title"))), [])
-            case "agent_start":
+            case "agent_start" if call is not None:
                 label, phase = (one_line(str(line.get(x, ""))) for x in ("label", "phase"))
-                self.steps[str(line.get("call"))] = step = Step(label, phase)
+                self.steps[call] = step = Step(label, phase)
                 self.phases.setdefault(phase, []).append(step)
             case "agent_run" if step:
                 step.state = "working"
@@ -93,7 +95,7 @@ class Progress:
         return Panel("Workflow", summary, rows=rows, command="/workflow show last")
 
     def summary(self) -> dict[str, Any]:
-        failed = [{"call": int(n), "kind": x.kind} for n, x in self.steps.items() if x.kind]
+        failed = [{"call": n, "kind": x.kind} for n, x in self.steps.items() if x.kind]
         done = sum(step.state == "done" for step in self.steps.values())
         return {
             "run": self.start.get("run"),
@@ -106,7 +108,7 @@ class Progress:
         }
 
     def _end(self, step: Step, line: Line) -> None:
-        cost, took = (line[x] if type(line.get(x)) in (int, float) else 0 for x in _AMOUNTS)
+        cost, took = amount(line.get("cost")), amount(line.get("durationMs"))
         self.cost += cost
         self.kept += [str(line["kept"])] if "kept" in line else []
         step.state = "done" if line.get("ok") else "failed"
@@ -116,9 +118,6 @@ class Progress:
         else:
             paid = f"{short_time(took / 1000)} · {dollars(cost)}"
             step.note = "from the earlier run" if line.get("cached") else paid
-
-
-_AMOUNTS = ("cost", "durationMs")
 
 
 def _state(steps: list[Step]) -> str:

@@ -340,3 +340,12 @@ def test_a_folder_cannot_pose_as_a_recipe(script, run_omk, project):
     script("return 'theirs'", name="skillify/workflow.py")
     assert "no work yet" in run_omk("workflow", "run", "skillify").stdout
     assert run_omk("workflow", "run", "./skillify").stdout == '"theirs"\n'
+
+
+def test_a_damaged_journal_is_read_as_far_as_it_goes(script, flow, run_omk, project):
+    script("return [await wf.agent('x', schema={})]", 'fake = {"default": "[1e999]"}')
+    assert flow(*FAKE).ends[0]["kind"] == "no_json"
+    [journal] = project.glob(".omk/journals/*.jsonl")
+    with journal.open("a") as file:
+        file.write('{"ev":"agent_start","call":null}\n{"ev":"agent_end","call":1,"cost":NaN}\n{"ev')
+    assert json.loads(run_omk("workflow", "show", "last", "--json").stdout)["cost"] == 0

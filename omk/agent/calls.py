@@ -28,6 +28,8 @@ from omk.agent.tool import Effects, InvalidArguments, Tool, ToolError, ToolResul
 from omk.ai.messages import Text, ToolCall, ToolResultMessage, text_of
 from omk.system.wire import encode
 
+MOST_AT_ONCE = 64
+"""Each call may hold a thread, a process and its pipes."""
 _SHOWN_ARGUMENTS = 2000
 _MOST_AMENDMENTS = 8
 
@@ -56,10 +58,16 @@ class Batch:
         in_order = self._may_interfere(calls) or any(
             call.name in self._tools and self._tools[call.name].sequential for call in calls
         )
+        places = asyncio.Semaphore(MOST_AT_ONCE)
+
+        async def finish(call: ToolCall, checked: dict[str, Any] | _Outcome) -> _Outcome:
+            async with places:
+                return await self._finish(call, checked)
+
         for group in [[call] for call in calls] if in_order else [calls]:
             checked = [await self._check(call) for call in group]
             # Tasks start in call order, which is what orders two changes to one file.
-            outcomes = await asyncio.gather(*map(self._finish, group, checked))
+            outcomes = await asyncio.gather(*map(finish, group, checked))
             for call, outcome in zip(group, outcomes, strict=True):
                 await self._answer(call, outcome)
 

@@ -74,7 +74,7 @@ def _mended(data: bytes) -> bytes:
         chunk = data[start : start + 12 + int.from_bytes(data[start : start + 4])]
         if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]:
             kept.append(chunk)
-        start += len(chunk)
+        start = len(data) if chunk[4:8] == b"IEND" else start + len(chunk)
     return b"".join(kept)
 
 

@@ -36,6 +36,8 @@ def short_size(size: int) -> str:
     """812B, 50.0KB, 1.2MB."""
     if size < 1024:
         return f"{size}B"
+    if size >= 1024**3:
+        return f"{size / 1024**3:.1f}GB"
     return f"{size / 1024:.1f}KB" if size < 1024**2 else f"{size / 1024**2:.1f}MB"
 
 

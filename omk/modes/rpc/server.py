@@ -18,6 +18,7 @@ from omk.runtime.session import Session
 from omk.system.wire import encode
 
 MOST_PENDING = 1000
+_MOST_OF_A_KIND = {"bash": 64}  # each holds a thread, a process and its pipes
 _PARTING_SECONDS = 0.5
 
 
@@ -75,13 +76,22 @@ class _Server:
     def _accept(self, name: str, record: dict[str, Any]) -> None:
         if name == "extension_ui_response":
             self._ui.answer(msgspec.convert(record, UiResponse))
-        elif len(self._pending) >= MOST_PENDING and not name.startswith("abort"):
-            problem = f"{MOST_PENDING} commands are still running. Wait for their answers."
+        elif running := self._too_many(name):
+            problem = f"{running} commands are still running. Wait for their answers."
             self._refuse(record.get("id"), name, problem)
         else:
-            task = asyncio.create_task(self._run(name, msgspec.convert(record, shape_of(name))))
+            command = msgspec.convert(record, shape_of(name))
+            task = asyncio.create_task(self._run(name, command), name=name)
             self._pending.add(task)
             task.add_done_callback(self._pending.discard)
+
+    def _too_many(self, name: str) -> str:
+        if len(self._pending) >= MOST_PENDING and not name.startswith("abort"):
+            return str(MOST_PENDING)
+        most = _MOST_OF_A_KIND.get(name)
+        if most and sum(task.get_name() == name for task in self._pending) >= most:
+            return f"{most} {name}"
+        return ""
 
     async def _run(self, name: str, command: Any) -> None:
         handler = HANDLERS[name]

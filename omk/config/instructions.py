@@ -73,7 +73,7 @@ class InstructionReader:
             )
             return None
         try:
-            text = (read_text(path) or "").replace("\r\n", "\n").strip()
+            text = re.sub("\r\n?", "\n", read_text(path) or "").strip()
         except OmkError as error:
             self.warn(path, str(error))
             return None

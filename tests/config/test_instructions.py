@@ -11,10 +11,10 @@ def texts(files):
 
 def test_one_file_per_folder_from_the_users_down_to_the_working_one(project, agent_dir):
     write(agent_dir, {"AGENTS.md": "user"})
-    write(project, {"AGENTS.md": "top", "CLAUDE.md": "hidden", "a/CLAUDE.md": "\ufeffa\r\nb\r\n"})
+    write(project, {"AGENTS.md": "top", "CLAUDE.md": "hidden", "a/CLAUDE.md": "\ufeffa\r\nb\rc"})
     write(project, {"a/b/AGENTS.md": "hidden", "a/b/AGENTS.override.md": "own"})
     cwd = project / "a/b"
-    assert texts(found(cwd, trusted=False).context_files) == ["user", "top", "a\nb", "own"]
+    assert texts(found(cwd, trusted=False).context_files) == ["user", "top", "a\nb\nc", "own"]
     assert found(cwd, no_context_files=True).context_files == []
 
 

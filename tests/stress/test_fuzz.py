@@ -12,6 +12,7 @@ from omk.ai import reply
 from omk.config import jsonfile
 from omk.config.frontmatter import MarkdownFile
 from omk.errors import OmkError
+from tests.config.files import found, write
 from tests.stress import fuzz, samples, targets
 from tests.stress.targets import TARGETS, Bench
 from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, RESPONSES
@@ -133,3 +134,8 @@ def test_shell_code_too_hard_to_check_is_asked_about(bench, monkeypatch, code, r
 
 def test_a_glob_of_very_many_folders(bench):
     assert targets.shell(f"ls {'*/' * 1500}; rm a", bench).kind == "deny"
+
+
+def test_an_ignore_file_with_a_backward_range_hides_no_prompt(agent_dir, project):
+    write(agent_dir, {"prompts/.gitignore": "[z-a]", "prompts/a.md": "text"})
+    assert "a" in [template.name for template in found(project).templates]

@@ -42,7 +42,7 @@ class Members(msgspec.Struct):
 
 
 class Goal(msgspec.Struct, kw_only=True):
-    version: int = VERSION
+    version: Annotated[int, msgspec.Meta(ge=1, le=VERSION)] = VERSION
     brief: str
     status: Literal["open", "complete"] = "open"
     base: str = ""
@@ -65,10 +65,10 @@ class GoalFile:
     @classmethod
     def read(cls, folder: Path) -> "GoalFile":
         data = read_json(path := folder / "goal.json")
-        if data.get("version", VERSION) != VERSION:
+        if isinstance(version := data.get("version"), int) and version > VERSION:
             raise OmkError(f"{short_path(path)} was written by a newer omk. Update omk.")
         try:
-            return cls(folder, msgspec.convert(data, Goal))
+            return cls(folder, msgspec.convert(data, Goal, strict=False))
         except msgspec.ValidationError as error:
             raise OmkError(f"{short_path(path)}: {error}. Mend it, or delete its folder.") from None
 

@@ -67,7 +67,9 @@ def _decode(text: str) -> Any:
         import json5
 
         with contextlib.suppress(ValueError):
-            return json5.loads(text)  # bare keys and single quotes
+            data = json5.loads(text)  # bare keys and single quotes
+            json.dumps(data)  # a hexadecimal number can be too long to write again
+            return data
     raise problem
 
 
@@ -93,6 +95,10 @@ def convert(data: object, type: type[T], path: Path | str, key: str = "") -> T:
         from omk.config.schema import explain
 
         raise OmkError(f"{short_path(path)}: {explain(error, type, key)}") from None
+    except UnicodeEncodeError as error:
+        raise OmkError(
+            f"{short_path(path)}: {error.object[:80]!a} holds half of a character. Mend it."
+        ) from None
 
 
 def update_json(

@@ -130,6 +130,10 @@ def session(text, bench):
 def rpc(text, bench):
     """Each line gets one answer, and none is a crash."""
     omk, server = bench.rpc
+    if omk.process.poll() is not None or len(omk.records) > 500:  # both keep all that was said
+        bench.close()
+        del bench.rpc
+        omk, server = bench.rpc
     start, lines = len(omk.records), _bytes(text).split(b"\n")
     omk.send(b"".join(line + b"\n" for line in lines))
     for _ in lines:
@@ -140,9 +144,6 @@ def rpc(text, bench):
     assert not problems, problems
     assert sum(record["type"] == "response" for record in omk.records[start:]) == len(lines) + 1
     assert "Traceback" not in omk.stderr, omk.stderr
-    if len(omk.records) > 500 or len(text) > 10_000:  # both sides keep all that was said
-        bench.close()
-        del bench.rpc
 
 
 def front_matter(text, _):

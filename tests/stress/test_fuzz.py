@@ -139,3 +139,22 @@ def test_a_glob_of_very_many_folders(bench):
 def test_an_ignore_file_with_a_backward_range_hides_no_prompt(agent_dir, project):
     write(agent_dir, {"prompts/.gitignore": "[z-a]", "prompts/a.md": "text"})
     assert "a" in [template.name for template in found(project).templates]
+
+
+@pytest.mark.parametrize("field", [{"enabled": "\ud800"}, {"\ud800": True}], ids=["value", "key"])
+def test_half_a_surrogate_pair_in_an_rpc_command(configured, start_omk, field):
+    omk = start_omk("--mode", "rpc")
+    assert "Invalid parameters" in omk.call("set_auto_retry", **field)["error"]
+    assert omk.call("get_state")["success"]
+
+
+def test_a_hexadecimal_number_too_long_to_save():
+    with pytest.raises(OmkError, match="not valid JSON"):
+        jsonfile.parse(f"{{a: 0x{'9' * 4000}}}", Path("settings.json"))
+
+
+@pytest.mark.parametrize("setting", [{"quietStartup": "\ud800"}, {"retry": {"\ud800": 1}}])
+def test_half_a_surrogate_pair_in_a_setting(configure, server, run_omk, setting):
+    configure(settings=setting)
+    server.fallback = "ok"
+    assert r"settings.json: '\ud800' holds half of a character" in run_omk("-p", "hi").stderr

@@ -64,6 +64,8 @@ class _Server:
                 self._accept(name, record)
             except msgspec.ValidationError as error:
                 self._refuse(id, name, f"Invalid parameters: {str(error).replace('$.', '')}")
+            except UnicodeError:
+                self._refuse(id, name, "Invalid parameters: one holds half of a surrogate pair")
 
     async def finish(self) -> None:
         """Quick commands get their answers. A run or a shell command is stopped, and says so."""

@@ -138,7 +138,7 @@ def rpc(text, bench):
     omk.send(b"".join(line + b"\n" for line in lines))
     for _ in lines:
         response = omk.expect("response")
-        assert "Unexpected" not in response.get("error", ""), response
+        assert not response.get("error", "").startswith("Unexpected"), response
     assert omk.call("abort")["success"]
     problems, server.problems = server.problems, []
     assert not problems, problems

@@ -91,6 +91,7 @@ class Requests:
         most = max(1, min(params.max_tokens, model.max_tokens))
         async with server.deadlines.asking():
             title = f'Let MCP server "{server.name}" ask {model.ref}, for up to {most} tokens?'
+            await self._ctx.publish("user:question", title)
             if not await self._ctx.ui.confirm(title, text):
                 return _DECLINED
         try:

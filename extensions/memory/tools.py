@@ -16,13 +16,13 @@ from omk.api import (
     ToolResult,
     in_thread,
     printable,
+    prompts_beside,
     text_of,
 )
 
 from .pages import MOST_PINNED, PINNED, Pages
 from .search import search
 
-_PROMPTS = Path(__file__).parent / "prompts"
 _PART = 20_000
 _DRAWN = 8
 
@@ -148,5 +148,4 @@ def _refusing() -> Iterator[None]:
         raise ToolError(str(error)) from None
 
 
-def _prompt(name: str) -> str:
-    return (_PROMPTS / f"{name}.md").read_text("utf-8").strip()
+_prompt = prompts_beside(__file__)

@@ -1,7 +1,6 @@
 """Plan mode: what the model is told, and the approval that ends it. The policy enforces it."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 from omk.api import (
@@ -15,9 +14,8 @@ from omk.api import (
     Picker,
     ToolError,
     ToolResult,
+    prompts_beside,
 )
-
-_PROMPTS = Path(__file__).with_name("prompts")
 
 
 class Plan:
@@ -77,5 +75,4 @@ class Plan:
         return result
 
 
-def _text(name: str) -> str:
-    return (_PROMPTS / f"{name}.md").read_text("utf-8").strip()
+_text = prompts_beside(__file__)

@@ -15,7 +15,7 @@ from .rules import Rule, is_within
 MAX_SEARCHED = 300_000
 MAX_HIDDEN = 2000
 # Whoever can write these can run code outside the sandbox later.
-_SETUP = (".omk", ".claude", ".mcp.json", ".git/hooks", ".git/config")
+_SETUP = (".omk", ".claude", ".mcp.json", ".git/hooks", ".git/config", ".git/worktrees")
 _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),

@@ -1,10 +1,9 @@
 """What a loop is for. The loop keeps the rounds and the verdict; a mission judges each stop."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omk.api import Context
+from omk.api import Context, prompts_beside
 
 from . import failures
 from .evidence import Evidence, require_runnable
@@ -75,6 +74,4 @@ def failure(results: list[Evidence]) -> Again | None:
     return Again(message, why, failures.signature(results))
 
 
-def wording(name: str, **values: object) -> str:
-    text = Path(__file__).with_name("prompts").joinpath(f"{name}.md").read_text("utf-8")
-    return text.strip().format(**values)
+wording = prompts_beside(__file__)

@@ -117,7 +117,7 @@ from omk.config.textfile import read_text
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.sessions.search import Archive
-from omk.system.files import write_safely
+from omk.system.files import prompts_beside, write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
@@ -252,6 +252,7 @@ __all__ = [
     "one_line",
     "plural",
     "printable",
+    "prompts_beside",
     "read_json",
     "read_text",
     "resolve_path",

@@ -224,7 +224,8 @@ class SettingsStore:
     @property
     def warnings(self) -> list[str]:
         """What was wrong in the files, and so left out."""
-        return [*self.user.warnings, *self.project.warnings]
+        layers = (self.user, self.project)
+        return [x for y in layers for x in y.warnings if y.guesses.get(x) not in self.claimed]
 
     def mistyped(self) -> list[str]:
         """Keys that nothing reads, but that look like one that an extension has asked for."""

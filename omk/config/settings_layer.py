@@ -40,6 +40,8 @@ class Layer(Generic[S]):
         self.path = path
         self.broken = False
         self.warnings: list[str] = []
+        self.guesses: dict[str, str] = {}
+        """The key of each warning that is void if an extension reads that key."""
         self.unknown: list[str] = []
         """Dotted keys that are not omk's own. A top-level one may be an extension's."""
         self.data = self._check(_modernise(data), type(), "")
@@ -93,6 +95,7 @@ class Layer(Generic[S]):
             self.warn(f'"{prefix}{key}" must be nested: "{head}": {{"{tail}": ...}}.')
         elif guess := closest(key, known):
             self.warn(f'"{prefix}{key}" is not a setting. Did you mean "{prefix}{guess}"?')
+            self.guesses[self.warnings[-1]] = prefix + key
         elif prefix:
             self.warn(f'"{prefix}{key}" is not a setting. Use one of {", ".join(known)}.')
         else:

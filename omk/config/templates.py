@@ -9,6 +9,7 @@ from msgspec import Struct
 from omk.config.frontmatter import MarkdownFile
 from omk.config.source import Source
 from omk.errors import OmkError
+from omk.system.files import prompts_beside
 from omk.system.text import one_line
 
 
@@ -64,6 +65,5 @@ def claude_body(file: MarkdownFile, text: str, variables: Mapping[str, str]) -> 
     return body, used
 
 
-def wording(name: str) -> str:
-    """One of the short texts with which omk presents resources to the model."""
-    return Path(__file__).with_name("prompts").joinpath(f"{name}.md").read_text("utf-8").strip()
+wording = prompts_beside(__file__)
+"""The short texts with which omk presents resources to the model."""

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from omk.agent.tool import Tool
 from omk.config.resources import Resources
+from omk.system.files import prompts_beside
 
-
-@cache
-def prompt_text(name: str) -> str:
-    return (Path(__file__).parent / "prompts" / f"{name}.md").read_text("utf-8").strip()
+prompt_text = cache(prompts_beside(__file__))
 
 
 class SystemPrompt(NamedTuple):

@@ -3,29 +3,18 @@
 import time
 from collections import defaultdict
 
-from msgspec import Struct
-
 from omk.ai.messages import AssistantMessage, Usage
 from omk.sessions.entries import MessageEntry, ModelChange, UsageEntry, iso_to_ms
-from omk.sessions.totals import usage_of
+from omk.sessions.totals import Bill, usage_of
 from omk.sessions.tree import SessionTree
 
 
-class Spending(Struct, rename="camel"):
+class Spending(Bill):
     requests: int = 0
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cost: float = 0
 
     def add(self, usage: Usage) -> None:
         self.requests += 1
-        self.input += usage.input
-        self.output += usage.output
-        self.cache_read += usage.cache_read
-        self.cache_write += usage.cache_write
-        self.cost += usage.cost.total
+        self.charge(usage)
 
 
 class Stats:

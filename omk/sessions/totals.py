@@ -13,12 +13,7 @@ def usage_of(entry: Entry) -> Usage | None:
     return entry.usage if isinstance(entry, UsageEntry | Compaction | BranchSummary) else None
 
 
-class Totals(Struct, rename="camel"):
-    messages: int = 0
-    user_messages: int = 0
-    assistant_messages: int = 0
-    tool_calls: int = 0
-    tool_results: int = 0
+class Bill(Struct, rename="camel"):
     input: int = 0
     output: int = 0
     cache_read: int = 0
@@ -28,6 +23,21 @@ class Totals(Struct, rename="camel"):
     @property
     def tokens(self) -> int:
         return self.input + self.output + self.cache_read + self.cache_write
+
+    def charge(self, usage: Usage) -> None:
+        self.input += usage.input
+        self.output += usage.output
+        self.cache_read += usage.cache_read
+        self.cache_write += usage.cache_write
+        self.cost += usage.cost.total
+
+
+class Totals(Bill):
+    messages: int = 0
+    user_messages: int = 0
+    assistant_messages: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
 
     def add(self, entry: Entry) -> None:
         if isinstance(entry, MessageEntry):
@@ -41,8 +51,4 @@ class Totals(Struct, rename="camel"):
             elif isinstance(message, UserMessage):
                 self.user_messages += 1
         if (usage := usage_of(entry)) is not None:
-            self.input += usage.input
-            self.output += usage.output
-            self.cache_read += usage.cache_read
-            self.cache_write += usage.cache_write
-            self.cost += usage.cost.total
+            self.charge(usage)

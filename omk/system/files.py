@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -105,3 +106,13 @@ def _write_at(descriptor: int, content: bytes, offset: int) -> None:
     view, done = memoryview(content), 0
     while done < len(view):
         done += os.pwrite(descriptor, view[done:], offset + done)
+
+
+def prompts_beside(module: str) -> Callable[..., str]:
+    """Given `__file__`, a function from a name and values to `prompts/NAME.md`, filled in."""
+
+    def read(name: str, /, **values: object) -> str:
+        text = (Path(module).with_name("prompts") / f"{name}.md").read_text("utf-8").strip()
+        return text.format(**values) if values else text
+
+    return read

@@ -12,6 +12,7 @@ from omk.ai.messages import (
     AssistantMessage,
     CompactionSummaryMessage,
     Message,
+    ToolResultMessage,
     UserMessage,
     text_of,
 )
@@ -48,6 +49,10 @@ class Carried(Record):
                 if skill := _SKILL.match(text):
                     text = f"/skill:{skill[1]} {text[skill.end() :]}"
                 self.requests.append(text.strip())
+            if isinstance(message, ToolResultMessage) and isinstance(message.details, dict):
+                files = message.details.get("files")  # of a change to several at once
+                if "patch" in message.details and isinstance(files, list):
+                    modified.update(map(str, files))
             for call in message.tool_calls if isinstance(message, AssistantMessage) else ():
                 path = call.arguments.get("path")
                 if isinstance(path, str) and call.name in ("write", "edit"):

@@ -278,3 +278,9 @@ async def test_a_message_does_not_renew_the_budget_of_background_work(with_agent
     await gate.arrival()
     await session.prompt("hello")
     assert session.ctx.spent().turns == 4
+
+
+def test_the_setting_is_not_taken_for_a_typo(run_omk, configure, server):
+    configure(settings={"agents": {"roles": {"designer": {"disable": True}}}})
+    server.script("hi")
+    assert run_omk("-p", "go").stderr == ""

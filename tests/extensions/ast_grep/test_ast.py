@@ -155,3 +155,15 @@ async def test_undo_says_what_it_could_not_take_back(make_session, server, proje
     await results(session, server, rewrite("f($A)", "g($A)", paths=["built.py"], dryRun=False))
     await session.prompt("/undo")
     assert "Left as the run wrote it: built.py" in ui.said
+
+
+async def test_a_summary_names_the_rewritten_files(make_session, configured, project):
+    (project / "a.py").write_text("f(1)\n")
+    change = {"pattern": "f($A)", "lang": "python", "rewrite": "g($A)", "dryRun": False}
+    configured.script(Call("ast_grep_replace", **change), "done", "ok")
+    configured.fallback = "A summary."
+    settings = {"compaction": {"keepRecentTokens": 1}}
+    session = await make_session(toolsets=["ast"], settings=settings)
+    await session.prompt("go " * 500)
+    await session.prompt("more")
+    assert (await session.ctx.compact()).details["modifiedFiles"] == ["a.py"]

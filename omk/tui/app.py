@@ -126,6 +126,10 @@ class OmkApp(App[None], inherit_bindings=False):
         else:
             self.main.editor.paste(event.text)
 
+    def on_resize(self) -> None:
+        # Textual's own timer skips a tick that comes late, and no resize gets through after that.
+        asyncio.get_running_loop().call_later(0.1, self._check_resize)
+
     def on_key(self, event: events.Key) -> None:
         """A key that a focused widget has let through."""
         key = key_of(event)

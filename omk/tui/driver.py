@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import os
+import signal
 import sys
 import termios
 from typing import Any, ClassVar
@@ -73,6 +74,9 @@ class Terminal(LinuxDriver):
         self.write(_SAVE_TITLE + _EXTENDED_KEYS)
         self._divert_streams()
         self._loop.add_reader(self.fileno, self._read)
+        # On the loop: one plain handler can interrupt another, and the older size then wins.
+        if callable(resized := signal.getsignal(signal.SIGWINCH)):
+            self._loop.add_signal_handler(signal.SIGWINCH, resized, signal.SIGWINCH, None)
 
     def stop_application_mode(self) -> None:
         self.write(_RESTORE_TITLE + _PLAIN_KEYS)

@@ -61,6 +61,7 @@ class User:
 
     async def click(self, text):
         await self.sees(text)
+        await self.pilot.pause()  # a layout that is still due would move it
         y, line = next((y, line) for y, line in enumerate(self.lines) if text in line)
         await self.pilot.click(offset=(line.index(text), y))
 

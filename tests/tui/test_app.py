@@ -12,6 +12,7 @@ from omk.config.paths import bundled
 from omk.view.alerts import alert_sequence
 from tests.support.server import Fail, Gate, Say, Usage
 from tests.support.setup import ROOT
+from tests.support.wait import eventually
 from tests.tui.driving import User, make_app, running
 
 
@@ -239,3 +240,11 @@ def test_the_picture_in_the_docs_can_be_made(tmp_path):
     subprocess.run([sys.executable, ROOT / "docs" / "screenshot.py", picture], check=True)
     letters = "".join(ElementTree.parse(picture).getroot().itertext())
     assert "Verified" in letters.replace("\n", "") and "~/shop" in letters
+
+
+async def test_a_resize_gets_through_when_textuals_timer_has_skipped(configured, project):
+    async with running() as user:
+        app = user.pilot.app
+        app._resize_timer = app.set_timer(3600)
+        await user.pilot.resize_terminal(70, 20)
+        await eventually(lambda: app.screen.size == (70, 20) and not app._resize_timer)

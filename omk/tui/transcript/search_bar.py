@@ -85,7 +85,8 @@ class SearchBar(Horizontal):
         if self._resume:
             self._resume.stop()
         # A timer, unlike a message, lets keys and frames go first.
-        self._resume = self.set_timer(0.001, self._work) if self.finder.busy else None
+        # It repeats, since Textual skips a tick that comes late.
+        self._resume = self.set_interval(0.001, self._work) if self.finder.busy else None
         self._report()
 
     def _report(self) -> None:

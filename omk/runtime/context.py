@@ -246,6 +246,9 @@ class SessionContext:
                 self.ui.set_working_message(doing)
                 with self._session.budget.deadline(expired):
                     return await self._as_run(job, prompt)
+        except asyncio.CancelledError:
+            aborted = True
+            raise
         except Aborted:
             aborted = True
             stopped = OmkError(expired[0].brief if expired else "Stopped.")

@@ -10,6 +10,7 @@ import msgspec
 
 from omk.agent.abort import Aborted
 from omk.agent.events import Block, Decision, Event, MessageEnd
+from omk.errors import OmkError
 from omk.runtime.crash import write_crash_log
 from omk.system.threads import call
 
@@ -83,6 +84,8 @@ class Events:
             decision: Decision | None = result
             return decision
         except Aborted:
+            if event.type == "input":  # the handler may have meant to keep it from the model
+                raise OmkError("Stopped.") from None
             return Block("Operation aborted") if Block in event.accepts else None
         except (Exception, SystemExit) as error:
             for name, value in before.items():

@@ -1,10 +1,11 @@
+import asyncio
 import json
 
 import pytest
 
 from omk.api import OmkError
 from tests.extensions.agents.rig import Cast, git, write
-from tests.support.server import Fail
+from tests.support.server import Fail, Gate, Say
 from tests.support.ui import ScriptedUI
 
 
@@ -181,3 +182,15 @@ async def test_skillify_writes_a_skill_that_loads(make_session, configured):
     assert "[assistant] Ran make." in configured.last.text
     await session.ctx.reload()
     assert session.commands.get("skill:release").description == skill["description"]
+
+
+async def test_escape_does_not_pass_a_keywords_message_on_to_the_model(make_session, configured):
+    gate = Gate()
+    configured.script(Say("never", gate=gate))
+    session = await make_session(ui=ScriptedUI())
+    run = asyncio.create_task(session.submit("ralplan: add export"))
+    await gate.arrival()
+    session.activity.interrupt()
+    with pytest.raises(OmkError, match="Stopped"):
+        await run
+    assert len(configured.requests) == 1

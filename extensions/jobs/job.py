@@ -50,6 +50,7 @@ class Job:
             "PATH": f"{agent_dir() / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             # Output is read as lines, so programs must neither paint a screen nor wait in a pager.
             "TERM": "dumb",
+            "PYTHON_BASIC_REPL": "1",
             "PAGER": "cat",
             "GIT_PAGER": "cat",
             "GIT_EDITOR": "true",

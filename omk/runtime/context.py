@@ -1,14 +1,13 @@
 """Gives extensions the part of a Session that `omk.api.Context` promises, and no more."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from omk.agent.abort import Abort, Aborted
+from omk.agent.abort import Abort
 from omk.agent.calls import Batch
-from omk.agent.events import Block, MessageEnd, MessageStart
+from omk.agent.events import Block
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import (
     AssistantMessage,
@@ -23,12 +22,12 @@ from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
 from omk.api.agents import Agent
 from omk.api.command import Command
 from omk.api.context import ContextUsage, Mode, ShellResult, Spent
-from omk.api.events import AgentSettled, CompactionResult, Delivery, ShellStart, Signal
+from omk.api.events import CompactionResult, Delivery, ShellStart, Signal
 from omk.api.ui import UI
 from omk.config.settings import Settings
 from omk.config.state import state_dir
 from omk.errors import OmkError
-from omk.runtime.budget import Exhausted
+from omk.runtime.occupation import Occupation
 from omk.sessions.entries import CustomEntry, Label
 from omk.sessions.tree import SessionTree
 from omk.system.wire import decode, encode
@@ -44,7 +43,7 @@ class SessionContext:
         self._session = session
         self.cwd: Path = session.cwd
         self.mode: Mode = session.mode
-        self._occupied = False
+        self._occupation = Occupation(session)
 
     @property
     def ui(self) -> UI:
@@ -209,14 +208,10 @@ class SessionContext:
         await self._session.send(sent, deliver)
 
     async def note(self, message: CustomMessage) -> None:
-        if self.running and not self._occupied:
+        if self.running and not self._occupation.on:
             self._session.queues.notes.add(message)
         else:
-            await self._add(message)
-
-    async def _add(self, message: Message) -> None:
-        await self._session.events.emit(MessageStart(message))
-        await self._session.events.emit(MessageEnd(message))
+            await self._occupation.add(message)
 
     async def publish(self, name: str, data: Any = None) -> None:
         if ":" not in name:
@@ -238,40 +233,7 @@ class SessionContext:
     async def occupy(
         self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None
     ) -> T:
-        activity, aborted, expired = self._session.activity, False, list[Exhausted]()
-        if activity.busy:
-            raise OmkError("omk is at work. Wait for it, or stop it first.")
-        try:
-            async with activity.hold(), activity.abort.scope():
-                self.ui.set_working_message(doing)
-                with self._session.budget.deadline(expired):
-                    return await self._as_run(job, prompt)
-        except asyncio.CancelledError:
-            aborted = True
-            raise
-        except Aborted:
-            aborted = True
-            stopped = OmkError(expired[0].brief if expired else "Stopped.")
-            stopped.exit_code = expired[0].exit_code if expired else stopped.exit_code
-            raise stopped from None
-        finally:
-            self.ui.set_working_message(None)
-            if prompt is not None:
-                await self._session.events.emit(AgentSettled(aborted))
-
-    async def _as_run(self, job: Callable[[], Awaitable[T]], prompt: str | None) -> T:
-        self._occupied = True
-        try:
-            if prompt is not None:
-                await self._add(UserMessage([Text(prompt)]))
-            return await job()
-        except (OmkError, asyncio.CancelledError) as error:
-            if prompt is not None:  # or the model would later take the prompt for its own task
-                text = f"That command ended early: {str(error) or 'the user stopped it.'}"
-                await self._add(CustomMessage("omk.failure", text, display=False))
-            raise
-        finally:
-            self._occupied = False
+        return await self._occupation.run(doing, job, prompt)
 
     async def wait(self) -> None:
         await self._session.wait()

@@ -14,14 +14,12 @@ import msgspec
 from msgspec import Meta
 
 from omk.api import (
-    Agent,
     Context,
     Effects,
     Event,
     OmkError,
     ToolCheck,
     TurnEnd,
-    dollars,
     one_line,
     resolve_path,
 )
@@ -34,6 +32,7 @@ from ..worker import Worker
 from ..worktrees import Worktree
 from .journal import Journal, digest, now
 from .memory import EVERYTHING, Memory
+from .purse import Purse
 
 _KEPT_TEXT = 4000
 Run = Callable[[str], Awaitable[str]]
@@ -50,23 +49,6 @@ class Options(msgspec.Struct, forbid_unknown_fields=True):
     cwd: str = ""
     timeout: Annotated[float, Meta(gt=0)] = 3600
     max_retries: Annotated[int, Meta(ge=0, le=10)] = 2
-
-
-class Purse:
-    """The run's own budget, in US dollars. The session's limits hold as well."""
-
-    def __init__(self, total: float | None) -> None:
-        self.total, self.paid = total, 0.0
-        self.agents: set[Agent] = set()
-
-    def spent(self) -> float:
-        return self.paid + sum(agent.cost for agent in self.agents)
-
-    def objection(self) -> Failed | None:
-        if self.total is None or self.spent() < self.total - 1e-9:
-            return None
-        text = f"{dollars(self.spent())} spent, and the budget is {dollars(self.total)}."
-        return Failed("budget_exhausted", text)
 
 
 class Nodes:

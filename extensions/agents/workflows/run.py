@@ -14,7 +14,8 @@ from .display import Display
 from .journal import VERSION, Journal, now
 from .link import MOST_CALLS, Link
 from .memory import Memory
-from .nodes import Nodes, Purse
+from .nodes import Nodes
+from .purse import Purse
 from .steps import Steps
 
 KEPT_OPTIONS = ("concurrency", "budget", "strict")

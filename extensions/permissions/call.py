@@ -1,25 +1,13 @@
 """One tool call as the rules see it: its commands, its paths and its hosts."""
 
-import glob
-import itertools
-import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from omk.api import Effects, ToolCheck
+from omk.api.shell import ShellCode
 
 from . import repository
-from .guesses import guess
-from .programs import Command, Word
 from .rules import Rule
-
-if TYPE_CHECKING:
-    from .shell import Script
-
-_MOST_MATCHES = 1000
-_MOST_FOLDERS = 16
-_MOST_GLOB_DEPTH = 200  # glob recurses once for each folder
 
 
 class Call:
@@ -30,52 +18,24 @@ class Call:
         self.declared = check.effects is not None
         self.effects = check.effects or Effects()
         self.folders = {cwd, project}
-
-    @cached_property
-    def scripts(self) -> list["Script"]:
-        if not self.effects.commands:
-            return []
-        from .shell import parse
-
-        return [parse(code) for code in self.effects.commands]
-
-    @cached_property
-    def commands(self) -> list[Command]:
-        return [command for script in self.scripts for command in script.commands]
+        self.shell = ShellCode(self.effects.commands, cwd)
 
     @cached_property
     def reads(self) -> list[Path]:
-        words = self._guess([x for script in self.scripts for x in script.reads])
-        words += [x for command in self._guessed for x in command.files_read()]
-        return [*self.effects.reads, *filter(os.path.lexists, self.paths(words))]
+        return [*self.effects.reads, *self.shell.reads]
 
     @cached_property
     def writes(self) -> list[Path]:
-        words = self._guess([x for script in self.scripts for x in script.writes])
-        words += [x for command in self._guessed for x in command.files_written()]
-        found = [*self.effects.writes, *self.paths(words)]
-        for *sources, target in filter(None, (x.files_copied() for x in self._guessed)):
-            for folder in filter(os.path.isdir, self.paths([target])):
-                found += [folder / x.name for x in self.paths(sources)]
-        return found
-
-    def paths(self, words: list[Word], places: list[Path] | None = None) -> list[Path]:
-        """What known words name, from every folder that the script may be in."""
-        found: list[Path] = []
-        for word, place in itertools.product(dict.fromkeys(words), places or self._places):
-            if word.value and "\0" not in word.value:
-                text = os.path.expanduser(word.value)  # noqa: PTH111
-                expands = word.glob and text.count("/") <= _MOST_GLOB_DEPTH
-                matches = glob.iglob(text, root_dir=place) if expands else ()  # noqa: PTH207
-                found += [place / x for x in (text, *itertools.islice(matches, _MOST_MATCHES))]
-        return found
+        return [*self.effects.writes, *self.shell.writes]
 
     def hits(self, rule: Rule) -> bool:
         """Whether any part of the call matches."""
         match rule.subject:
             case "command":
                 whole = {" ".join(code.split()) for code in self.effects.commands}
-                return any(map(rule.has_command, whole.union(*(x.texts for x in self._readings))))
+                return any(
+                    map(rule.has_command, whole.union(*(x.texts for x in self.shell.readings)))
+                )
             case "read":
                 read = any(rule.has_path(path, self.folders) for path in self.reads)
                 return read or (rule.kind == "deny" and self._changes(rule))
@@ -98,9 +58,9 @@ class Call:
         """Why a rule that does not match might, once the shell has done its work."""
         if rule.subject not in ("command", "read", "write"):
             return ""
-        if unclear := next(filter(None, (x.unclear for x in self.scripts)), ""):
+        if unclear := next(filter(None, (x.unclear for x in self.shell.scripts)), ""):
             return unclear
-        starts = (x.known_start for x in self._readings) if rule.subject == "command" else ()
+        starts = (x.known_start for x in self.shell.readings) if rule.subject == "command" else ()
         if any(start is not None and rule.may_have_command(start) for start in starts):
             return "a part of it is not known until it runs"
         return ""
@@ -108,38 +68,9 @@ class Call:
     @cached_property
     def runs_repositorys_code(self) -> bool:
         """Whether git, even just to look, would run a program that a repository here names."""
-        return any(map(repository.runs_code, self._places))
+        return any(map(repository.runs_code, self.shell.places))
 
     def _changes(self, rule: Rule) -> bool:
         if any(rule.has_path(path, self.folders) for path in self.writes):
             return True
-        return any(rule.lies_in(path, self.folders) for path in self._removed_folders)
-
-    @cached_property
-    def _removed_folders(self) -> list[Path]:
-        words = [x for command in self._guessed for x in command.files_removed()]
-        return [*filter(os.path.isdir, self.paths(words))]
-
-    def _guess(self, words: list[Word]) -> list[Word]:
-        return [x for word in words for x in guess(word, self._variables)]
-
-    @cached_property
-    def _variables(self) -> dict[str, list[Word]]:
-        return {name: x for script in self.scripts for name, x in script.variables.items()}
-
-    @cached_property
-    def _guessed(self) -> list[Command]:
-        return [Command([], [*x.words[:1], *self._guess(x.words[1:])]) for x in self._readings]
-
-    @cached_property
-    def _readings(self) -> list[Command]:
-        return [reading for command in self.commands for reading in command.readings]
-
-    @cached_property
-    def _places(self) -> list[Path]:
-        places = [self.cwd]
-        for command in self.commands:
-            if command.program in ("cd", "pushd"):
-                more = self.paths(command.operands()[:1], places) or [Path.home()]
-                places = [*dict.fromkeys([*places, *more])][-_MOST_FOLDERS:]
-        return [*dict.fromkeys([self.cwd, *places])]
+        return any(rule.lies_in(path, self.folders) for path in self.shell.removed_folders)

@@ -5,17 +5,15 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
 from omk.api import short_path
+from omk.api.shell import Command
 
 from .call import Call
 from .rules import Rule, is_within
 from .sandbox import Bounds, is_setup
-
-if TYPE_CHECKING:
-    from .programs import Command
 
 EDITS = "acceptEdits"
 """In place of a rule to remember: the offer to switch to this mode."""
@@ -90,10 +88,11 @@ class Policy:
         return self.bounds.objection(effects)
 
     def _only_looks(self, call: Call) -> bool:
-        plain = not any(x.unclear or x.evaluates or x.writes for x in call.scripts)
-        return plain and all((x := c.unwrapped()) and self._looks(x, call) for c in call.commands)
+        if not call.shell.only_looks:
+            return False
+        return all((x := c.unwrapped()) and self._looks(x, call) for c in call.shell.commands)
 
-    def _looks(self, command: "Command", call: Call) -> bool:
+    def _looks(self, command: Command, call: Call) -> bool:
         if not command.only_looks():
             return False
         return command.program != "git" or self.trusted or not call.runs_repositorys_code
@@ -115,28 +114,28 @@ class Policy:
             yield from self._lacking_in_shell(call)
 
     def _lacking_in_shell(self, call: Call) -> Iterator[str | None]:
-        for script in call.scripts:
+        for script in call.shell.scripts:
             redirects = script.reads + script.writes
             if script.unclear or script.evaluates or any(x.value is None for x in redirects):
                 yield None
-            reads, writes = call.paths(script.reads), call.paths(script.writes)
+            reads, writes = call.shell.paths(script.reads), call.shell.paths(script.writes)
             yield from (_path_rule("Read", x) for x in reads if not self._may_read(x, call))
             yield from (self._edit_rule(x) for x in writes if not self._may_write(x, call))
-        for command in call.commands:
+        for command in call.shell.commands:
             bare = command.unwrapped()
             if bare is None or not self._may_run(command, bare, call):
                 yield f"Bash({pattern})" if bare and (pattern := bare.pattern()) else None
 
-    def _may_run(self, command: "Command", bare: "Command", call: Call) -> bool:
+    def _may_run(self, command: Command, bare: Command, call: Call) -> bool:
         rules, texts = self._allowing("command"), command.texts | bare.texts
         if not bare.words or any(rule.has_command(text) for rule in rules for text in texts):
             return True
         if self._looks(bare, call):
             leaves = bare.program == "cd" and not bare.operands()
-            named = [] if bare.program == "echo" else call.paths(bare.operands())
+            named = [] if bare.program == "echo" else call.shell.paths(bare.operands())
             return not leaves and all(self._may_read(x, call) for x in named)
         if bare.words[0].text in ("mkdir", "touch") and bare.known_start is None:
-            return all(self._may_write(x, call) for x in call.paths(bare.operands()))
+            return all(self._may_write(x, call) for x in call.shell.paths(bare.operands()))
         return False
 
     def _may_read(self, path: Path, call: Call) -> bool:

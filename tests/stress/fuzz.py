@@ -15,7 +15,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from extensions.permissions import shell
+from omk.system.shell import parse as shell
 from tests.stress.mutation import mutate, pump
 from tests.stress.targets import TARGETS, Bench
 

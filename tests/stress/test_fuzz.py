@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from extensions.permissions import shell
 from extensions.permissions.rules import parse_rule
 from omk.ai import reply
 from omk.config import jsonfile
 from omk.config.frontmatter import MarkdownFile
 from omk.errors import OmkError
+from omk.system.shell import parse as shell
 from tests.config.files import found, write
 from tests.stress import fuzz, samples, targets
 from tests.stress.targets import TARGETS, Bench

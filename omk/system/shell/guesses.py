@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from .programs import Word
+from omk.system.shell.programs import Word
 
 _MOST = 64
 _LONGEST = 1000

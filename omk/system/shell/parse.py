@@ -10,7 +10,7 @@ from pathlib import Path
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from .programs import Command, Word, inner_code
+from omk.system.shell.programs import Command, Word, inner_code
 
 MAX_CHARACTERS = 1_000_000
 MAX_COMMANDS = 2000

@@ -1,0 +1,1 @@
+"""Reads shell code without running it."""

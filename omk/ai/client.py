@@ -140,7 +140,7 @@ class Client:
             ) from None
         except ProviderError as error:
             text = one_line(mask(str(error), self._models.secrets()))
-            raise ProviderError(error.kind, text, error.retry_after) from None
+            raise ProviderError(error.kind, text, error.retry_after, status=error.status) from None
         self._check_cut(prompt, reply)
         reply.finish()
         await report()

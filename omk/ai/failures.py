@@ -48,7 +48,8 @@ def explain(refusal: Refusal, ref: str, key_source: str, secrets: Iterable[str])
     said = said if len(said) <= _MAX_SHOWN else said[:_MAX_SHOWN] + "…"
     end = "" if said[-1:] in ".!?…" else "."
     what = f"answered {refusal.status}" if refusal.status else "failed"
-    return ProviderError(kind, f"{ref} {what}: {said or '(no body).'}{end} {advice}".strip(), wait)
+    text = f"{ref} {what}: {said or '(no body).'}{end} {advice}".strip()
+    return ProviderError(kind, text, wait, status=refusal.status)
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:

@@ -73,6 +73,7 @@ FailureKind = Literal[
     "stall",
     "overflow",  # the prompt does not fit the window
     "too_large",  # the body does not fit the server (HTTP 413)
+    "refused",  # the model or a filter declined to answer
     "invalid",
 ]
 
@@ -80,7 +81,17 @@ FailureKind = Literal[
 class ProviderError(OmkError):
     """A failed request. Its text names the cause and the fix, and never holds a key."""
 
-    def __init__(self, kind: FailureKind, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        kind: FailureKind,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        status: int | None = None,
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        """Seconds to wait. For a spent quota, the time until it is reset."""
+        self.status = status
+        """The HTTP status, if the provider gave one."""

@@ -130,7 +130,7 @@ def google_error(code, status, message, **more):
         ),
         (google_error(503, "UNAVAILABLE", "Overloaded."), "server", None, "503: Overloaded."),
         (gemini({"text": "half"}, finish=None), "network", None, "without finishing"),
-        (gemini({"text": ""}, finish="SAFETY"), "invalid", None, "declined"),
+        (gemini({"text": ""}, finish="SAFETY"), "refused", None, "declined"),
         (gemini({"text": ""}, finish="MALFORMED_FUNCTION_CALL"), "server", None, "malformed"),
     ],
 )

@@ -59,7 +59,7 @@ async def test_unusable_arguments_are_marked(ask, server, raw):
         (Raw(["<html><title>Sign in to the Wi-Fi</title>"], "text/html"), "invalid"),
         (Raw(["data: {broken\n\n"]), "network"),
         (Raw([]), "network"),
-        (Say("x", finish="content_filter"), "invalid"),
+        (Say("x", finish="content_filter"), "refused"),
         (Say(finish="length", usage=Usage(200_000, 0)), "overflow"),
     ],
 )

@@ -73,7 +73,7 @@ class Decoder(Generic[Event]):
 
     def refuse(self, reason: str) -> ProviderError:
         return ProviderError(
-            "invalid",
+            "refused",
             f"{self.reply.model.ref} declined to answer ({reason}). "
             "Reword the request, or choose another model.",
         )

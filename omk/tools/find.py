@@ -13,7 +13,7 @@ from omk.system.globs import typed_glob
 from omk.system.threads import in_thread
 from omk.tools import ripgrep, turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing
+from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
 from omk.tools.ls import folder_at
 from omk.tools.walk import walk
 
@@ -75,7 +75,8 @@ async def find(
     if len(found.rows) > limit:
         details["resultLimitReached"] = limit
         notices.append(limit_notice(limit, "results"))
-    return listing(found.rows[:limit], "No files found matching pattern", notices, details)
+    empty = "No files found matching pattern"
+    return listing(found.rows[:limit], empty, notices, details, output_limit(ctx.model))
 
 
 async def _list_files(root: Path, found: _Matches) -> None:

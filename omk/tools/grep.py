@@ -14,7 +14,7 @@ from omk.system.files import open_regular
 from omk.system.paths import find_path
 from omk.tools import ripgrep, turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing
+from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
 from omk.tools.scan import MAX_COLUMNS, file_filter
 
 MAX_WIDTH = 500
@@ -95,7 +95,7 @@ async def grep(
     if found.shortened:
         details["linesTruncated"] = True
         notices.append(f"Lines are cut at {MAX_WIDTH} characters; read shows them whole.")
-    return listing(found.rows, "No matches found", notices, details)
+    return listing(found.rows, "No matches found", notices, details, output_limit(ctx.model))
 
 
 def _target(path: Path) -> tuple[Path, str]:

@@ -6,11 +6,21 @@ from typing import Any, Literal
 import msgspec
 
 from omk.agent.tool import ToolResult
+from omk.ai.model import Model
 from omk.system.text import short_size
 from omk.system.wire import Record
 
 MAX_LINES = 2000
 MAX_BYTES = 50 * 1024
+_MIN_BYTES = 2 * 1024
+
+
+def output_limit(model: Model | None, most: int = MAX_BYTES) -> int:
+    """How many bytes one result may hold: `most`, or less if the model's window is small."""
+    if model is None:
+        return most
+    fifth_of_window = model.context_window * 3 // 5  # code takes about three bytes a token
+    return min(most, max(fifth_of_window // 1024 * 1024, _MIN_BYTES))
 
 
 class Truncation(Record, omit_defaults=False, kw_only=True):
@@ -30,16 +40,17 @@ class Truncation(Record, omit_defaults=False, kw_only=True):
         return {"truncation": msgspec.to_builtins(self)} if self.truncated else {}
 
 
-def keep_head(text: str, max_lines: int = MAX_LINES) -> Truncation:
+def keep_head(text: str, max_lines: int = MAX_LINES, max_bytes: int = MAX_BYTES) -> Truncation:
     """The first whole lines that fit."""
     data = text.encode()
-    kept = data if len(data) <= MAX_BYTES else data[: MAX_BYTES + 1].rpartition(b"\n")[0]
+    kept = data if len(data) <= max_bytes else data[: max_bytes + 1].rpartition(b"\n")[0]
     by_lines = _count_lines(kept) > max_lines
     if by_lines:
         kept = b"\n".join(kept.split(b"\n", max_lines)[:max_lines])
     cut = _describe(data, kept, by_lines, max_lines)
+    cut.max_bytes = max_bytes
     if cut.truncated:
-        cut.first_line_exceeds_limit = b"\n" not in data[: MAX_BYTES + 1]
+        cut.first_line_exceeds_limit = b"\n" not in data[: max_bytes + 1]
         cut.output_lines = 0 if cut.first_line_exceeds_limit else kept.count(b"\n") + 1
     return cut
 
@@ -68,14 +79,14 @@ def with_notices(text: str, notices: Iterable[str]) -> str:
 
 
 def listing(
-    rows: Sequence[str], empty: str, notices: Sequence[str], details: dict[str, Any]
+    rows: Sequence[str], empty: str, notices: Sequence[str], details: dict[str, Any], max_bytes: int
 ) -> ToolResult:
     """The result of grep, find or ls: as many rows as fit the byte limit."""
     # Names can hold bytes that are not UTF-8.
     text = "\n".join(rows).encode(errors="surrogateescape").decode(errors="replace")
-    cut = keep_head(text, max_lines=MAX_BYTES)
+    cut = keep_head(text, max_lines=max_bytes, max_bytes=max_bytes)
     if cut.truncated:
-        notices = [*notices, f"{short_size(MAX_BYTES)} limit reached. Ask for less."]
+        notices = [*notices, f"{short_size(max_bytes)} limit reached. Ask for less."]
     shown = with_notices(cut.content or empty, notices)
     return ToolResult.text(shown, details | cut.as_details() or None)
 

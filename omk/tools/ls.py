@@ -10,7 +10,7 @@ from omk.api.tools import tool
 from omk.system.paths import find_path
 from omk.tools import turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing
+from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
 
 
 async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:
@@ -26,9 +26,11 @@ async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:
         return [entry.name + "/" * os.path.isdir(entry) for entry in first]  # noqa: PTH112
 
     rows = await turns.look(f"list {path}", names)
+    max_bytes = output_limit(ctx.model)
     if len(rows) <= limit:
-        return listing(rows, "(empty directory)", [], {})
-    return listing(rows[:limit], "", [limit_notice(limit, "entries")], {"entryLimitReached": limit})
+        return listing(rows, "(empty directory)", [], {}, max_bytes)
+    notice = limit_notice(limit, "entries")
+    return listing(rows[:limit], "", [notice], {"entryLimitReached": limit}, max_bytes)
 
 
 def folder_at(path: str, cwd: Path) -> Path:

@@ -1,6 +1,5 @@
 """The edit tool. It changes the matched bytes and no others."""
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -19,10 +18,15 @@ from omk.tools.effects import writes_path
 from omk.tools.files import load
 from omk.tools.matching import Haystack
 
+_MAX_COUNTED = 100
+_MAX_REPLACED = 10_000
+_MAX_FAULTS = 20
 
-class Edit(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+
+class Edit(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     old_text: Annotated[str, msgspec.Meta(description="Exact text that occurs once")]
     new_text: str
+    replace_all: bool = False
 
 
 class _Splice(NamedTuple):
@@ -73,37 +77,60 @@ def _apply(target: Path, path: str, edits: list[Edit], *, dry: bool = False) -> 
     details = describe(path, split_lines(text), list(_line_changes(text, splices)))
     if not dry:
         write_safely(target, file.encode(edited))
-    return ToolResult.text(f"Successfully replaced {len(edits)} block(s) in {path}.", details)
+    return ToolResult.text(f"Successfully replaced {len(splices)} block(s) in {path}.", details)
 
 
 def _locate(text: str, path: str, edits: list[Edit]) -> list[_Splice]:
+    """Raises one ToolError with every fault, so that one more call can mend them all."""
     haystack = Haystack(text)
-    splices = []
+    splices: list[_Splice] = []
+    faults: list[str] = []
     for index, each in enumerate(edits):
         name = f"edits[{index}].oldText" if len(edits) > 1 else "oldText"
-        old, new = each.old_text, each.new_text.encode(errors="replace").decode()
-        if not old:
-            raise ToolError(f"{name} is empty. Give the text to replace in {path}, or use write.")
-        spans = haystack.find(old)
-        if not spans:
-            advice = haystack.nearest(old) or "No line is like it. Read the file again."
-            raise ToolError(f"Could not find {name} in {path}, so nothing was changed. {advice}")
-        if len(spans) > 1:
-            count = len(spans) if len(spans) < 100 else "100 or more"
-            lines = ", ".join(str(haystack.line_at(start)) for start, _ in spans[:10])
-            raise ToolError(
-                f"Found {name} {count} times in {path} (lines {lines}), so nothing was changed. "
-                "Include enough of the surrounding text to match once."
-            )
-        splices.append(_Splice(*spans[0], haystack.replacement(spans[0], old, new), name))
+        try:
+            splices += _splices(haystack, each, name, path)
+        except ToolError as fault:
+            faults.append(str(fault))
     splices.sort()
-    for first, second in itertools.pairwise(splices):
-        if first.end > second.start:
-            raise ToolError(
-                f"{first.name} and {second.name} overlap in {path}, so nothing was changed. "
-                "Merge them into one edit."
-            )
+    faults += [
+        f"{first} and {second} overlap in {path}. Merge them into one edit."
+        for first, second in dict.fromkeys(_overlaps(splices))
+    ]
+    if len(faults) > _MAX_FAULTS:
+        faults[_MAX_FAULTS:] = [f"There are {len(faults) - _MAX_FAULTS} more faults."]
+    if faults:
+        raise ToolError("\n".join([*faults, "Nothing was changed."]))
     return splices
+
+
+def _splices(haystack: Haystack, edit: Edit, name: str, path: str) -> list[_Splice]:
+    old, new = edit.old_text, edit.new_text.encode(errors="replace").decode()
+    if not old:
+        raise ToolError(f"{name} is empty. Give the text to replace in {path}, or use write.")
+    limit = _MAX_REPLACED + 1 if edit.replace_all else _MAX_COUNTED
+    spans = haystack.find(old, limit, overlapping=not edit.replace_all)
+    if not spans:
+        advice = haystack.nearest(old) or "No line is like it. Read the file again."
+        raise ToolError(f"Could not find {name} in {path}. {advice}")
+    if len(spans) > _MAX_REPLACED:
+        raise ToolError(f"Found {name} over {_MAX_REPLACED:,} times in {path}. Use bash with sed.")
+    if len(spans) > 1 and not edit.replace_all:
+        count = len(spans) if len(spans) < limit else f"{limit} or more"
+        lines = ", ".join(str(haystack.line_at(start)) for start, _ in spans[:10])
+        raise ToolError(
+            f"Found {name} {count} times in {path} (lines {lines}). "
+            "Include enough of the surrounding text to match once, or set replaceAll."
+        )
+    return [_Splice(*span, haystack.replacement(span, old, new), name) for span in spans]
+
+
+def _overlaps(splices: list[_Splice]) -> Iterator[tuple[str, str]]:
+    reach, owner = 0, ""
+    for splice in splices:
+        if splice.start < reach:
+            yield owner, splice.name
+        if splice.end > reach:
+            reach, owner = splice.end, splice.name
 
 
 def _spliced(text: str, splices: list[_Splice], start: int, end: int) -> str:
@@ -118,11 +145,15 @@ def _line_changes(text: str, splices: list[_Splice]) -> Iterator[Change]:
     """Compare only the lines around each edit, so that the file's length costs nothing."""
     regions: list[tuple[int, int, list[_Splice]]] = []
     for splice in splices:
+        if regions and splice.end < regions[-1][1]:
+            regions[-1][2].append(splice)
+            continue
         start = text.rfind("\n", 0, splice.start) + 1
         end = text.find("\n", splice.end) + 1 or len(text)
         if regions and start < regions[-1][1]:
             start, _, earlier = regions.pop()
-            regions.append((start, end, [*earlier, splice]))
+            earlier.append(splice)
+            regions.append((start, end, earlier))
         else:
             regions.append((start, end, [splice]))
     line = counted = 0

@@ -11,7 +11,6 @@ from omk.tools.diffs import compare, readable
 
 Span = tuple[int, int]
 
-_MAX_COUNTED = 100
 _NEAREST_LINES = 12
 _SHOWN_WIDTH = 200
 _BREAKS = r"\r\n?"
@@ -31,15 +30,16 @@ class _Folded:
         self._starts, self._ends, self._sources = array("i", [-1]), array("i", [0]), array("i", [0])
         self.text = re.sub(_loose_pattern(original) if loose else _BREAKS, self._fold, original)
 
-    def find(self, needle: str) -> list[Span]:
+    def find(self, needle: str, limit: int, overlapping: bool) -> list[Span]:
         spans: list[Span] = []
-        at = -1
-        for _ in range(_MAX_COUNTED):
-            if (at := self.text.find(needle, at + 1)) < 0:
-                break
+        at = 0
+        while len(spans) < limit and (at := self.text.find(needle, at)) >= 0:
             start, end = self._original(at), self._original(at + len(needle))
-            if start is not None and end is not None:
+            if start is None or end is None:
+                at += 1
+            else:
                 spans.append((start, end))
+                at += 1 if overlapping else len(needle)
         return spans
 
     def _fold(self, match: re.Match[str]) -> str:
@@ -80,10 +80,10 @@ class Haystack:
     def _loose(self) -> _Folded:
         return _Folded(self._text, loose=True)
 
-    def find(self, old: str) -> list[Span]:
+    def find(self, old: str, limit: int, *, overlapping: bool) -> list[Span]:
         """Exact matches, line ends aside. Failing those, the ones that only look the same."""
-        exact = self._exact.find(_Folded(old, loose=False).text)
-        return exact or self._loose.find(_Folded(old, loose=True).text)
+        exact = self._exact.find(_Folded(old, loose=False).text, limit, overlapping)
+        return exact or self._loose.find(_Folded(old, loose=True).text, limit, overlapping)
 
     def line_at(self, offset: int) -> int:
         return self._text.count("\n", 0, offset) + 1

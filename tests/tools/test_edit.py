@@ -210,3 +210,44 @@ async def test_write_keeps_a_mark_that_read_hid(tools, project):
     (project / "f").write_bytes(b"\xef\xbb\xbfold")
     await tools.result("write", path="f", content="new")
     assert (project / "f").read_bytes() == b"\xef\xbb\xbfnew"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after", "count"),
+    [
+        (b"a b a\r\na\r\n", "a", "x\ny", b"x\r\ny b x\r\ny\r\nx\r\ny\r\n", 3),
+        (b"aaaaa", "aa", "a", b"aaa", 2),
+        (b"v\n" * 300, "v", "w", b"w\n" * 300, 300),
+        ("“a” “a”".encode(), '"a"', "b", b"b b", 2),
+    ],
+)
+async def test_replace_all_takes_every_match(tools, project, before, old, new, after, count):
+    (project / "f").write_bytes(before)
+    edits = [{"oldText": old, "newText": new, "replaceAll": True}]
+    assert f"replaced {count} block" in await tools.text("edit", path="f", edits=edits)
+    assert (project / "f").read_bytes() == after
+
+
+async def test_replace_all_has_a_limit(tools, project):
+    (project / "f").write_text("a" * 10_001)
+    edits = [{"oldText": "a", "newText": "b", "replaceAll": True}]
+    with pytest.raises(ToolError, match="over 10,000 times"):
+        await tools.result("edit", path="f", edits=edits)
+
+
+async def test_every_fault_of_a_call_is_reported(tools, project):
+    (project / "f").write_text("one two two three\n")
+    edits = [("zzzz", ""), ("two", ""), ("one two two", ""), ("ne", ""), ("o t w", ""), ("", "x")]
+    with pytest.raises(ToolError) as caught:
+        await tools.edit("f", *edits, ("o two", "1"), ("three", "3"))
+    said = str(caught.value)
+    for fault in [
+        "Could not find edits[0]",
+        "edits[1].oldText 2 times",
+        "edits[2].oldText and edits[3].oldText overlap",
+        "Could not find edits[4]",
+        "edits[5].oldText is empty",
+        "edits[2].oldText and edits[6].oldText overlap",
+    ]:
+        assert fault in said
+    assert "edits[7]" not in said

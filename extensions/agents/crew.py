@@ -112,7 +112,7 @@ class Crew:
         if effort not in EFFORTS or route.startswith("cli/"):
             raise OmkError(f"An effort is one of {', '.join(EFFORTS)}, for omk's own models only.")
         route = route or ctx.route or (ctx.model.ref if ctx.model else "")
-        return f"{route}:{effort.replace('max', 'xhigh')}"
+        return f"{route}:{effort}"
 
     def _tools_of(self, role: Role, ctx: Context) -> list[str]:
         searching = role.read_only or role.tools is not None

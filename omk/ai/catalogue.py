@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
-from omk.ai.declarations import ModelConfig, PriceConfig
-from omk.ai.model import THINKING_LEVELS, LongPrice, Price
+from omk.ai.declarations import ModelConfig, PriceConfig, Rates, TierConfig
+from omk.ai.model import THINKING_LEVELS
 
 _FILE = "model_prices_and_context_window_backup.json"
-_FORMAT = 3
+_FORMAT = 4
 """Raise it when `_entry` changes, so that old caches are rebuilt."""
 _OPENAI_HOSTS = ("openai", "azure", "chatgpt")
 _NOT_FOR_CODING = r"\bft:|audio|realtime|-search|-tts|-live|-image|computer-use|robotics"
@@ -115,17 +115,13 @@ def _entry(name: str, row: dict[str, Any]) -> Entry:
     output = max(int(row.get("max_output_tokens") or 0), 0)
     if window and output > window // 2:  # the row only says that output shares the window
         output = min(window // 4, 32768)
-    price = _price(row, "")
-    tier = next((size for size in (128, 200, 272) if _price(row, f"_above_{size}k_tokens")), 0)
-    long = _price(row, f"_above_{tier}k_tokens")
     reasoning = bool(row.get("supports_reasoning"))
     return Entry(
         id=name,
         reasoning=reasoning or None,
         thinking_level_map=(_levels(name, row) or None) if reasoning else None,
         input=["text", "image"] if row.get("supports_vision") else None,
-        cost=PriceConfig(*msgspec.structs.astuple(price)) if price else None,
-        long_cost=LongPrice(tier * 1000, long) if long else None,
+        cost=_cost(row),
         context_window=window or None,
         max_tokens=output or None,
         compat={"forceAdaptiveThinking": True} if row.get("supports_adaptive_thinking") else None,
@@ -134,16 +130,32 @@ def _entry(name: str, row: dict[str, Any]) -> Entry:
     )
 
 
-def _price(row: dict[str, Any], tier: str) -> Price | None:
-    if (fresh := row.get(f"input_cost_per_token{tier}")) is None:
+def _cost(row: dict[str, Any]) -> PriceConfig | None:
+    """litellm writes tiers in two ways: as a list of ranges, and as suffixes of its keys."""
+    if ranges := row.get("tiered_pricing"):
+        rates = {int(part["range"][0]): _rates(part) for part in ranges}
+    elif "input_cost_per_token" in row:
+        rates = {0: _rates(row)}
+        for key in row:
+            if tier := re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key):
+                rates[int(tier[2]) * 1000] = _rates(row, tier[1])
+    else:
         return None
+    base = rates.pop(min(rates))
+    tiers = [TierConfig(**each, input_tokens_above=above) for above, each in rates.items()]
+    return PriceConfig(**base, tiers=tiers or None)
+
+
+def _rates(row: dict[str, Any], tier: str = "") -> dict[str, Any]:
+    fresh = row[f"input_cost_per_token{tier}"]
     each = (
         fresh,
         row.get(f"output_cost_per_token{tier}", row["output_cost_per_token"]),
         row.get(f"cache_read_input_token_cost{tier}", fresh),
         row.get(f"cache_creation_input_token_cost{tier}", fresh),
     )
-    return Price(*(round(max(dollars, 0) * 1e6, 6) for dollars in each))
+    per_million = (round(max(dollars, 0) * 1e6, 6) for dollars in each)
+    return dict(zip(Rates.__struct_fields__, per_million, strict=True))
 
 
 def _levels(name: str, row: dict[str, Any]) -> dict[str, str | None]:
@@ -158,8 +170,7 @@ def _levels(name: str, row: dict[str, Any]) -> dict[str, str | None]:
     }
     if not has("minimal"):
         levels["minimal"] = None
-    if has("xhigh") or has("max"):
-        levels["xhigh"] = "xhigh" if has("xhigh") else "max"
+    levels |= {level: level for level in ("xhigh", "max") if has(level)}
     if has("none"):
         levels["off"] = "none"
     elif (

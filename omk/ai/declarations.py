@@ -3,8 +3,9 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from omk.ai.model import LongPrice
+from omk.ai.model import LongPrice, Price
 from omk.system.wire import Record
 
 DIRECT_APIS = ("openai-completions", "anthropic-messages", "openai-responses")
@@ -24,11 +25,24 @@ _Count = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
-class PriceConfig(Record):
+class Rates(Record):
     input: _Dollars | None = None
     output: _Dollars | None = None
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
+
+    def over(self, price: Price) -> Price:
+        """`price` with the rates that are stated here."""
+        stated = {name: getattr(self, name) for name in Rates.__struct_fields__}
+        return replace(price, **{name: x for name, x in stated.items() if x is not None})
+
+
+class TierConfig(Rates, kw_only=True):
+    input_tokens_above: Annotated[int, Meta(ge=0)]
+
+
+class PriceConfig(Rates):
+    tiers: list[TierConfig] | None = None
 
 
 class ModelTraits(Record, kw_only=True):
@@ -42,6 +56,8 @@ class ModelTraits(Record, kw_only=True):
     long_cost: LongPrice | None = None
     context_window: _Count | None = None
     max_tokens: _Count | None = None
+    sampling_params: dict[str, Any] | None = None
+    sampling_params_by_thinking_level: dict[str, dict[str, Any]] | None = None
     headers: dict[str, str] | None = None
     compat: dict[str, Any] | None = None
 

@@ -6,7 +6,7 @@ from msgspec import field
 
 from omk.system.wire import Record
 
-ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
+ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 THINKING_LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
 
 
@@ -36,11 +36,16 @@ class Model(Record, kw_only=True):
     thinking_level_map: dict[str, str | None] | None = None
     input: list[str] = field(default_factory=lambda: ["text"])
     cost: Price = field(default_factory=Price)
+    price_tiers: list[LongPrice] = []
+    """The prices of longer prompts, from the shortest up."""
     long_cost: LongPrice | None = None
+    """The first of `priceTiers`."""
     price_known: bool = True
     """False when `cost` is zero only because nobody has stated a price."""
     context_window: int
     max_tokens: int
+    sampling_params: dict[str, Any] | None = None
+    sampling_params_by_thinking_level: dict[str, dict[str, Any]] | None = None
     compat: dict[str, Any] | None = None
 
     @property
@@ -51,8 +56,18 @@ class Model(Record, kw_only=True):
     def thinking_levels(self) -> list[ThinkingLevel]:
         if not self.reasoning:
             return ["off"]
-        mapped = {"xhigh": None, **(self.thinking_level_map or {})}
+        mapped = {"xhigh": None, "max": None, **(self.thinking_level_map or {})}
         return [level for level in THINKING_LEVELS if mapped.get(level, level) is not None]
+
+    def price_at(self, prompt_tokens: int) -> Price:
+        """The price of a request whose prompt has that many tokens, cached ones included."""
+        passed = [tier.cost for tier in self.price_tiers if prompt_tokens > tier.above]
+        return passed[-1] if passed else self.cost
+
+    def sampling_at(self, level: ThinkingLevel) -> dict[str, Any]:
+        """The fields that the user adds to each request at that level."""
+        by_level = self.sampling_params_by_thinking_level or {}
+        return (self.sampling_params or {}) | by_level.get(level, {})
 
     def clamp(self, level: ThinkingLevel) -> ThinkingLevel:
         """The nearest level this model has, looking up before down."""

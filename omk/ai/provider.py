@@ -21,7 +21,7 @@ from omk.ai.declarations import (
     PriceConfig,
     ProviderConfig,
 )
-from omk.ai.model import THINKING_LEVELS, Model
+from omk.ai.model import THINKING_LEVELS, LongPrice, Model
 from omk.ai.request import StreamFunction
 from omk.ai.tables import load_table
 from omk.errors import OmkError
@@ -190,7 +190,7 @@ class Provider:
             except msgspec.ValidationError as error:
                 raise OmkError(f'{where} has a wrong "compat": {error}.') from None
         for level in (level for x in traits for level in x.thinking_level_map or ()):
-            if level not in (*THINKING_LEVELS, "max"):  # other harnesses have "max"
+            if level not in THINKING_LEVELS:
                 levels = ", ".join(THINKING_LEVELS)
                 raise OmkError(f'{where} maps the unknown level "{level}". Use: {levels}.')
 
@@ -217,7 +217,7 @@ class Provider:
                 if entry.alias or not re.search(row.only, id):
                     continue
                 if entry.context_window or id not in listed:
-                    listed[id] = replace(entry, cost=None, long_cost=None) if row.plan else entry
+                    listed[id] = replace(entry, cost=None) if row.plan else entry
         return listed
 
     def _background(self, declared: ModelConfig) -> ModelTraits | None:
@@ -286,9 +286,18 @@ def _apply(traits: ModelTraits, model: Model) -> None:
         if (value := getattr(traits, field)) is not None:
             setattr(model, field, value)
     if traits.cost:
-        stated = {name: value for name, value in asdict(traits.cost).items() if value is not None}
-        model.cost, model.long_cost, model.price_known = replace(model.cost, **stated), None, True
-    model.long_cost = traits.long_cost or model.long_cost
+        model.cost = traits.cost.over(model.cost)
+        model.price_known = True
+        tiers = sorted(traits.cost.tiers or (), key=lambda tier: tier.input_tokens_above)
+        model.price_tiers = [LongPrice(x.input_tokens_above, x.over(model.cost)) for x in tiers]
+    if traits.long_cost:
+        model.price_tiers = [traits.long_cost]
+    model.long_cost = next(iter(model.price_tiers), None)
+    if traits.sampling_params:
+        model.sampling_params = (model.sampling_params or {}) | traits.sampling_params
+    for level, params in (traits.sampling_params_by_thinking_level or {}).items():
+        known = model.sampling_params_by_thinking_level or {}
+        model.sampling_params_by_thinking_level = known | {level: known.get(level, {}) | params}
     if traits.compat:
         model.compat = (model.compat or {}) | traits.compat
     if traits.thinking_level_map:

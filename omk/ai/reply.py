@@ -108,8 +108,7 @@ class Reply:
         fresh, output, read, written = (x if 0 < x < _MOST_TOKENS else 0 for x in counts)
         written_long = min(max(written_long, 0), written)
         prompt = fresh + read + written
-        long = self.model.long_cost
-        price = long.cost if long and prompt > long.above else self.model.cost
+        price = self.model.price_at(prompt)
         # Anthropic bills the one-hour cache at twice the input price.
         writing = (written - written_long) * price.cache_write + written_long * 2 * price.input
         parts = [fresh * price.input, output * price.output, read * price.cache_read, writing]

@@ -27,7 +27,7 @@ SUBCOMMANDS = {
     "update": ("packages", "update them, or with --self omk itself"),
     "config": ("packages", "switch single resources on and off"),
 }
-_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh")
+_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 CHOICES = {"--mode": ("text", "json", "rpc", "acp"), "--thinking": _LEVELS}
 
 # Spellings, the value's name (None for a switch, "…" at the end if it may repeat), help.

@@ -126,7 +126,7 @@ class Settings(Record):
     sub_agents: SubAgentSettings = field(default_factory=SubAgentSettings)
     default_thinking_level: ThinkingLevel = "medium"
     """How hard a model that can think does so."""
-    thinking_budgets: dict[Literal["minimal", "low", "medium", "high", "xhigh"], Tokens] = {}
+    thinking_budgets: dict[Literal["minimal", "low", "medium", "high", "xhigh", "max"], Tokens] = {}
     """Tokens per thinking level, for APIs that take a budget."""
     enabled_models: list[str] = []
     """Patterns of the models that Ctrl+P cycles through, as for `--models`."""

@@ -128,8 +128,7 @@ class SessionTree:
     def last_thinking(self) -> ThinkingLevel | None:
         for entry in reversed(self._active()):
             if isinstance(entry, ThinkingLevelChange):
-                name = "xhigh" if entry.thinking_level == "max" else entry.thinking_level
-                return next((level for level in THINKING_LEVELS if level == name), None)
+                return next((x for x in THINKING_LEVELS if x == entry.thinking_level), None)
         return None
 
     def totals(self) -> Totals:

@@ -31,7 +31,7 @@ TOKENS = (
     "syntaxComment", "syntaxKeyword", "syntaxFunction", "syntaxVariable", "syntaxString",
     "syntaxNumber", "syntaxType", "syntaxOperator", "syntaxPunctuation",
     "thinkingOff", "thinkingMinimal", "thinkingLow", "thinkingMedium", "thinkingHigh",
-    "thinkingXhigh", "bashMode",
+    "thinkingXhigh", "thinkingMax", "bashMode",
 )
 _ALIASES = {
     DEFAULT: (
@@ -157,7 +157,10 @@ def _declared_name(path: Path) -> str:
 
 
 def _token_colors(file: _File) -> dict[str, Color | None]:
-    if missing := [token for token in TOKENS if token not in file.colors]:
+    if "thinkingXhigh" in file.colors:
+        file.colors.setdefault("thinkingMax", file.colors["thinkingXhigh"])
+    required = [token for token in TOKENS if token != "thinkingMax"]
+    if missing := [token for token in required if token not in file.colors]:
         strays = [key for key in file.colors if key not in TOKENS]
         close = difflib.get_close_matches(missing[0], strays, 1)
         hint = f' Is "{close[0]}" meant to be "{missing[0]}"?' if close else ""

@@ -86,7 +86,7 @@ def test_the_model_and_thinking_level_follow_the_branch(store):
     tree.append(ModelChange("lab", "tiny"))
     level = tree.append(ThinkingLevelChange("max"))
     tree.append_message(reply("a", model="other"))
-    assert (tree.last_model(), tree.last_thinking()) == (("mock", "other"), "xhigh")
+    assert (tree.last_model(), tree.last_thinking()) == (("mock", "other"), "max")
     tree.move(level.id)
     assert tree.last_model() == ("lab", "tiny")
 

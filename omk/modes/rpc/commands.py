@@ -126,7 +126,7 @@ async def get_available_models(session: Session, _: p.Command) -> p.Models:
 
 @_handles
 async def set_thinking_level(session: Session, command: p.SetThinkingLevel) -> None:
-    await session.route.set_thinking("xhigh" if command.level == "max" else command.level)
+    await session.route.set_thinking(command.level)
 
 
 @_handles

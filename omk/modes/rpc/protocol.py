@@ -42,7 +42,7 @@ class SetModel(Command, tag="set_model"):
 
 
 class SetThinkingLevel(Command, tag="set_thinking_level"):
-    level: Literal[ThinkingLevel, "max"]
+    level: ThinkingLevel
 
 
 class SetSteeringMode(Command, tag="set_steering_mode"):

@@ -8,19 +8,17 @@ from typing import Any, NamedTuple
 from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import text_of
 from omk.api.context import Context
-from omk.system.files import write_safely
 from omk.system.text import plural
 from omk.tools import edit, turns
 from omk.tools.diffs import MAX_SIZE, compare, describe, readable, split_lines
+from omk.tools.disk import FileChange, Plan, carry_out, overtaken
 from omk.tools.files import load
 
 MAX_FILES = 500
 
 
 class _Planned(NamedTuple):
-    target: Path
-    before: bytes
-    after: bytes
+    change: FileChange
     arguments: dict[str, Any]
     """Of the `edit` call that guards are shown."""
     details: dict[str, Any]
@@ -28,7 +26,7 @@ class _Planned(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.arguments["path"])
+        return self.change.name
 
     @property
     def patch(self) -> str:
@@ -57,10 +55,10 @@ async def edit_files(
     details: dict[str, Any] = {"patch": patch}
     if len(patch) > MAX_SIZE or any("patchTruncated" in plan.details for plan in plans):
         details = {"patch": patch[: patch.rfind("\n", 0, MAX_SIZE) + 1], "patchTruncated": True}
-    if not dry:
-        rows += await _guard_and_write(ctx, plans)
-        details["files"] = [plan.name for plan in plans]
-    return ToolResult.text("\n".join(rows), details)
+    if dry:
+        return ToolResult.text("\n".join(rows), details)
+    details["files"] = [plan.name for plan in plans]
+    return await _guard_and_write(ctx, plans, ToolResult.text("\n".join(rows), details))
 
 
 def _plan(target: Path, old: str, new: str, cwd: Path) -> _Planned:
@@ -69,7 +67,7 @@ def _plan(target: Path, old: str, new: str, cwd: Path) -> _Planned:
         file = load(target, name)
         after = file.encode(new)
     if file.text != old:
-        raise ToolError(_overtaken(name))
+        raise ToolError(overtaken(name))
     if file.would_mix_encodings(old, new):
         raise ToolError(f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv.")
     lines = split_lines(old)
@@ -80,7 +78,8 @@ def _plan(target: Path, old: str, new: str, cwd: Path) -> _Planned:
     ]
     tally = f"+{sum(len(x.added) for x in changes)} -{sum(x.end - x.start for x in changes)}"
     arguments = {"path": name, "edits": edits}
-    return _Planned(target, file.data, after, arguments, describe(name, lines, changes), tally)
+    change = FileChange(target, name, file.data, after)
+    return _Planned(change, arguments, describe(name, lines, changes), tally)
 
 
 class _Call:
@@ -90,7 +89,7 @@ class _Call:
         self._plan = plan
         self._passed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._written = asyncio.Event()
-        effects = Effects(writes=[plan.target], diff=lambda: plan.patch)
+        effects = Effects(writes=[plan.change.target], diff=lambda: plan.patch)
         tool = Tool(
             name=edit.TOOL.name,
             description=edit.TOOL.description,
@@ -124,40 +123,19 @@ class _Call:
         return ToolResult([], self._plan.details | {"part": True})
 
 
-async def _guard_and_write(ctx: Context, plans: Sequence[_Planned]) -> list[str]:
+async def _guard_and_write(
+    ctx: Context, plans: Sequence[_Planned], result: ToolResult
+) -> ToolResult:
     calls: list[_Call] = []
     try:
         for plan in plans:
             calls.append(_Call(ctx, plan))
             await calls[-1].admission()
-        await turns.change("edit", lambda: _write(plans))
-        return [said for call in calls if (said := await call.remarks())]
+        changes = [plan.change for plan in plans]
+        result = await carry_out(ctx, "edit", lambda: Plan(changes, result))
+        remarks = [said for call in calls if (said := await call.remarks())]
+        return ToolResult.text("\n".join([text_of(result.content), *remarks]), result.details)
     finally:
         for call in calls:
             call.task.cancel()
         await asyncio.gather(*(call.task for call in calls), return_exceptions=True)
-
-
-def _write(plans: Sequence[_Planned]) -> None:
-    for done, plan in enumerate(plans):
-        try:
-            with turns.explained(f"edit {plan.name}"):
-                if load(plan.target, plan.name).data != plan.before:
-                    raise ToolError(_overtaken(plan.name))
-                write_safely(plan.target, plan.after)
-        except ToolError as error:
-            stuck = [earlier.name for earlier in plans[:done] if not _restore(earlier)]
-            outcome = f"These could not be put back: {', '.join(stuck)}." if stuck else ""
-            raise ToolError(f"{outcome or 'No file was changed.'} {error}") from None
-
-
-def _restore(plan: _Planned) -> bool:
-    try:
-        write_safely(plan.target, plan.before)
-    except OSError:
-        return False
-    return True
-
-
-def _overtaken(name: str) -> str:
-    return f"{name} has changed since the edit was worked out. Try again."

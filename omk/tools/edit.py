@@ -9,11 +9,10 @@ import msgspec
 from omk.agent.tool import InvalidArguments, ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
-from omk.system.files import write_safely
 from omk.system.paths import resolve_path
 from omk.system.wire import decode
-from omk.tools import turns
 from omk.tools.diffs import Change, compare, describe, split_lines
+from omk.tools.disk import FileChange, Plan, carry_out
 from omk.tools.effects import writes_path
 from omk.tools.files import load
 from omk.tools.matching import Haystack
@@ -42,8 +41,8 @@ async def edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResult:
     """
     if not edits:
         raise ToolError("edits is empty. Give at least one oldText and newText.")
-    return await turns.change(
-        f"edit {path}", lambda: _apply(resolve_path(path, ctx.cwd), path, edits)
+    return await carry_out(
+        ctx, f"edit {path}", lambda: _plan(resolve_path(path, ctx.cwd), path, edits)
     )
 
 
@@ -62,7 +61,7 @@ def _repair(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | {"edits": edits}
 
 
-def _apply(target: Path, path: str, edits: list[Edit], *, dry: bool = False) -> ToolResult:
+def _plan(target: Path, path: str, edits: list[Edit]) -> Plan:
     file = load(target, path)
     text = file.text
     splices = _locate(text, path, edits)
@@ -75,9 +74,8 @@ def _apply(target: Path, path: str, edits: list[Edit], *, dry: bool = False) -> 
     if edited == text:
         raise ToolError(f"No changes made to {path}: the result is identical to the original.")
     details = describe(path, split_lines(text), list(_line_changes(text, splices)))
-    if not dry:
-        write_safely(target, file.encode(edited))
-    return ToolResult.text(f"Successfully replaced {len(splices)} block(s) in {path}.", details)
+    result = ToolResult.text(f"Successfully replaced {len(splices)} block(s) in {path}.", details)
+    return Plan([FileChange(target, path, file.data, file.encode(edited))], result)
 
 
 def _locate(text: str, path: str, edits: list[Edit]) -> list[_Splice]:
@@ -165,7 +163,7 @@ def _line_changes(text: str, splices: list[_Splice]) -> Iterator[Change]:
 
 def _rehearse(target: Path, arguments: dict[str, Any]) -> ToolResult:
     edits = msgspec.convert(arguments["edits"], list[Edit])
-    return _apply(target, arguments["path"], edits, dry=True)
+    return _plan(target, arguments["path"], edits).result
 
 
 TOOL = tool(edit, repair=_repair, effects=writes_path(_rehearse))

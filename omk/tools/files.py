@@ -34,11 +34,16 @@ class TextFile(NamedTuple):
         return False
 
 
-def load(target: Path, name: str) -> TextFile:
+def load_bytes(target: Path, name: str) -> bytes:
     with open_regular(target) as file:
         data = file.read(MAX_FILE + 1)
     if len(data) > MAX_FILE:
         raise ToolError(f"{name} is over the {short_size(MAX_FILE)} limit for edits. Use bash.")
+    return data
+
+
+def load(target: Path, name: str) -> TextFile:
+    data = load_bytes(target, name)
     mark, encoding = split_mark(data)
     return TextFile(data, mark, encoding, data[len(mark) :].decode(encoding, _errors(encoding)))
 

@@ -1,0 +1,118 @@
+"""The one way by which tools change files: all of a change reaches the disk, or none of it."""
+
+import os
+import stat
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from omk.agent.tool import ToolError, ToolResult
+from omk.api.context import Context
+from omk.system.files import write_safely
+from omk.tools import turns
+from omk.tools.files import load_bytes
+
+
+class FileChange(NamedTuple):
+    target: Path
+    name: str
+    """What messages call the file."""
+    before: bytes | None
+    """What the change was worked out from. None for a new file."""
+    after: bytes | None
+    """None deletes the file. A move is a new file and a deleted one."""
+    mode: int | None = None
+    """Permissions to give the file, as when it is moved. Otherwise it keeps its own."""
+
+
+class Plan(NamedTuple):
+    changes: Sequence[FileChange]
+    result: ToolResult
+    """What to answer once the changes are made."""
+
+
+async def carry_out(ctx: Context, action: str, plan: Callable[[], Plan]) -> ToolResult:
+    """Work out a change and make it, after all earlier file calls. Raises ToolError.
+
+    `plan` runs in a thread. `action` completes "Cannot ...". Guards are not asked here.
+    """
+
+    def work() -> Plan:
+        planned = plan()
+        _require_working_folder(ctx.cwd, planned.changes, action)
+        _write_all(planned.changes, action)
+        return planned
+
+    return (await turns.change(action, work)).result
+
+
+def overtaken(name: str) -> str:
+    return f"{name} has changed since the edit was worked out. Try again."
+
+
+def _require_working_folder(cwd: Path, changes: Sequence[FileChange], action: str) -> None:
+    """Writing would make the folder again, empty, and the user would look for the file in vain."""
+    if not cwd.is_dir() and any(change.target.is_relative_to(cwd) for change in changes):
+        raise ToolError(
+            f"Cannot {action}: the working folder {cwd} has been removed or renamed. "
+            "Find out where the project is now, and give a full path."
+        )
+
+
+def _write_all(changes: Sequence[FileChange], action: str) -> None:
+    if len(changes) == 1:
+        _write(changes[0])
+        return
+    undo: list[tuple[str, Callable[[], None]]] = []
+    for change in changes:
+        try:
+            with turns.explained(f"{action} {change.name}"):
+                way_back = _way_back(change)
+                _write(change)
+        except ToolError as error:
+            stuck = [name for name, step in reversed(undo) if not _succeeds(step)]
+            outcome = f"These could not be put back: {', '.join(stuck)}." if stuck else ""
+            raise ToolError(f"{outcome or 'No file was changed.'} {error}") from None
+        undo.append((change.name, way_back))
+
+
+def _write(change: FileChange) -> None:
+    try:
+        current = load_bytes(change.target, change.name)
+    except FileNotFoundError:
+        current = None
+    if current != change.before:
+        raise ToolError(overtaken(change.name))
+    if change.after is None:
+        change.target.unlink()
+    else:
+        write_safely(change.target, change.after, mode=change.mode)
+
+
+def _way_back(change: FileChange) -> Callable[[], None]:
+    """What takes back `change`, which is about to be made."""
+    target, before = change.target, change.before
+    if before is None:
+        real = Path(os.path.realpath(target))
+        new_folders = [folder for folder in real.parents if not folder.exists()]
+
+        def remove() -> None:
+            real.unlink()
+            for folder in new_folders:
+                folder.rmdir()
+
+        return remove
+    if change.after is None and target.is_symlink():
+        destination = target.readlink()
+        return lambda: target.symlink_to(destination)
+    loses_mode = change.after is None or change.mode is not None
+    mode = stat.S_IMODE(target.stat().st_mode) if loses_mode else None
+    return lambda: write_safely(target, before, mode=mode)
+
+
+def _succeeds(step: Callable[[], None]) -> bool:
+    try:
+        step()
+    except OSError:
+        return False
+    return True

@@ -110,7 +110,8 @@ from omk.api.ui import (
 )
 from omk.config.frontmatter import MarkdownFile
 from omk.config.jsonfile import read_json, update_json
-from omk.config.paths import agent_dir, data_dir, offline, short_path
+from omk.config.paths import agent_dir, claude_dir, data_dir, offline, short_path
+from omk.config.repository import ProjectPaths, find_project, git_folder, repository_root
 from omk.config.sections import SettingsSection
 from omk.config.settings_layer import respell
 from omk.config.textfile import read_text
@@ -184,6 +185,7 @@ __all__ = [
     "Panel",
     "Picker",
     "Price",
+    "ProjectPaths",
     "ProjectTrust",
     "ProviderError",
     "QueueUpdate",
@@ -244,8 +246,11 @@ __all__ = [
     "UserBash",
     "UserMessage",
     "agent_dir",
+    "claude_dir",
     "data_dir",
     "dollars",
+    "find_project",
+    "git_folder",
     "in_thread",
     "load_image",
     "offline",
@@ -255,6 +260,7 @@ __all__ = [
     "prompts_beside",
     "read_json",
     "read_text",
+    "repository_root",
     "resolve_path",
     "respell",
     "run_process",

@@ -83,6 +83,14 @@ class Context(Protocol):
     @property
     def cwd(self) -> Path: ...
     @property
+    def project_root(self) -> Path:
+        """The top of the repository (for a worktree, of its main checkout), or else `cwd`."""
+
+    @property
+    def config_folders(self) -> Sequence[Path]:
+        """The trusted folders whose `.omk` and `.claude` count, from the root down to `cwd`."""
+
+    @property
     def trusted(self) -> bool: ...
     @property
     def settings(self) -> Settings: ...

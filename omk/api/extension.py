@@ -66,7 +66,7 @@ class Owner(Protocol):
     def changed(self) -> None: ...
     def flag(self, name: str, default: FlagValue, description: str) -> FlagValue: ...
     def section(self, name: str, shape: type[T]) -> T: ...
-    def sections(self, key: str) -> list[SettingsSection]: ...
+    def sections(self, key: str, untrusted: bool) -> list[SettingsSection]: ...
     def service(self, name: str) -> Any: ...
     def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]: ...
 
@@ -161,9 +161,12 @@ class Extension:
         """The extension's own key of settings.json, checked against a dataclass or Struct."""
         return self._owner.section(key, shape)
 
-    def settings_sections(self, key: str) -> list[SettingsSection]:
-        """A key as each file has it now, Claude Code's included: unmerged, the weakest first."""
-        return self._owner.sections(key)
+    def settings_sections(self, key: str, *, untrusted: bool = False) -> list[SettingsSection]:
+        """A key as each file has it now, Claude Code's included: unmerged, the weakest first.
+
+        `untrusted` adds an untrusted project's, whose `trusted` is False.
+        """
+        return self._owner.sections(key, untrusted)
 
     def provider(
         self, name: str, config: Mapping[str, Any] | None, stream: StreamFunction | None = None

@@ -14,7 +14,6 @@ from omk.api.events import Checkup
 from omk.api.ui import UI, Level
 from omk.config import paths, trust
 from omk.config.keys import load_keymap
-from omk.config.settings import SettingsStore
 from omk.config.settings_layer import FOREIGN_KEYS
 from omk.errors import OmkError
 from omk.runtime.assembly import load_project
@@ -62,11 +61,9 @@ class _Listening(UI):
 
 
 async def _examine(approve: bool) -> dict[str, list[Finding]]:
-    ui, cwd = _Listening(), Path.cwd()
+    ui = _Listening()
     try:
-        default = SettingsStore(cwd, False).current.default_project_trust
-        trusted = approve or bool(trust.standing_decision(cwd, default))
-        session = await load_project(Options(trust=trusted, quiet=True), ui, "print")
+        session = await load_project(Options(trust=approve or None, quiet=True), ui, "print")
     except OmkError as error:
         return {"Configuration": [("problem", f"{error}\nThe other checks wait for that.")]}
     try:
@@ -92,7 +89,7 @@ def _problems(texts: Sequence[str]) -> list[Finding]:
 
 def _settings(session: Session) -> Iterator[Finding]:
     store = session.settings
-    for layer in (store.user, store.project)[: 1 + session.trusted]:
+    for layer in store.layers:
         file = paths.short_path(layer.path)
         if layer.path.exists() and not layer.warnings:
             yield "ok", file
@@ -127,9 +124,9 @@ def _models(session: Session) -> Iterator[Finding]:
 
 def _project(session: Session) -> Iterator[Finding]:
     items = trust.project_items(session.cwd)
-    if items and not session.trusted:
+    if skipped := session.project.skipped():
         way = "Use /trust in omk, or check them with omk doctor --approve."
-        yield "note", "\n".join(["Not trusted, so these are off:", *items, way])
+        yield "note", "\n".join(["Not trusted, so these are off:", *skipped, way])
     else:
         yield "ok", "Trusted" if items else "It has no omk configuration that needs trust"
 

@@ -207,12 +207,16 @@ def _config(options: argparse.Namespace, store: SettingsStore) -> int:
 def _trusted(options: argparse.Namespace, store: SettingsStore, ask: bool = False) -> bool:
     if options.approve is not None:
         return bool(options.approve)
-    decision = trust.standing_decision(store.cwd, store.current.default_project_trust)
-    if decision is None and ask:
+    standing = trust.standing_decisions(store.paths, store.current.default_project_trust)
+    # The store has read every folder's settings, so each that has some must be trusted.
+    needed = [store.paths.cwd, *(x.path.parents[1] for x in store.projects if x.data)]
+    decisions = {standing[folder] for folder in needed}
+    if ask and None in decisions and False not in decisions:
         items = "".join(f"\n  {item}" for item in trust.project_items(store.cwd))
-        if decision := confirm(f"{paths.short_path(store.cwd)}{items}", "Trust this project?"):
-            trust.save_decision(store.cwd, True)
-    return bool(decision)
+        if confirm(f"{paths.short_path(store.paths.root)}{items}", "Trust this project?"):
+            trust.save_decision(store.paths.root, True)
+            return True
+    return decisions == {True}
 
 
 def _npm(store: SettingsStore, trusted: bool) -> list[str]:

@@ -40,8 +40,9 @@ def configure(store: SettingsStore, local: bool, on: bool, names: Sequence[str])
     packages = {(x.scope, x.folder): x for x in active_packages(store, [])}
     for item, enabled in wanted.items():
         source = item.source
-        base = (store.project if source.scope == "project" else store.user).path.parent
-        package = packages.get((source.scope, source.base_dir or base))
+        home = source.base_dir or store.user.path.parent
+        package = packages.get((source.scope, home))
+        base = package.base if package else home
         if enabled != source.enabled:
             listing.switch(item.kind, source, enabled, base, package)
         say(f"{item.full_name} is {'on' if enabled else 'off'}")

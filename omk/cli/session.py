@@ -15,7 +15,7 @@ from typing import Any
 from omk.ai.messages import now_ms
 from omk.config import paths
 from omk.config.settings import SettingsStore
-from omk.config.trust import saved_decision
+from omk.config.trust import trusted_folders
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import iso_to_ms, ms_to_iso
 from omk.sessions.listing import Summary, summarize_file
@@ -98,7 +98,9 @@ def _moment(text: str) -> int:
 
 
 def _settings() -> SettingsStore:
-    return SettingsStore(Path.cwd(), trusted=saved_decision(Path.cwd()) is True)
+    store = SettingsStore(Path.cwd(), trusted=False)
+    store.trust(trusted_folders(store.paths, store.current.default_project_trust))
+    return store
 
 
 def _store(settings: SettingsStore, folder: str | None) -> SessionStore:

@@ -10,7 +10,6 @@ from omk.errors import OmkError, UsageError
 from omk.system import process
 
 _SECONDS = 600
-_GUARDS = (".omk/settings.json", ".claude/settings.json", ".claude/settings.local.json")
 
 
 async def enter(name: str) -> str:
@@ -35,10 +34,7 @@ async def enter(name: str) -> str:
     same = folder / cwd.relative_to(root)
     os.chdir(same if same.is_dir() else folder)
     os.environ["PWD"] = str(Path.cwd())
-    said = f"Working in {paths.short_path(folder)}, on the branch {branch}."
-    if lost := [x for x in _GUARDS if (cwd / x).exists() and not Path(x).exists()]:
-        said += f" It lacks {', '.join(lost)}, so the rules and hooks there do not apply."
-    return said
+    return f"Working in {paths.short_path(folder)}, on the branch {branch}."
 
 
 async def _git(*words: str) -> process.Finished:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from omk.api.command import Command
 from omk.api.ui import Action, Choice, Document, Picker, Span
-from omk.config import paths, trust
+from omk.config import paths
 from omk.errors import OmkError
 from omk.system.text import plural
 
@@ -51,8 +51,9 @@ async def _reload(session: "Session", _: object = None) -> None:
 async def _trust(session: "Session", _: str) -> None:
     if session.running:
         raise OmkError("omk is working. Wait, or stop it with Escape, then decide.")
-    decision = await session.project.ask(trust.project_items(session.cwd))
-    if decision is not None and decision != session.trusted:
+    folders = session.settings.paths.folders
+    decision = await session.project.ask(folders)
+    if decision is not None and session.settings.trusted_folders != (folders if decision else []):
         await _reload(session)
     session.ui.notify(f"This project is {'' if session.trusted else 'not '}trusted.")
 

@@ -1,13 +1,14 @@
 """/settings: browse the settings, and change one in the user's own file."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from omk.api.command import Command
 from omk.api.ui import Action, Choice, Document, Picker, Span
 from omk.config import paths
 from omk.config.settings import Settings
+from omk.config.settings_layer import merge
 from omk.errors import OmkError
 from omk.system.text import one_line
 from omk.system.wire import decode, encode
@@ -109,7 +110,7 @@ def _save(session: "Session", key: str, value: object) -> None:
     note = "".join(
         f" It applies from {when}." for when, keys in _LATER.items() if key in keys.split()
     )
-    held: Any = session.settings.project.data
+    held: Any = reduce(merge, (x.data for x in session.settings.projects), dict[str, Any]())
     for step in key.split("."):
         held = held.get(step) if isinstance(held, Mapping) else None
     if held is not None:

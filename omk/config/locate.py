@@ -12,14 +12,14 @@ from omk.config.scan import files_of
 from omk.config.settings import Settings, SettingsStore
 from omk.config.settings_layer import Layer
 from omk.config.source import Diagnostic, Kind, ResourceOptions, Scope, Source
-from omk.config.trust import shared_skill_folders
+from omk.config.trust import skill_folders_above
 from omk.errors import OmkError
 
 if TYPE_CHECKING:
     from omk.config.packages.package import Package
 
 _FLAGS = {"skills": "--skill", "prompts": "--prompt-template", "themes": "--theme"}
-_CLAUDE = {"skills": ".claude/skills", "prompts": ".claude/commands"}
+_CLAUDE = {"skills": "skills", "prompts": "commands"}
 
 
 class Locator:
@@ -32,7 +32,8 @@ class Locator:
         found: dict[Path, Source] = {}
         try:
             for source in self._candidates(kind):
-                found.setdefault(source.path, source)
+                # A worktree's file takes the place of its twin in the main checkout.
+                found.setdefault(self._store.paths.in_main(source.path), source)
         except OmkError as error:
             self.problems.append(Diagnostic("error", str(error), kind=kind))
         return list(found.values())
@@ -62,22 +63,23 @@ class Locator:
                 yield Source(file, "cli", "temporary", "top-level")
 
     def _standing(self, kind: Kind) -> Iterator[Source]:
-        store, home = self._store, Path.home()
+        store = self._store
         claude = [_CLAUDE[kind]] if kind in _CLAUDE else []
-        shared = kind == "skills"
-        if store.trusted and store.project.path != store.user.path:
-            folders = shared_skill_folders(self._cwd) if shared else []
-            yield from self._listed(kind, "project")
-            yield from self._folders(kind, "project", [store.project.path.parent / kind, *folders])
-        yield from self._listed(kind, "user")
-        others = [".agents/skills", *claude] if shared else claude
-        folders = [paths.agent_dir() / kind, *(home / x for x in others)]
-        yield from self._folders(kind, "user", folders)
-        if store.trusted:  # in Claude Code, the user's own beat the project's
-            yield from self._folders(kind, "project", [self._cwd / x for x in claude])
+        shared = [".agents/skills"] if kind == "skills" else []
+        nearest_first = [(x, x.path.parents[1]) for x in reversed(store.projects)]
+        for layer, folder in nearest_first:
+            others = [folder / x for x in shared if folder != Path.home()]
+            others += skill_folders_above(folder) if shared else []
+            yield from self._listed(kind, layer)
+            yield from self._folders(kind, layer, [layer.path.parent / kind, *others])
+        yield from self._listed(kind, store.user)
+        others = [*(Path.home() / x for x in shared), *(paths.claude_dir() / x for x in claude)]
+        yield from self._folders(kind, store.user, [paths.agent_dir() / kind, *others])
+        for layer, folder in nearest_first:  # in Claude Code, the user's own beat the project's
+            yield from self._folders(kind, layer, [folder / ".claude" / x for x in claude])
 
-    def _listed(self, kind: Kind, scope: Scope) -> Iterator[Source]:
-        layer = self._store.project if scope == "project" else self._store.user
+    def _listed(self, kind: Kind, layer: Layer[Settings]) -> Iterator[Source]:
+        scope = self._scope(layer)
         base, entries = layer.path.parent, getattr(layer.settings, kind)
         for entry in entries:
             if entry.startswith(("!", "+", "-")):
@@ -94,13 +96,16 @@ class Locator:
                     enabled = allows(_switches(layer, kind), file, base)
                     yield Source(file, "local", scope, "top-level", base, enabled=enabled)
 
-    def _folders(self, kind: Kind, scope: Scope, folders: list[Path]) -> Iterator[Source]:
-        layer = self._store.project if scope == "project" else self._store.user
+    def _folders(self, kind: Kind, layer: Layer[Settings], folders: list[Path]) -> Iterator[Source]:
+        scope = self._scope(layer)
         base, switches = layer.path.parent, _switches(layer, kind)
         for folder in filter(os.path.isdir, folders):
             for file in files_of(kind, folder, self.problems):
                 enabled = allows(switches, file, base)
                 yield Source(file, "auto", scope, "top-level", base, enabled=enabled)
+
+    def _scope(self, layer: Layer[Settings]) -> Scope:
+        return "user" if layer is self._store.user else "project"
 
     def _named(self, kind: Kind, path: Path, named_by: str) -> list[Path]:
         if os.path.exists(path):  # noqa: PTH110
@@ -120,7 +125,7 @@ class Locator:
 
     @cached_property
     def _configured(self) -> list["Package"]:
-        if not (self._store.user.settings.packages or self._store.project.settings.packages):
+        if not any(x.settings.packages for x in self._store.layers):
             return []
         from omk.config.packages.package import active_packages
 

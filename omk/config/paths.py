@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+from omk.config.repository import find_project
+from omk.config.repository import repository_root as repository_root
+
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -10,6 +13,17 @@ def agent_dir() -> Path:
     """The user's settings, keys, sessions and resources."""
     custom = os.environ.get("OMK_CODING_AGENT_DIR")
     return absolute(custom) if custom else Path.home() / ".omk" / "agent"
+
+
+def claude_dir() -> Path:
+    """The user's Claude Code settings and resources."""
+    custom = os.environ.get("CLAUDE_CONFIG_DIR")
+    return absolute(custom) if custom else Path.home() / ".claude"
+
+
+def project_root(cwd: Path) -> Path:
+    """The top of the repository (for a worktree, of its main checkout), or else `cwd`."""
+    return find_project(cwd).root
 
 
 def project_dir(cwd: Path) -> Path:
@@ -67,8 +81,3 @@ def short_path(path: str | Path) -> str:
     """A path for display, with `~` for the home folder."""
     text, home = str(path), str(Path.home())
     return "~" + text[len(home) :] if text == home or text.startswith(home + os.sep) else text
-
-
-def repository_root(folder: Path) -> Path | None:
-    """The nearest folder at or above `folder` that has a `.git`."""
-    return next((x for x in (folder, *folder.parents) if os.path.lexists(f"{x}/.git")), None)

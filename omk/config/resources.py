@@ -9,6 +9,7 @@ from typing import TypeVar
 from omk.config import paths
 from omk.config.instructions import ContextFile, InstructionReader
 from omk.config.locate import Locator
+from omk.config.repository import find_project
 from omk.config.rules import Rule, load_rules
 from omk.config.settings import SettingsStore
 from omk.config.skills import Skill, list_for_model, load_skill
@@ -58,7 +59,8 @@ class Resources:
         resource = self.command(found[1]) if found else None
         if not found or not resource:
             return text
-        variables = {"CLAUDE_PROJECT_DIR": str(self.cwd), "CLAUDE_SESSION_ID": session_id}
+        project = find_project(self.cwd).checkout
+        variables = {"CLAUDE_PROJECT_DIR": str(project), "CLAUDE_SESSION_ID": session_id}
         return resource.expand(found[2].strip(), variables)
 
     def command(self, name: str) -> Skill | Template | None:
@@ -122,7 +124,7 @@ def discover(cwd: Path, store: SettingsStore, options: ResourceOptions) -> Resou
     if not options.no_context_files:
         resources.read_instructions(store.trusted)
 
-    folders = [paths.project_dir(cwd)] * store.trusted + [paths.agent_dir()]
+    folders = [layer.path.parent for layer in reversed(store.layers)]
     if options.system_prompt is None:
         resources.system_prompt = _first_file(folders, "SYSTEM.md", problems)
     else:

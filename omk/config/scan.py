@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from omk.config.paths import short_path
+from omk.config.paths import claude_dir, short_path
 from omk.config.source import Diagnostic, Kind
 from omk.config.textfile import read_text
 from omk.errors import OmkError
@@ -29,7 +29,7 @@ def files_of(kind: Kind, path: Path, problems: list[Diagnostic]) -> list[Path]:
     elif kind == "themes":
         found = walk_files(path, (".json",), problems, depth=0)
     else:
-        nested = path.match(".claude/commands")
+        nested = path.match(".claude/commands") or path == claude_dir() / "commands"
         found = walk_files(path, (".md",), problems, depth=MAX_DEPTH if nested else 0)
         found = [x for x in found if x.name.lower() != "readme.md"]
     if kind != "extensions":
@@ -54,7 +54,7 @@ def walk_files(
 def _skills(root: Path, problems: list[Diagnostic]) -> list[Path]:
     found = []
     # Folders that other programs share hold skills only as folders.
-    loose = root.parent.name not in (".agents", ".claude")
+    loose = root.parent.name not in (".agents", ".claude") and root.parent != claude_dir()
     for folder, names, folders in _walk(root, problems, MAX_DEPTH):
         if main := next((x for x in names if x.lower() == "skill.md"), None):
             found.append(Path(f"{folder}/{main}"))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from omk.config import paths
 from omk.config.jsonfile import MAX_BYTES, parse
@@ -23,6 +24,10 @@ class SettingsSection(Struct):
     value: Any = None
     problem: str | None = None
     """Why a file that may hold the key cannot be read. `value` is None then."""
+    trusted: bool = True
+    """If not, act only on what restricts: a deny rule, say, but no allow rule or command."""
+    folder: Path | None = None
+    """For a project's file, the folder that it is about, in the checkout being worked on."""
 
     @property
     def source(self) -> str:
@@ -30,17 +35,26 @@ class SettingsSection(Struct):
         return "the program's settings" if self.scope == "program" else paths.short_path(self.path)
 
 
-def read_sections(store: SettingsStore, key: str) -> list[SettingsSection]:
-    """Claude Code's files and omk's, the weakest first. A project's wait for trust."""
+def read_sections(
+    store: SettingsStore, key: str, *, untrusted: bool = False
+) -> list[SettingsSection]:
+    """Claude Code's files and omk's: the user's, then the project's from its root down.
+
+    An untrusted folder's are left out, unless `untrusted` asks for them.
+    """
     store.claimed.add(key)
-    files: dict[Path, Scope] = {
-        Path.home() / ".claude" / "settings.json": "user",
-        store.user.path: "user",
-    }
-    if store.trusted:
-        for path in _project_files(store.cwd):
-            files.setdefault(path, "project")
-    found = [x for path, scope in files.items() for x in _read(path, scope, key)]
+    own = dict.fromkeys((paths.claude_dir() / "settings.json", store.user.path))
+    found = [x for path in own for x in _read(path, "user", key)]
+    for folder in store.paths.folders:
+        trusted = folder in store.trusted_folders
+        if not (trusted or untrusted):
+            continue
+        for path in _project_files(folder):
+            for section in [] if path in own else _read(path, "project", key):
+                section.trusted, section.folder = trusted, store.paths.in_checkout(folder)
+                # A worktree repeats the committed files of its main checkout.
+                if replace(section, path=store.paths.in_main(path)) not in found:
+                    found.append(section)
     if (given := store.overrides.get(key)) is not None:
         found.append(SettingsSection(store.cwd, "program", given))
     return found
@@ -56,15 +70,6 @@ def _read(path: Path, scope: Scope, key: str) -> list[SettingsSection]:
         return [SettingsSection(path, scope, problem=str(error))]
     held = (value for name, value in data.items() if respell(name, [key]))
     return [SettingsSection(path, scope, value) for value in held if value is not None]
-
-
-def guards_above(cwd: Path) -> list[Path]:
-    """The files at the root of a repository whose rules and hooks a start below it misses."""
-    root = paths.repository_root(cwd)
-    if root is None or root in (cwd, Path.home()):
-        return []
-    keys = ("permissions", "hooks", "sandbox")
-    return [x for x in _project_files(root) if any(_read(x, "project", k) for k in keys)]
 
 
 def _project_files(folder: Path) -> list[Path]:

@@ -4,7 +4,9 @@ A field's docstring is its description in docs/settings.md and the JSON Schema.
 """
 
 import difflib
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,6 +16,7 @@ from msgspec import Meta, field
 from omk.ai.model import ThinkingLevel
 from omk.config import paths
 from omk.config.jsonfile import convert, read_json, update_json
+from omk.config.repository import find_project
 from omk.config.settings_layer import Layer, merge, put, respell
 from omk.errors import OmkError
 from omk.system.wire import Record
@@ -199,21 +202,22 @@ class Settings(Record):
 
 
 class SettingsStore:
-    """The user's file, under a trusted project's file, under this process's overrides.
+    """The user's file, under a trusted project's files, under this process's overrides.
 
     Keys are spelled as in the files, with dots for nesting: `compaction.reserveTokens`.
     """
 
     current: Settings
     user: Layer[Settings]
-    project: Layer[Settings]
-    """Empty until the project is trusted."""
+    projects: list[Layer[Settings]]
+    """One for each trusted folder, from the project's root down to the working folder."""
 
     def __init__(
         self, cwd: Path, trusted: bool, overrides: Mapping[str, Any] | None = None
     ) -> None:
         self.cwd = cwd
-        self.trusted = trusted
+        self.paths = find_project(cwd)
+        self.trusted_folders = self.paths.folders if trusted else []
         self.claimed: set[str] = set()
         """The keys that extensions have asked for."""
         self.overrides: dict[str, Any] = {}
@@ -222,16 +226,31 @@ class SettingsStore:
         self.reload()
 
     @property
+    def trusted(self) -> bool:
+        """Whether the working folder is. The folders above it may not be."""
+        return self.paths.cwd in self.trusted_folders
+
+    @property
+    def layers(self) -> list[Layer[Settings]]:
+        """The weakest first."""
+        return [self.user, *self.projects]
+
+    @property
+    def project(self) -> Layer[Settings]:
+        """Where a project's setting is saved: this checkout's nearest file, or one at its top."""
+        return self._read(paths.project_dir(self.paths.nearest(".omk/settings.json")), self.trusted)
+
+    @property
     def warnings(self) -> list[str]:
         """What was wrong in the files, and so left out."""
-        layers = (self.user, self.project)
+        layers = (*self.layers, *self._budgets)
         return [x for y in layers for x in y.warnings if y.guesses.get(x) not in self.claimed]
 
     def mistyped(self) -> list[str]:
         """Keys that nothing reads, but that look like one that an extension has asked for."""
         unread = [
             (layer, key)
-            for layer in (self.user, self.project)
+            for layer in self.layers
             for key in layer.unknown
             if not respell(key, list(self.claimed))
         ]
@@ -244,19 +263,22 @@ class SettingsStore:
     @property
     def broken(self) -> list[str]:
         """Those of the warnings that say that a whole file could not be read."""
-        return [x.warnings[0] for x in (self.user, self.project) if x.broken]
+        return [x.warnings[0] for x in self.layers if x.broken]
 
     def reload(self) -> None:
         self.user = self._read(paths.agent_dir(), True)
-        folder = paths.project_dir(self.cwd)
-        self.project = self._read(folder, self.trusted and folder != paths.agent_dir())
-        if self.project.data.pop("defaultProjectTrust", None):
-            self.project.warn('"defaultProjectTrust" counts only in your own settings. Remove it.')
+        folders = [x for x in self.paths.folders if paths.project_dir(x) != paths.agent_dir()]
+        trusted = [x for x in folders if x in self.trusted_folders]
+        self.projects = [self._read(paths.project_dir(x), True) for x in trusted]
+        self._budgets = [_untrusted_budget(x) for x in folders if x not in trusted]
+        for layer in self.projects:
+            if layer.data.pop("defaultProjectTrust", None):
+                layer.warn('"defaultProjectTrust" counts only in your own settings. Remove it.')
         self._combine()
 
-    def trust(self) -> None:
-        """Read the project's file from now on."""
-        self.trusted = True
+    def trust(self, folders: Iterable[Path] | None = None) -> None:
+        """From now on read the files of just these of the project's folders, or of all."""
+        self.trusted_folders = list(self.paths.folders if folders is None else folders)
         self.reload()
 
     def override(self, key: str, value: object) -> None:
@@ -273,14 +295,14 @@ class SettingsStore:
         self.override(key, value)
         update_json(self.user.path, lambda data: put(data, key, value))
         self.user = self._read(paths.agent_dir(), True)
-        if key.partition(".")[0] not in self.project.data:
+        if not any(key.partition(".")[0] in x.data for x in self.projects):
             put(self.overrides, key, None)
         self._combine()
 
     def section(self, name: str, type: type[T]) -> T:
         """An extension's own top-level key as a `type`. A missing key reads as `{}`."""
         self.claimed.add(name)
-        holders = [x.path for x in (self.user, self.project) if name in x.data]
+        holders = [x.path for x in self.layers if name in x.data]
         where = " with ".join(map(paths.short_path, holders or [self.user.path]))
         return convert(self._merged.get(name, {}), type, where, name)
 
@@ -295,8 +317,32 @@ class SettingsStore:
             return layer
 
     def _combine(self) -> None:
-        self._merged = merge(merge(self.user.data, self.project.data), self.overrides)
+        files = reduce(merge, (x.data for x in self.layers))
+        for layer in self._budgets:
+            files = merge(files, {"budget": _stricter_limits(layer, files.get("budget", {}))})
+        self._merged = merge(files, self.overrides)
         self.current = convert(self._merged, Settings, "settings")
+
+
+def _untrusted_budget(folder: Path) -> Layer[Settings]:
+    """The one key of an untrusted folder's file that can only restrict."""
+    path = paths.project_dir(folder) / "settings.json"
+    try:
+        data = read_json(path)
+    except OmkError:  # the trust question lists the file, and trusting it reports the fault
+        data = {}
+    return Layer(Settings, path, {k: v for k, v in data.items() if respell(k, ["budget"])})
+
+
+def _stricter_limits(layer: Layer[Settings], standing: dict[str, Any]) -> dict[str, Any]:
+    limits = msgspec.to_builtins(BudgetSettings()) | standing
+    known = (
+        x
+        for x in layer.data.get("budget", {}).items()
+        if x[0] in BudgetSettings.__struct_encode_fields__
+    )
+    # None and 0 both stand for no limit.
+    return {key: value for key, value in known if 0 < value < (limits.get(key) or math.inf)}
 
 
 def _checked(key: str, value: object) -> Any:

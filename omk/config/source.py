@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from omk.config.paths import claude_dir
 from omk.system.wire import Record
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
@@ -38,7 +39,8 @@ class Source(Record):
     @property
     def from_claude(self) -> bool:
         """Whether it was written for Claude Code, whose argument rules differ."""
-        return any(f"/.claude/{x}/" in str(self.path) for x in ("skills", "commands"))
+        homes = ("/.claude", str(claude_dir()))
+        return any(f"{x}/{y}/" in str(self.path) for x in homes for y in ("skills", "commands"))
 
 
 class Diagnostic(Struct, frozen=True):

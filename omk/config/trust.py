@@ -1,12 +1,14 @@
 """Which projects the user trusts, and what a project would do if trusted."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from omk.config import paths
 from omk.config.instructions import InstructionReader
 from omk.config.jsonfile import read_json, update_json
+from omk.config.repository import ProjectPaths, find_project
 from omk.config.settings_layer import respell
 from omk.errors import OmkError
 from omk.system import wire
@@ -31,6 +33,7 @@ _ITEMS = {
     ".omk/prompts": "adds prompt templates",
     ".claude/commands": "adds prompt templates",
     ".omk/themes": "adds themes",
+    ".agents/skills": "adds skills",
 }
 
 
@@ -43,42 +46,71 @@ def waits_for_trust(name: str) -> bool:
     return f".omk/{name.lower()}" in _ITEMS
 
 
-def project_items(cwd: Path) -> list[str]:
-    """One printable line for each thing that waits for trust. Empty if there is no question."""
-    items = {cwd / name: effect for name, effect in _ITEMS.items() if not _is_users(cwd, name)}
-    items |= dict.fromkeys(shared_skill_folders(cwd), "adds skills")
+def project_items(cwd: Path, folders: Sequence[Path] | None = None) -> list[str]:
+    """One printable line for each thing that waits for trust. Empty if there is no question.
+
+    `folders` narrows it to some of the project's folders.
+    """
+    project = find_project(cwd)
+    folders = project.folders if folders is None else folders
+    items = {
+        x / name: effect
+        for name, effect in _ITEMS.items()
+        for x in folders
+        if not _is_users(x, name)
+    }
+    if project.cwd in folders:
+        items |= dict.fromkeys(skill_folders_above(cwd), "adds skills")
     lines = []
     for path, effect in items.items():
         if os.path.exists(path) and (names := _contents(path)) is not None:  # noqa: PTH110
             more = len(names) - _NAMES_SHOWN
             listed = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-            line = f"{os.path.relpath(path, cwd)} {effect}"
+            line = f"{os.path.relpath(project.in_main(path), project.root)} {effect}"
             lines.append(one_line(f"{line}: {listed}" if listed else line))
-    reader = InstructionReader(cwd, False, [])
-    reader.at_start()
-    if outside := ", ".join(map(paths.short_path, dict.fromkeys(reader.refused))):
-        lines.append(one_line(f"Its instructions send the model files from outside it: {outside}"))
-    return lines
+    if project.cwd in folders:
+        reader = InstructionReader(cwd, False, [])
+        reader.at_start()
+        if outside := ", ".join(map(paths.short_path, dict.fromkeys(reader.refused))):
+            lines.append(
+                one_line(f"Its instructions send the model files from outside it: {outside}")
+            )
+    return list(dict.fromkeys(lines))
 
 
-def shared_skill_folders(cwd: Path) -> list[Path]:
-    """Each possible `.agents/skills` from `cwd` up to its repository's root, but the user's."""
-    root, home = paths.repository_root(cwd), Path.home()
-    folders = [x for x in (cwd, *cwd.parents) if root is None or x.is_relative_to(root)]
-    return [x / ".agents" / "skills" for x in folders if x != home]
+def skill_folders_above(cwd: Path) -> list[Path]:
+    """Outside a repository, each possible `.agents/skills` above `cwd` but the user's."""
+    if paths.repository_root(cwd):
+        return []
+    return [x / ".agents" / "skills" for x in cwd.parents if x != Path.home()]
 
 
-def saved_decision(cwd: Path) -> bool | None:
-    """The nearest decision at or above `cwd`. Raises OmkError if trust.json is broken."""
-    decisions = read_decisions()
-    folder = cwd.resolve()
-    return next((decisions[x] for x in (folder, *folder.parents) if x in decisions), None)
+def standing_decisions(project: ProjectPaths, default: str) -> dict[Path, bool | None]:
+    """For each of the project's folders: what is saved, else what `defaultProjectTrust` says.
+
+    None means: ask. Raises OmkError if trust.json is broken.
+    """
+    saved, fallback = read_decisions(), {"always": True, "never": False}.get(default)
+
+    def decide(folder: Path) -> bool | None:
+        above = _upwards(folder)
+        inside = [x for x in above if x.is_relative_to(project.checkout.resolve())]
+        # A worktree with no decision of its own has that of its main checkout.
+        order = (*inside, *_upwards(project.in_main(folder)), *above)
+        return next((saved[x] for x in order if x in saved), fallback)
+
+    return {folder: decide(folder) for folder in project.folders}
 
 
-def standing_decision(cwd: Path, default: str) -> bool | None:
-    """The saved decision, else what `defaultProjectTrust` says. None means: ask."""
-    saved = saved_decision(cwd)
-    return {"always": True, "never": False}.get(default) if saved is None else saved
+def trusted_folders(project: ProjectPaths, default: str = "ask") -> list[Path]:
+    """Those that may load without a question. None may while the working folder may not."""
+    decisions = standing_decisions(project, default)
+    return [x for x in decisions if decisions[x] and decisions[project.cwd]]
+
+
+def _upwards(folder: Path) -> list[Path]:
+    real = folder.resolve()
+    return [real, *real.parents]
 
 
 def read_decisions() -> dict[Path, bool]:
@@ -111,7 +143,7 @@ def save_decision(path: Path, value: bool | None) -> None:
 
 def _is_users(cwd: Path, name: str) -> bool:
     """Whether a project's file is one that omk reads as the user's own anyway."""
-    if name.startswith(".claude/") or name == ".omk/mcp.json":
+    if name.startswith((".claude/", ".agents/")) or name == ".omk/mcp.json":
         return cwd == Path.home()
     return name.startswith(".omk/") and paths.project_dir(cwd) == paths.agent_dir()
 

@@ -50,6 +50,14 @@ class SessionContext:
         return self._session.ui
 
     @property
+    def project_root(self) -> Path:
+        return self._session.settings.paths.root
+
+    @property
+    def config_folders(self) -> Sequence[Path]:
+        return self._session.settings.trusted_folders
+
+    @property
     def trusted(self) -> bool:
         return self._session.trusted
 

@@ -61,8 +61,8 @@ class Loaded:
     def section(self, name: str, shape: type[T]) -> T:
         return self._session.settings.section(name, shape)
 
-    def sections(self, key: str) -> list[SettingsSection]:
-        return read_sections(self._session.settings, key)
+    def sections(self, key: str, untrusted: bool) -> list[SettingsSection]:
+        return read_sections(self._session.settings, key, untrusted=untrusted)
 
     def service(self, name: str) -> Any:
         return self._session.extensions.merged(lambda offer: offer.services).get(name)

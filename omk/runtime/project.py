@@ -11,7 +11,6 @@ from omk.config import paths, trust
 from omk.config.packages.missing import install_missing
 from omk.config.providers import reload_models
 from omk.config.resources import ResourceOptions, discover, find_extensions
-from omk.config.sections import guards_above
 from omk.errors import OmkError
 from omk.runtime.loader import bundled_sources
 from omk.runtime.options import Options
@@ -26,6 +25,8 @@ class Project:
         self.decision = options.trust
         """For this process. It outranks every saved one."""
         self._quiet = options.quiet
+        self._declined = False
+        """Whether the user has turned down the rest of a project whose subfolder they trust."""
         self._inline = [given for given in options.extensions if callable(given)]
         shared = {name: getattr(options, name) for name in ResourceOptions.__struct_fields__}
         shared["extensions"] = [given for given in options.extensions if not callable(given)]
@@ -42,10 +43,16 @@ class Project:
         if items and self.decision is None:
             # The user's own may answer the question. Bundled ones must see the trusted settings.
             await self._load_extensions(bundled=False)
-        if await self._is_trusted(items):
-            session.settings.trust()
-        elif items and self._attended:
-            session.ui.notify("This project's own configuration is off. /trust turns it on.")
+        session.settings.trust(await self._trusted_folders(items))
+        items = self.skipped() if session.trusted else items
+        if items and self._attended:
+            root = paths.short_path(session.settings.paths.root)
+            what = (
+                f"The configuration of {root}"
+                if session.trusted
+                else "This project's own configuration"
+            )
+            session.ui.notify(f"{what} is off. /trust turns it on.")
         elif items and not self._quiet:
             # Not through the UI: a protocol's client may never show it.
             UI().notify(
@@ -55,15 +62,15 @@ class Project:
                 "warning",
             )
         if not self._quiet:
-            for path in guards_above(session.cwd):
-                session.ui.notify(
-                    f"The rules and hooks in {paths.short_path(path)} do not apply here. "
-                    f"To have them, start omk in {paths.short_path(path.parents[1])}.",
-                    "warning",
-                )
             await install_missing(session.cwd, session.settings, self._wanted, session.ui.notify)
         await self._load_extensions()
         session.resources = discover(session.cwd, session.settings, self._wanted)
+
+    def skipped(self) -> list[str]:
+        """What waits for trust."""
+        store = self._session.settings
+        untrusted = [x for x in store.paths.folders if x not in store.trusted_folders]
+        return trust.project_items(store.cwd, untrusted)
 
     async def start(self, event: SessionStart) -> None:
         session = self._session
@@ -97,30 +104,30 @@ class Project:
             await session.family.close()  # or they would run on without their guards
             await session.events.emit(SessionShutdown("reload"))
             await session.extensions.unload()
-            session.settings.trusted = False
-            session.settings.reload()
+            session.settings.trust([])
             try:
                 await self.load()
                 session.route.refresh()
             finally:
                 await self.start(SessionStart("reload"))
 
-    async def ask(self, items: list[str]) -> bool | None:
-        """Put the question to the user and act on the answer. None if they give none."""
-        cwd = self._session.cwd
+    async def ask(self, folders: list[Path]) -> bool | None:
+        """Ask about some of the project's folders, and act on the answer. None for no answer."""
+        root = self._session.settings.paths.root
+        items = trust.project_items(self._session.cwd, folders)
         listing = "\n".join(items) or "This folder has no omk configuration yet."
         answers: list[Choice[tuple[bool, Path | None]]] = [
             Choice((False, None), "Not now", "go on without them"),
-            Choice((True, cwd), "Trust this folder", "remembered"),
+            Choice((True, root), "Trust this folder", "remembered"),
             Choice((True, None), "Trust it this time", "not remembered"),
             Choice(
-                (True, cwd.parent), f"Trust all of {paths.short_path(cwd.parent)}", "remembered"
+                (True, root.parent), f"Trust all of {paths.short_path(root.parent)}", "remembered"
             ),
-            Choice((False, cwd), "Never trust this folder", "remembered"),
+            Choice((False, root), "Never trust this folder", "remembered"),
         ]
         answer = await self._session.ui.pick(
             Picker(
-                title=f"Trust {paths.short_path(cwd)}? It could then run code as you",
+                title=f"Trust {paths.short_path(root)}? It could then run code as you",
                 choices=lambda: answers,
                 preview=lambda _: Document(listing),
                 ranked=False,
@@ -131,26 +138,34 @@ class Project:
         self.decision, folder = answer
         if folder is not None:
             try:
-                trust.save_decision(cwd, None)
+                for nearer in folders:
+                    trust.save_decision(nearer, None)
                 trust.save_decision(folder, self.decision)
             except OmkError as error:
                 self._session.ui.notify(f"The decision was not saved. {error}", "warning")
         return self.decision
 
-    async def _is_trusted(self, items: list[str]) -> bool:
+    async def _trusted_folders(self, items: list[str]) -> list[Path]:
         session = self._session
+        project = session.settings.paths
         if self.decision is not None:
-            return self.decision
-        answer = await session.events.emit(ProjectTrust(session.cwd, items)) if items else None
+            return project.folders if self.decision else []
+        answer = await session.events.emit(ProjectTrust(project.root, items)) if items else None
         if isinstance(answer, Trust):
             if answer.remember:
-                trust.save_decision(session.cwd, answer.trusted)
-            return answer.trusted
+                trust.save_decision(project.root, answer.trusted)
+            return project.folders if answer.trusted else []
         default = session.settings.current.default_project_trust
-        standing = trust.standing_decision(session.cwd, default)
-        if standing is None and items and self._attended:
-            return bool(await self.ask(items))
-        return bool(standing)
+        standing = trust.standing_decisions(project, default)
+        trusted = trust.trusted_folders(project, default)
+        undecided = [x for x in standing if standing[x] is None]
+        may_ask = self._attended and not self._declined and standing[project.cwd] is not False
+        if may_ask and trust.project_items(session.cwd, undecided):
+            if await self.ask(undecided):
+                return project.folders
+            if trusted:  # the answer was about the other folders
+                self.decision, self._declined = None, True
+        return trusted
 
     async def _load_extensions(self, *, bundled: bool = True) -> None:
         session = self._session

@@ -27,11 +27,10 @@ def test_it_needs_a_repository_and_a_plain_name(configured, run_omk):
     assert run_omk("--worktree", "../x", "-p", "go").returncode == 2
 
 
-def test_a_deleted_worktree_is_made_again_and_missing_rules_are_named(configured, run_omk, project):
+def test_a_deleted_worktree_is_made_again(configured, run_omk, project):
     git("git init -q && git commit -q --allow-empty -m First")
-    write(project, {".claude/settings.local.json": "{}"})
     configured.script("one", "two")
-    assert "lacks .claude/settings.local.json" in run_omk("--worktree", "a", "-p", "go").stderr
+    assert run_omk("--worktree", "a", "-p", "go").stdout == "one\n"
     git("rm -r .omk/worktrees/project-a")
     assert run_omk("--worktree", "a", "-p", "go").stdout == "two\n"
     (project / ".omk/worktrees/project-b").symlink_to(project)

@@ -1,6 +1,7 @@
 import pytest
 
 from omk.config import trust
+from omk.config.repository import find_project
 from omk.errors import OmkError
 from tests.config.files import found, problems, write
 
@@ -107,24 +108,28 @@ def test_rules_that_always_hold_are_context(project, home):
     assert "d.mdc: " in problems(resources) and "256 alternatives" in problems(resources)
 
 
+def decision(folder, default="ask"):
+    return trust.standing_decisions(find_project(folder), default)[folder]
+
+
 def test_the_nearest_trust_decision_counts(project, tmp_path):
     (tmp_path / "link").symlink_to(project)
-    assert trust.saved_decision(project) is None
+    assert decision(project) is None
     trust.save_decision(tmp_path, True)
     trust.save_decision(tmp_path / "link", False)
-    assert [trust.saved_decision(x) for x in (project / "a", tmp_path / "project2")] == [
+    assert [decision(x) for x in (project / "a", tmp_path / "project2")] == [
         False,
         True,
     ]
-    assert trust.standing_decision(project, "always") is False
+    assert decision(project, "always") is False
     trust.save_decision(project, None)
-    assert trust.saved_decision(project) is True
+    assert decision(project) is True
 
 
 def test_a_wrong_trust_entry_is_an_error(project, agent_dir):
     write(agent_dir, {"trust.json": {"/a": None, str(project): "no"}})
     with pytest.raises(OmkError, match=r"trust\.json.*true, false or null"):
-        trust.saved_decision(project)
+        decision(project)
 
 
 def test_the_trust_question_lists_what_would_run(project):

@@ -13,7 +13,7 @@ async def install_missing(
     cwd: Path, store: SettingsStore, options: ResourceOptions, say: Callable[[str], None]
 ) -> None:
     """`say` gets each step and each failure. Does nothing when omk is offline."""
-    listed = store.user.settings.packages or store.project.settings.packages
+    listed = any(x.settings.packages for x in store.layers)
     if paths.offline() or not (listed or options.extensions):
         return
     from omk.config.packages.package import Progress, active_packages, tried_packages

@@ -137,9 +137,9 @@ def find_metadata(folder: Path, name: str) -> Path:
 
 
 def listed_packages(store: SettingsStore, problems: list[Diagnostic]) -> list[Package]:
-    """All that the settings name, the project's first."""
+    """All that the settings name, the nearest folder's first."""
     packages = []
-    for layer in (store.project, store.user):
+    for layer in reversed(store.layers):
         scope: Scope = "user" if layer is store.user else "project"
         base = layer.path.parent
         for item in layer.settings.packages:

@@ -1,7 +1,6 @@
 """Rules, modes and plans in whole sessions."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -220,11 +219,3 @@ def test_a_mistyped_guard_is_pointed_out(run_omk, configured, project, settings,
     configured.script("done")
     stderr = run_omk("-p", "--approve", "go").stderr
     assert said in stderr and bool(stderr) == bool(said)
-
-
-async def test_starting_below_the_rules_is_pointed_out(make_session, project):
-    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
-    write_json(project / ".claude/settings.json", {"permissions": {"deny": ["Bash"]}})
-    (project / "sub").mkdir()
-    await make_session(cwd=project / "sub", ui=(ui := ScriptedUI()))
-    assert "settings.json do not apply here" in str(ui.notices)

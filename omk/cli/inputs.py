@@ -10,7 +10,7 @@ from pathlib import Path
 from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
-from omk.system.paths import find_path
+from omk.system.paths import resolve_path
 from omk.system.text import short_size
 
 MAX_INPUT = 16 * 1024**2
@@ -36,7 +36,7 @@ def gather(
     for name in files:
         from omk.ai.images import load_image
 
-        path = find_path(name, cwd)
+        path = resolve_path(name, cwd)
         try:
             if loaded := load_image(path, resize=resize):
                 images.append(loaded.image)

@@ -6,30 +6,42 @@ import unicodedata
 from pathlib import Path
 
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def resolve_path(text: str, cwd: Path) -> Path:
     """An absolute path. Links are not followed, and the file need not exist.
 
-    A leading `@` is dropped and odd spaces become plain, unless the name really has them.
+    A name that is not there stands for the one that only looks the same, with other quotes, spaces
+    or composed accents. A leading `@` is dropped, unless the name really has it.
     """
     if text.startswith("@") and not os.path.lexists(cwd / text.partition("/")[0]):
         text = text[1:]
-    text = os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for `~$draft.docx`)
-    plain = _ODD_SPACES.sub(" ", text)
-    if plain != text and os.path.lexists(cwd / text):
-        return cwd / text
-    return cwd / plain
-
-
-def find_path(text: str, cwd: Path) -> Path:
-    """Like `resolve_path`, but a missing file is also tried as macOS would have named it."""
-    path = resolve_path(text, cwd)
+    path = cwd / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for `~$a.docx`)
     if os.path.lexists(path):
         return path
-    for spaced in (path.name, re.sub(r" (?=[AP]M\b)", "\u202f", path.name)):
-        for quoted in (spaced, spaced.replace("'", "\u2019")):
-            for name in (quoted, unicodedata.normalize("NFD", quoted)):
-                if os.path.lexists(path.parent / name):
-                    return path.parent / name
-    return path
+    found = cwd if path.is_relative_to(cwd) else Path(path.anchor)
+    parts = path.relative_to(found).parts
+    for index, part in enumerate(parts):
+        if (name := _name_on_disk(found, part)) is None:
+            return found / _ODD_SPACES.sub(" ", "/".join(parts[index:]))
+        found /= name
+    return found
+
+
+def _name_on_disk(folder: Path, name: str) -> str | None:
+    if os.path.lexists(folder / name):
+        return name
+    if name.isascii() and set(name).isdisjoint("'\" "):
+        return None
+    try:
+        names = os.listdir(folder)  # noqa: PTH208
+    except (OSError, ValueError):
+        return None
+    wanted = _folded(name)
+    alike = [other for other in names if _folded(other) == wanted]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", _ODD_SPACES.sub(" ", name).translate(_QUOTES))

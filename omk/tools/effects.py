@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from omk.agent.tool import Effects, ToolResult
-from omk.system.paths import find_path, resolve_path
+from omk.system.paths import resolve_path
 
 
 def reads_path(arguments: dict[str, Any], cwd: Path) -> Effects:
-    return Effects(reads=[find_path(arguments.get("path", "."), cwd)])
+    return Effects(reads=[resolve_path(arguments.get("path", "."), cwd)])
 
 
 def writes_path(

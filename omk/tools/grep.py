@@ -11,7 +11,7 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system import process
 from omk.system.files import open_regular
-from omk.system.paths import find_path
+from omk.system.paths import resolve_path
 from omk.tools import ripgrep, turns
 from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
@@ -73,7 +73,7 @@ async def grep(
 ) -> ToolResult:
     """Search the lines of files, except ignored ones."""
     action = f"search {path}"
-    root, only = await turns.look(action, lambda: _target(find_path(path, ctx.cwd)))
+    root, only = await turns.look(action, lambda: _target(resolve_path(path, ctx.cwd)))
     limit, context = max(limit, 1), min(max(context, 0), _MAX_CONTEXT)
     flags = "i" * ignoreCase + "F" * literal
     glob = "" if only else glob or ""

@@ -7,7 +7,7 @@ from pathlib import Path
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
-from omk.system.paths import find_path
+from omk.system.paths import resolve_path
 from omk.tools import turns
 from omk.tools.effects import reads_path
 from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
@@ -34,7 +34,7 @@ async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:
 
 
 def folder_at(path: str, cwd: Path) -> Path:
-    folder = find_path(path, cwd)
+    folder = resolve_path(path, cwd)
     if not folder.is_dir():
         raise ToolError(f"{'Not a directory' if folder.exists() else 'Path not found'}: {folder}")
     return folder

@@ -12,7 +12,7 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.files import open_regular
-from omk.system.paths import find_path
+from omk.system.paths import resolve_path
 from omk.system.text import plural, short_size
 from omk.tools import turns
 from omk.tools.effects import reads_path
@@ -34,7 +34,7 @@ async def read(
     """Read a text file (up to 2000 lines or 50KB a call) or an image."""
 
     def work() -> ToolResult:
-        target = find_path(path, ctx.cwd)
+        target = resolve_path(path, ctx.cwd)
         with open_regular(target) as file:
             head = file.read(8192)
             if image_type(head):

@@ -7,7 +7,7 @@ from pathlib import Path
 from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
-from omk.system.paths import find_path
+from omk.system.paths import resolve_path
 from omk.system.threads import in_thread
 
 _MAX_DROP = 8192
@@ -25,7 +25,7 @@ def dropped(text: str, cwd: Path) -> list[Path]:
     except ValueError:
         words = []
     for names in (text.splitlines(), words):
-        paths = [find_path(_from_url(name), cwd) for name in names]
+        paths = [resolve_path(_from_url(name), cwd) for name in names]
         if paths and all(map(_is_image, paths)):
             return paths
     return []
@@ -33,7 +33,7 @@ def dropped(text: str, cwd: Path) -> list[Path]:
 
 def mentioned(text: str, cwd: Path) -> list[Path]:
     """The images named with `@`."""
-    paths = (find_path(match[1] or match[2], cwd) for match in _MENTION.finditer(text))
+    paths = (resolve_path(match[1] or match[2], cwd) for match in _MENTION.finditer(text))
     return [path for path in dict.fromkeys(paths) if _is_image(path)]
 
 

@@ -13,6 +13,7 @@ from .history import RESTORE, STEP, route
 from .recorder import Recorder
 
 if TYPE_CHECKING:
+    from .coverage import Uncovered
     from .store import Edits
 
 
@@ -45,6 +46,15 @@ class Snapshots:
 
     async def files(self, id: str) -> list[str]:
         return await (await self._recorder.store()).files(id)
+
+    async def uncovered(self, paths: Sequence[Path]) -> "Uncovered":
+        """What /undo could not bring back if a command destroyed these files and folders.
+
+        It never raises: where nothing is recorded, nothing is covered.
+        """
+        from .coverage import find_uncovered
+
+        return await find_uncovered(self._recorder, paths)
 
     async def changes(self, old: str, new: str) -> list[Change]:
         return [

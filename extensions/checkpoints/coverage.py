@@ -1,0 +1,92 @@
+"""Tells a guard what would be lost for good with some files and folders."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from omk.api import OmkError, in_thread
+
+from .ignored import in_regenerable, is_regenerable, select
+from .recorder import Recorder
+from .scan import covers
+
+MAX_NAMED = 20
+MAX_ENTRIES = 2000
+
+
+class Uncovered(Struct):
+    lost: list[Path] = []
+    """Files that no snapshot holds, at most 20. A folder stands for a `.git`, or for more than
+    was looked at. Empty if all can be had again."""
+    regenerable: list[Path] = []
+    """Dependency, build and cache folders and files, which are not held either."""
+
+
+async def find_uncovered(recorder: Recorder, paths: Sequence[Path]) -> Uncovered:
+    places = await in_thread(lambda: [*dict.fromkeys(map(located, filter(os.path.lexists, paths)))])
+    root = recorder.ctx.cwd.resolve()
+    if places and not recorder.off:
+        try:
+            store = await recorder.store()
+            root, unseen = store.root, set[str]()
+            if any(x.is_relative_to(root) or root.is_relative_to(x) for x in places):
+                unseen = store.unseen(await store.take())
+                _, unseen = await in_thread(select, root, unseen, store.scope.is_own)
+                unseen |= {f"{x}/.git/" for x in store.scanner.notes().nested} | {".git/"}
+            return await in_thread(lambda: _sort(_not_held(places, root, unseen), root))
+        except OmkError:
+            pass
+    return await in_thread(_sort, places, root)
+
+
+def located(path: Path) -> Path:
+    """Without links on the way. The file itself may be one."""
+    if path.name == "..":
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def _not_held(places: Iterable[Path], root: Path, unseen: set[str]) -> list[Path]:
+    found = []
+    for place in places:
+        if not place.is_relative_to(root):
+            found.append(place)
+            continue
+        name = "" if place == root else f"{place.relative_to(root).as_posix()}/"
+        if covers(unseen, name) or name[:-1] in unseen:
+            found.append(place)
+        else:
+            found += [root / path for path in sorted(unseen) if path.startswith(name)]
+    return found
+
+
+def _sort(places: Sequence[Path], root: Path) -> Uncovered:
+    found, waiting, looked = Uncovered(), [], 0
+    for place in reversed(places):
+        inside = place.is_relative_to(root) and ".git" not in place.relative_to(root).parts
+        if inside and in_regenerable(root, place.relative_to(root).as_posix()):
+            found.regenerable.append(place)
+        elif os.path.lexists(place):
+            waiting.append(place)
+    while waiting and len(found.lost) < MAX_NAMED:
+        place = waiting.pop()
+        folder = os.path.isdir(place) and not place.is_symlink()  # noqa: PTH112
+        if place != root and is_regenerable(place, folder):
+            found.regenerable.append(place)
+        elif not folder or place.name == ".git" or looked > MAX_ENTRIES:
+            found.lost.append(place)
+        else:
+            try:
+                with os.scandir(place) as entries:
+                    first = [Path(x) for _, x in zip(range(MAX_ENTRIES), entries, strict=False)]
+            except OSError:
+                first = []
+                found.lost.append(place)
+            looked += len(first)
+            if len(first) == MAX_ENTRIES:
+                found.lost.append(place)
+            else:
+                waiting += sorted(first, reverse=True)
+    return found

@@ -9,16 +9,16 @@ from omk.ai.model import LongPrice, Price
 from omk.system.wire import Record
 
 DIRECT_APIS = ("openai-completions", "anthropic-messages", "openai-responses")
-LITELLM_APIS = (
-    "litellm",
+VENDOR_APIS = (
     "google-generative-ai",
     "google-vertex",
-    "bedrock-converse-stream",
     "azure-openai-responses",
     "mistral-conversations",
     "github-copilot",
     "openai-codex-responses",
 )
+"""Spoken directly too, but each belongs to one vendor."""
+LITELLM_APIS = ("litellm", "bedrock-converse-stream")
 RESPONSES_APIS = ("openai-responses", "azure-openai-responses", "openai-codex-responses")
 
 _Count = Annotated[int, Meta(gt=0)]

@@ -1,19 +1,20 @@
 """Decides what kind of failure a provider reported, and words it for the user."""
 
-import math
 import re
-import time
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from omk.ai.request import FailureKind, ProviderError
 from omk.ai.tables import load_table
+from omk.ai.waits import reset_after, retry_after
 from omk.system import wire
 from omk.system.text import one_line
 
 MAX_BODY = 64 * 1024
 _MAX_SHOWN = 600
+_LONGEST_RATE_LIMIT = 15 * 60
+"""Seconds. A longer wait is a spent allowance, whatever the provider calls it."""
 
 
 class Refusal(Exception):
@@ -25,7 +26,7 @@ class Refusal(Exception):
         super().__init__(status)
         self.body = body[:MAX_BODY]
         self.status = status
-        self.headers = headers or {}
+        self.headers = {name.lower(): value for name, value in (headers or {}).items()}
 
     @classmethod
     def in_stream(cls, error: Any) -> "Refusal":
@@ -33,16 +34,26 @@ class Refusal(Exception):
         status = code if isinstance(code, int) and 400 <= code < 600 else None
         return cls(wire.encode({"error": error}).decode(), status)
 
+    def concerns(self, topic: str) -> bool:
+        """Whether it objects to the request in one of the wordings of `topic`."""
+        return self.status in (None, 400, 422) and _says(topic, self.body)
 
-def explain(refusal: Refusal, ref: str, key_source: str, secrets: Iterable[str]) -> ProviderError:
+
+def explain(
+    refusal: Refusal, ref: str, key_source: str, secrets: Iterable[str], near_window: bool = False
+) -> ProviderError:
     """The error for a refusal by the model `ref`, whose key came from `key_source`."""
-    wait = retry_after(refusal)
+    wait = retry_after(refusal.headers, refusal.body)
     kind = _kind(refusal, wait)
     topic: str = kind
-    if kind == "invalid" and _says("unknown_model", refusal.body):
+    if kind == "quota":
+        wait = reset_after(refusal.headers, refusal.body)
+    elif kind == "invalid" and _says("unknown_model", refusal.body):
         topic = "unknown_model"
     elif kind == "invalid" and refusal.status in (200, 301, 302, 307, 308, 404, 405):
         topic = "not_found"
+    elif kind == "invalid" and refusal.status in (400, 422) and near_window:
+        topic = kind = "overflow"  # every server has its own words for it
     advice = _table()["advice"].get(topic, "").format(key=key_source)
     said = one_line(mask(_gist(refusal), secrets))
     said = said if len(said) <= _MAX_SHOWN else said[:_MAX_SHOWN] + "…"
@@ -58,55 +69,47 @@ def mask(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def retry_after(refusal: Refusal) -> float | None:
-    """The seconds that the provider asked us to wait."""
-    headers = {name.lower(): value for name, value in refusal.headers.items()}
-    if (milliseconds := _number(headers.get("retry-after-ms", ""))) is not None:
-        return milliseconds / 1000
-    value = headers.get("retry-after", "")
-    if (seconds := _number(value)) is not None:
-        return seconds
-    from email.utils import mktime_tz, parsedate_tz
-
-    try:
-        if date := parsedate_tz(value):
-            return max(mktime_tz(date) - time.time(), 0)
-    except (ValueError, OverflowError):
-        pass
-    google = re.search(r"retryDelay\W{1,8}(\d[\d.]*)s", refusal.body)
-    return _number(google[1]) if google else None
-
-
-def _number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return max(number, 0) if math.isfinite(number) else None
-
-
 def _kind(refusal: Refusal, wait: float | None) -> FailureKind:
+    kind = _stated_kind(refusal, wait)
+    # The official SDKs obey this header. An overload passes, whatever it says.
+    match refusal.headers.get("x-should-retry"), kind:
+        case "true", "invalid":
+            return "server"
+        case "false", "rate_limit":
+            return "quota"
+        case "false", "server" if refusal.status not in (503, 529):
+            return "invalid"
+    return kind
+
+
+def _stated_kind(refusal: Refusal, wait: float | None) -> FailureKind:
     status, body = refusal.status, refusal.body
     throttled = status == 429 or _says("throttled", body)
     if status == 401:
         return "auth"
+    if _says("bad_generation", body):  # first, since the body quotes whatever the model wrote
+        return "server"
     if not throttled and _says("overflow", body):
         return "overflow"
-    if status == 402 or _says("quota", body):
-        return "quota"
+    if refusal.concerns("refused"):
+        return "refused"
     # Groq answers 413 with a rate-limit code when one request can never fit its allowance.
     if status == 413 or _says("too_large", body):
         return "too_large"
+    if status == 402 or _says("quota", body):
+        return "quota"
+    if throttled and refusal.headers.get("anthropic-ratelimit-unified-status") == "rejected":
+        return "quota"
     # Google and Groq word a per-minute limit like a spent quota, but say when to come back.
     if wait is None and _says("quota_unless_brief", body):
         return "quota"
     if throttled:
-        return "rate_limit"
+        return "quota" if wait and wait > _LONGEST_RATE_LIMIT else "rate_limit"
     if status == 403 or _says("auth", body):
         return "auth"
     if status is None:
         return "invalid" if _says("invalid", body) or _says("unknown_model", body) else "server"
-    return "server" if status >= 500 or status == 408 else "invalid"
+    return "server" if status >= 500 or status in (408, 409) else "invalid"
 
 
 def _gist(refusal: Refusal) -> str:

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import warnings
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -18,11 +19,10 @@ _SWITCHES = {
     # A place that exists and holds nothing: logins live in auth.json alone.
     "GITHUB_COPILOT_TOKEN_DIR": os.devnull,
     "CHATGPT_TOKEN_DIR": os.devnull,
-    "CHATGPT_ORIGINATOR": "omk",
-    # Put before the system prompt unless that holds it already. The default is Codex's prompt.
-    "CHATGPT_DEFAULT_INSTRUCTIONS": " ",
 }
 _importing = threading.Lock()
+finish_reasons: ContextVar[list[str]] = ContextVar("finish_reasons")
+"""Gathers the provider's own finish reasons for the request of the current task."""
 
 
 def load_litellm() -> Any:
@@ -48,12 +48,26 @@ def _load() -> Any:
     # Its data models draw warnings, which would land on the user's screen.
     warnings.filterwarnings("ignore", module=r"(litellm|pydantic)\b")
     litellm.suppress_debug_info = True
-    litellm.disable_copilot_system_to_assistant = True
     litellm.disable_hf_tokenizer_download = True
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # a hundred equal deltas are valid text
     # Bedrock refuses a history of tool calls without tools, unless litellm may add a stand-in.
     litellm.modify_params = True
+    _watch_finish_reasons()
     return litellm
+
+
+def _watch_finish_reasons() -> None:
+    """litellm turns `error`, `malformed_tool_use` and any reason that it does not know into
+    "stop", and keeps no trace of it. Its table is the one place that sees them all."""
+    from litellm.litellm_core_utils import core_helpers
+
+    class Watched(dict[str, str]):
+        def get(self, reason: Any, *default: Any) -> Any:
+            if reason and isinstance(reason, str):
+                finish_reasons.get([]).append(reason)
+            return super().get(reason, *default)
+
+    vars(core_helpers)["_FINISH_REASON_MAP"] = Watched(vars(core_helpers)["_FINISH_REASON_MAP"])
 
 
 def _offer_switches() -> None:

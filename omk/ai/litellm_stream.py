@@ -9,16 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from omk.ai import http
-from omk.ai.declarations import RESPONSES_APIS
 from omk.ai.litellm_errors import translated
-from omk.ai.litellm_import import load_litellm, loaded_litellm
+from omk.ai.litellm_import import finish_reasons, load_litellm, loaded_litellm
 from omk.ai.litellm_targets import target
 from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
 from omk.ai.request import Endpoint, ProviderError, Request
 from omk.ai.watchdog import Watchdog
-from omk.ai.wires import anthropic, responses
-from omk.ai.wires.base import Decoder, Json
+from omk.ai.wires import anthropic
+from omk.ai.wires.base import Json
 from omk.ai.wires.completions import CompletionsDecoder
 from omk.ai.wires.completions_request import conversation
 from omk.system import wire
@@ -43,27 +42,19 @@ async def stream(
         raise ProviderError("invalid", f"Cannot load litellm ({error}). Reinstall omk.") from None
     name, access = target(prompt, endpoint)
     access |= {"stream": True, "max_retries": 0, "timeout": _NO_TIMEOUT}
-    decoder: Decoder[Any]
-    copilot = litellm.model_cost.get(name, {}) if prompt.model.api == "github-copilot" else {}
-    if prompt.model.api in RESPONSES_APIS or copilot.get("mode") == "responses":
-        # litellm would not stream for a name that it does not know, such as an Azure deployment.
-        kind = {"litellm_provider": name.partition("/")[0], "mode": "responses"}
-        if name not in litellm.model_cost:
-            litellm.register_model({name: kind})
-        send, payload = litellm.aresponses, _responses_payload(prompt, name)
-        decoder = responses.ResponsesDecoder(reply, prompt)
-    else:
-        prompt = _adapted(prompt, name)
-        send, payload = litellm.acompletion, _payload(prompt, name)
-        access["stream_options"] = {"include_usage": True}
-        decoder = CompletionsDecoder(reply, prompt)
-    payload = wire.decode(wire.encode(payload))  # a copy, since litellm changes what it is given
+    access["stream_options"] = {"include_usage": True}
+    prompt = _adapted(prompt, name)
+    decoder = CompletionsDecoder(reply, prompt)
+    # A copy, since litellm changes what it is given.
+    payload = wire.decode(wire.encode(_payload(prompt, name)))
     if request.on_payload:
         payload = await request.on_payload(payload)
     where = http.public_address(endpoint.base_url) or prompt.model.ref
+    given_reasons: list[str] = []
+    finish_reasons.set(given_reasons)
     async with watchdog.watching():
         with translated(where, started=False):
-            chunks = await send(**payload | access)
+            chunks = await litellm.acompletion(**payload | access)
         try:
             watchdog.pause()
             if request.on_response:
@@ -81,7 +72,10 @@ async def stream(
             await chunks.aclose()
     # litellm makes up a finish reason for a stream that broke off.
     reasons = ("received_finish_reason", "intermittent_finish_reason")
-    decoder.complete &= any(getattr(chunks, reason, True) for reason in reasons)
+    complete = decoder.complete and any(getattr(chunks, reason, True) for reason in reasons)
+    for reason in given_reasons:
+        decoder.stop(reason)
+    decoder.complete = complete
     reply.message.response_model = None  # litellm reports its own name for the model
     decoder.close()
 
@@ -112,19 +106,9 @@ def _adapted(prompt: Prompt, name: str) -> Prompt:
     return replace(prompt, compat=compat)
 
 
-def _responses_payload(prompt: Prompt, name: str) -> Json:
-    if not name.startswith("chatgpt/"):
-        return responses.payload(prompt) | {"model": name}
-    # ChatGPT's backend insists on `instructions`, and refuses a limit on the output.
-    body = responses.payload(replace(prompt, system=""))
-    del body["max_output_tokens"]
-    return body | {"model": name, "instructions": prompt.system}
-
-
 def _payload(prompt: Prompt, name: str) -> Json:
     body = {"model": name, **conversation(prompt, for_litellm=True)}
-    newer = re.match(r"github_copilot/gpt-[5-9]", name)  # these refuse the older field
-    body["max_completion_tokens" if newer else "max_tokens"] = prompt.max_tokens
+    body["max_tokens"] = prompt.max_tokens
     if prompt.cache == "long" and name.startswith(("openai/", "azure/")):
         key = {"prompt_cache_key": prompt.session_id[:64]} if prompt.session_id else {}
         body["extra_body"] = {"prompt_cache_retention": "24h", **key}

@@ -1,6 +1,7 @@
 """A request made ready for one model: history repaired, thinking level and limits settled."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -15,6 +16,7 @@ from omk.system import wire
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
 _MIN_BUDGET = 1024  # Anthropic's
+_NEAR_WINDOW = 0.9
 
 
 class Prompt(msgspec.Struct, kw_only=True):
@@ -31,6 +33,10 @@ class Prompt(msgspec.Struct, kw_only=True):
     max_tokens: int
     session_id: str | None
     cache: Literal["none", "short", "long"]
+    near_window: bool
+    """The prompt may be too long for the model."""
+    binding_control: bool
+    """Ask Claude to drop thinking that no longer follows what it was made after, not to refuse."""
 
     @property
     def cache_marker(self) -> dict[str, str] | None:
@@ -48,7 +54,11 @@ def prepare(request: Request) -> Prompt:
     budgets = {**_BUDGETS, **request.thinking_budgets}
     budget = 0 if level == "off" else max(budgets.get(level, budgets["high"]), _MIN_BUDGET)
     wanted = request.max_tokens + budget if request.max_tokens else model.max_tokens
-    max_tokens = min(wanted, model.max_tokens, _room(request, messages))
+    tokens = _most_tokens(request, messages)
+    # Many servers refuse to reserve more than fits after the prompt. That is overestimated, so a
+    # floor keeps a nearly full window from starving the reply.
+    floor = max(1024, min(model.context_window // 8, 16384))
+    max_tokens = min(wanted, model.max_tokens, max(model.context_window - tokens, floor))
     budget = min(budget, max(max_tokens - _MIN_BUDGET, 0))
     long = compat.supports_long_cache_retention and (
         os.environ.get("OMK_CACHE_RETENTION", "").lower() == "long"
@@ -65,27 +75,34 @@ def prepare(request: Request) -> Prompt:
         max_tokens=max_tokens,
         session_id=request.session_id if request.cache else None,
         cache="none" if not request.cache else "long" if long else "short",
+        near_window=tokens >= _NEAR_WINDOW * model.context_window,
+        binding_control=level != "off" and _has_binding_control(model),
     )
 
 
-def _room(request: Request, messages: list[ModelMessage]) -> int:
-    """Tokens that surely fit after the prompt: many servers refuse to reserve more than that.
+def _has_binding_control(model: Model) -> bool:
+    """Claude 5 and later, on Anthropic's API. Copilot takes only the betas that it lists."""
+    direct = model.api == "anthropic-messages" and model.provider != "github-copilot"
+    return direct and re.search(r"claude-[a-z]+-[5-9]", model.id) is not None
 
-    The prompt is overestimated, so a floor keeps a nearly full window from starving the reply.
-    """
-    window = request.model.context_window
-    floor = max(1024, min(window // 8, 16384))
-    size = len(request.system) + len(wire.encode(request.tools))
+
+def _most_tokens(request: Request, messages: list[ModelMessage]) -> int:
+    """An overestimate of the prompt, at three bytes a token. It stops counting at the window."""
+    size = _bytes(request.system) + len(wire.encode(request.tools))
     for message in messages:
         for block in message.content:
             if isinstance(block, Text):
-                size += len(block.text)
+                size += _bytes(block.text)
             elif isinstance(block, Thinking):
-                size += len(block.thinking)
+                size += _bytes(block.thinking)
             elif isinstance(block, Image):
                 size += 6000
             else:
                 size += len(wire.encode(block))
-        if size // 3 > window - floor:
-            return floor
-    return window - size // 3
+        if size // 3 > request.model.context_window:
+            break
+    return size // 3
+
+
+def _bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

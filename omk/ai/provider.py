@@ -14,6 +14,7 @@ from omk.ai.compat import Compat
 from omk.ai.declarations import (
     DIRECT_APIS,
     LITELLM_APIS,
+    VENDOR_APIS,
     BuiltIn,
     Family,
     ModelConfig,
@@ -170,7 +171,7 @@ class Provider:
 
     def check(self) -> None:
         """Raise OmkError if a declared model could never be reached."""
-        known = (*DIRECT_APIS, *LITELLM_APIS)
+        known = (*DIRECT_APIS, *VENDOR_APIS, *LITELLM_APIS)
         where = f'Provider "{self.id}"'
         if not self.row and not self.declared:
             raise OmkError(f'{where} is not built in, so it needs "models": [{{"id": "..."}}].')

@@ -32,6 +32,7 @@ from omk.ai.messages import (
 )
 from omk.ai.model import Model
 from omk.ai.tables import load_table
+from omk.ai.wires import api_of
 
 STAND_INS = load_table("stand_ins", dict[str, str])
 
@@ -87,7 +88,7 @@ class _History:
         self._results: dict[str, list[ToolResultMessage]] = {}
         self._held: list[UserMessage] = []  # must wait until the calls are answered
         self._images: list[tuple[list[Content], int]] = []
-        self._accepts_id = _is_responses_id if model.api in RESPONSES_APIS else _is_id
+        self._accepts_id = _is_responses_id if api_of(model) in RESPONSES_APIS else _is_id
         if model.api == "mistral-conversations" or (
             model.api == "litellm" and model.id.startswith("mistral/")
         ):

@@ -12,6 +12,7 @@ MAX_CHARACTERS = 32_000_000
 MAX_BLOCKS = 10_000
 MAX_NESTING = 64
 _MOST_TOKENS = 10**12
+_MOST_DOLLARS = 10**6
 
 
 class Reply:
@@ -115,6 +116,18 @@ class Reply:
         parts = [part / 1e6 for part in parts]
         cost = Cost(parts[0], parts[1], parts[2], parts[3], sum(parts))
         self.message.usage = Usage(fresh, output, read, written, prompt + output, cost)
+
+    def set_cost(self, dollars: float) -> None:
+        """The provider has said what it charges. That is shared out as the list prices would be."""
+        if not 0 <= dollars < _MOST_DOLLARS:
+            return
+        usage = self.message.usage
+        listed = usage.cost
+        weights = [listed.input, listed.output, listed.cache_read, listed.cache_write]
+        if not any(weights):
+            weights = [usage.input, usage.output, usage.cache_read, usage.cache_write]
+        parts = [dollars * weight / (sum(weights) or 1) for weight in weights]
+        usage.cost = Cost(parts[0], parts[1], parts[2], parts[3], dollars)
 
     def finish(self) -> AssistantMessage:
         """End every open block and settle the stop reason."""

@@ -1,4 +1,4 @@
-"""The providers that litellm reaches, each against a server that speaks its own format."""
+"""The vendors with an API of their own, each against a server that speaks its format."""
 
 import json
 import re
@@ -68,13 +68,13 @@ async def test_gemini_thinks_calls_and_gets_its_signature_back(reach, server, pr
     assert sent.path == f"{path}/models/gemini-3.1-pro-preview{GEMINI}?alt=sse"
     assert sent.headers["x-goog-api-key"] == KEY
     user, model, tool = sent.body["contents"]
-    assert user["parts"][1]["inline_data"] == {"mime_type": "image/png", "data": PNG.data}
+    assert user["parts"][1]["inlineData"] == {"mimeType": "image/png", "data": PNG.data}
     assert model["parts"][-1]["thoughtSignature"] == SIGNED
-    assert tool["parts"][0]["function_response"]["name"] == "read"
-    assert sent.body["system_instruction"]["parts"] == [{"text": "Be brief."}]
-    assert sent.body["tools"][0]["function_declarations"][0]["name"] == "read"
+    assert tool["parts"][0]["functionResponse"]["name"] == "read"
+    assert sent.body["systemInstruction"]["parts"] == [{"text": "Be brief."}]
+    assert sent.body["tools"][0]["functionDeclarations"][0]["name"] == "read"
     thinking = sent.body["generationConfig"]["thinkingConfig"]
-    assert thinking == {"thinkingLevel": "high", "includeThoughts": True}
+    assert thinking == {"thinkingLevel": "HIGH", "includeThoughts": True}
     assert b"cache" not in sent.raw
 
 
@@ -93,7 +93,7 @@ async def test_gemini_takes_another_models_calls(reach, server):
         ("gemini-2.5-flash", "low", {"thinkingBudget": 2048}),
         ("gemini-2.5-flash", "high", {"thinkingBudget": 16384}),
         ("gemini-2.5-pro", "off", {"thinkingBudget": 1024}),  # it cannot stop thinking
-        ("gemini-3.1-pro-preview", "off", {"thinkingLevel": "low"}),
+        ("gemini-3.1-pro-preview", "off", {"thinkingLevel": "LOW"}),
     ],
 )
 async def test_gemini_thinking_levels(reach, server, id, level, expected):
@@ -131,7 +131,7 @@ def google_error(code, status, message, **more):
         (google_error(503, "UNAVAILABLE", "Overloaded."), "server", None, "503: Overloaded."),
         (gemini({"text": "half"}, finish=None), "network", None, "without finishing"),
         (gemini({"text": ""}, finish="SAFETY"), "refused", None, "declined"),
-        (gemini({"text": ""}, finish="MALFORMED_FUNCTION_CALL"), "server", None, "malformed"),
+        (gemini({"text": ""}, finish="MALFORMED_FUNCTION_CALL"), "server", None, "MALFORMED"),
     ],
 )
 async def test_gemini_failures(reach, server, step, kind, wait, said):
@@ -227,6 +227,9 @@ async def test_bedrock_signs_with_access_keys(declare, connect, server, monkeypa
         (Fail(400, body={"message": "Input is too long for requested model."}), "overflow"),
         (Fail(403, body={"message": "The security token is expired"}), "auth"),
         (bedrock([{"text": "half"}], finish=None), "network"),
+        (bedrock([{"text": "half"}], finish="malformed_tool_use"), "server"),
+        (bedrock([{"text": "half"}], finish="malformed_model_output"), "server"),
+        (bedrock([{"text": "no"}], finish="guardrail_intervened"), "refused"),
         (aws_stream(aws_event("throttlingException", {"message": "x"}, "exception")), "rate_limit"),
     ],
 )

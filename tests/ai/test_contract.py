@@ -12,13 +12,13 @@ from omk.ai import deltas
 from omk.ai.messages import Text, Thinking, UserMessage, text_of
 from omk.system import wire
 from tests.ai.talk import PNG, READ, failure, results
-from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, RESPONSES
+from tests.support.request import ALL_APIS, ANTHROPIC, COMPLETIONS, GEMINI, RESPONSES
 from tests.support.script import Call, Cut, Fail, Gate, Say, Usage
 from tests.support.setup import KEY, write_config
 from tests.support.wait import eventually
 
 PATHS = {
-    **{api: (api, api, "mock") for api in APIS},
+    **{api: (api, api, "mock") for api in ALL_APIS},
     "litellm-openai": ("litellm", COMPLETIONS, "openai/mock"),
     "litellm-anthropic": ("litellm", ANTHROPIC, "anthropic/mock"),
 }
@@ -83,10 +83,13 @@ async def test_the_thinking_level_reaches_the_model(ask, server, path):
         COMPLETIONS: body.get("reasoning_effort") == "high",
         ANTHROPIC: body.get("thinking") == {"type": "enabled", "budget_tokens": 16384},
         RESPONSES: body.get("reasoning") == {"effort": "high", "summary": "auto"},
+        GEMINI: b'"thinkingConfig":{"includeThoughts":true,"thinkingLevel":"HIGH"}'
+        in server.last.raw,
     }[path.wire]
     await ask(thinking="off")
     assert not {"reasoning_effort", "reasoning"} & server.last.body.keys()
     assert "budget_tokens" not in server.last.body.get("thinking", {})
+    assert b"HIGH" not in server.last.raw
 
 
 async def test_images_from_the_user_and_from_tools(ask, server):
@@ -112,8 +115,11 @@ async def test_parallel_calls_in_fragments(ask, server):
 
 
 @pytest.mark.parametrize("finish", ["length", "stop"])
-async def test_cut_off_arguments_are_marked_and_replay_as_json(ask, server, finish):
+async def test_cut_off_arguments_are_marked_and_replay_as_json(ask, server, path, finish):
     server.script(Say(calls=[Call("read", raw='{"path":"hal')], finish=finish), "ok")
+    if path.wire == GEMINI:  # it sends a call whole or not at all
+        assert "MALFORMED_FUNCTION_CALL" in str(await failure(ask(tools=[READ])))
+        return
     reply = await ask(tools=[READ])
     [call] = reply.tool_calls
     assert call.arguments == {} and "cut off" in call.arguments_error
@@ -126,12 +132,44 @@ async def test_the_output_limit_is_a_stop_reason(ask, server):
     assert (await ask()).stop_reason == "length"
 
 
-async def test_usage_and_cost(ask, server):
-    server.script(Say("ok", usage=Usage(10, 5, cache_read=100, cache_write=20)))
+async def test_usage_and_cost(ask, server, path):
+    new = 0 if path.wire == GEMINI else 20  # its cache is written for free
+    server.script(Say("ok", usage=Usage(10, 5, cache_read=100, cache_write=new)))
     usage = (await ask()).usage
-    assert (usage.input, usage.output, usage.cache_read, usage.cache_write) == (10, 5, 100, 20)
-    assert usage.total_tokens == 135
-    assert usage.cost.total == pytest.approx((10 * 1 + 5 * 2 + 100 * 0.1 + 20 * 1.25) / 1e6)
+    assert (usage.input, usage.output, usage.cache_read, usage.cache_write) == (10, 5, 100, new)
+    assert usage.total_tokens == 115 + new
+    assert usage.cost.total == pytest.approx((10 * 1 + 5 * 2 + 100 * 0.1 + new * 1.25) / 1e6)
+
+
+@pytest.mark.parametrize("reason", ["error", "malformed_tool_use", "new_word"])
+async def test_a_reason_that_is_not_known_to_be_good_is_a_failure(ask, server, reason):
+    server.script(Say("half", finish=reason, usage=Usage(10, 5)))
+    error = await failure(ask())
+    assert error.kind == "server" and reason in str(error)
+
+
+async def test_a_refusal_is_told_apart_and_still_counted(ask, server, path):
+    reason = {ANTHROPIC: "refusal", GEMINI: "SAFETY"}.get(path.wire, "content_filter")
+    server.script(Say("I", finish=reason, usage=Usage(10, 5)))
+    assert (await failure(ask())).kind == "refused"
+    assert ask.reply.message.usage.output == 5
+
+
+async def test_an_image_in_a_failed_result(ask, server):
+    server.script(Say(calls=[Call("read", path="a"), Call("read", path="b")]), "seen")
+    reply = await ask(tools=[READ])
+    first, second = results(reply, PNG)
+    first.is_error = True
+    await ask("hi", reply, first, second, "and?", tools=[READ])
+    assert server.last.roles[:4] == ["user", "assistant", "tool", "tool"]
+    assert sum(len(message.images) for message in server.last.messages) == 2
+
+
+async def test_a_400_near_the_window_is_an_overflow_in_any_words(path, connect, server):
+    path.configure(contextWindow=8000)
+    ask, server.fallback = connect(), Fail(400, "Das geht nicht")
+    errors = [await failure(ask(text)) for text in ("word " * 1000, "word " * 6000, "字" * 8000)]
+    assert [error.kind for error in errors] == ["invalid", "overflow", "overflow"]
 
 
 async def test_cache_markers_go_only_where_they_are_understood(ask, server, path):
@@ -157,6 +195,8 @@ async def test_long_cache_retention(ask, server, path, monkeypatch):
     if path.wire == ANTHROPIC:
         assert body["system"][-1]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
         assert reply.usage.cost.total == 2  # twice the input price
+    elif path.wire == GEMINI:
+        assert b"cache" not in server.last.raw
     else:
         assert (body["prompt_cache_retention"], body["prompt_cache_key"]) == ("24h", "s1")
 
@@ -189,8 +229,8 @@ async def test_each_request_starts_with_the_one_before(ask, server):
     def unmarked(request):
         drop = {"object_hook": lambda x: {k: v for k, v in x.items() if k != "cache_control"}}
         body = json.loads(request.raw, **drop)
-        items = body.get("messages") or body["input"]
-        return json.dumps([body["tools"], body.get("system"), *items])[:-1]
+        items = body.get("messages") or body.get("input") or body["contents"]
+        return json.dumps([body["tools"], request.system, body.get("system"), *items])[:-1]
 
     first, second, third = map(unmarked, server.requests)
     assert second.startswith(first) and third.startswith(second)
@@ -225,6 +265,7 @@ async def test_errors_are_classified_after_one_try(ask, server, status, kind):
     server.script(Fail(status, "no luck today"))
     error = await failure(ask())
     assert (error.kind, error.retry_after, len(server.requests)) == (kind, None, 1)
+    assert error.status == status
     assert f"answered {status}: no luck today." in str(error)
 
 

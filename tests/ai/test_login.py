@@ -167,7 +167,7 @@ async def test_copilot_shows_its_code_until_the_login_is_done(github, session, u
     github.key, github.fallback = "gho_token123", "ok"
     assert await session.prompt("hi") == "ok"
     assert github.last.system and github.last.headers["user-agent"].startswith("omk/")
-    assert github.last.headers["editor-version"].startswith("vscode/"), "as the manual says"
+    assert "vscode" not in str(github.last.headers), "omk does not pose as an editor"
     assert "gho_token123" in session.models.secrets() and not (home / ".config").exists()
 
 
@@ -185,11 +185,13 @@ async def test_copilot_calls_tools_with_a_token_from_the_environment(
     answer = await ask("hi", reply, *results(reply), tools=[READ], thinking="high")
     assert (text_of(answer.content), server.last.results) == ("done", ["ok"])
     assert "high" in json.dumps(
-        [server.last.body.get(x) for x in ("reasoning", "reasoning_effort")]
+        [server.last.body.get(x) for x in ("reasoning", "reasoning_effort", "output_config")]
     )
     assert [request.headers["x-initiator"] for request in server.requests] == ["user", "agent"]
-    assert server.last.headers["copilot-integration-id"]
-    assert "claude" in ask.model.id or "max_tokens" not in server.last.body
+    claude = "claude" in ask.model.id
+    assert server.last.path == ("/v1/messages" if claude else "/responses")
+    assert (b"cache_control" in server.last.raw) == claude
+    assert [name for name, x in server.last.headers.items() if KEY in x] == ["authorization"]
 
 
 async def test_the_device_login_from_the_apps_first_screen(github, project):

@@ -106,11 +106,11 @@ FLAGS = [
     ),
     (COMPLETIONS, "zaiToolStream", True, at("tool_stream"), True),
     (COMPLETIONS, "maxTokensField", "max_tokens", at("max_tokens"), 32_000),
-    (COMPLETIONS, "cacheControlFormat", "anthropic", lambda x: x.raw.count(b'"ttl":"1h"'), 2),
+    (COMPLETIONS, "cacheControlFormat", "anthropic", lambda x: x.raw.count(b'"ttl":"1h"'), 3),
     (COMPLETIONS, "openRouterRouting", {"only": ["a"]}, at("provider"), {"only": ["a"]}),
     (COMPLETIONS, "vercelGatewayRouting", {"a": 1}, at("providerOptions"), {"gateway": {"a": 1}}),
     (COMPLETIONS, "sendSessionAffinityHeaders", True, lambda x: x.headers.get("session_id"), "s"),
-    (RESPONSES, "sendSessionIdHeader", False, lambda x: x.headers.get("session_id"), None),
+    (RESPONSES, "sendSessionIdHeader", False, lambda x: x.headers.get("session-id"), None),
     (
         ANTHROPIC,
         "supportsEagerToolInputStreaming",

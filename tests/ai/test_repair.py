@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from omk.ai.client import _wire
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
@@ -25,6 +24,7 @@ from omk.ai.model import Model
 from omk.ai.prompt import prepare
 from omk.ai.repair import repair
 from omk.ai.request import Request
+from omk.ai.wires import load_wire
 from omk.system import wire
 from tests.ai.talk import PNG, READ
 from tests.support import request as received
@@ -109,8 +109,8 @@ def test_any_history_becomes_a_request_that_the_strict_server_takes(api):
         prompt = prepare(
             Request(model=target, system="s", messages=history, tools=[READ], thinking=level)
         )
-        headers = {"content-type": "application/json", **_wire(target).headers(prompt, "key")}
-        body = wire.encode(_wire(target).payload(prompt))
+        headers = {"content-type": "application/json", **load_wire(target).headers(prompt, "key")}
+        body = wire.encode(load_wire(target).payload(prompt))
         sent = received.Request(api, "/", headers, body, 0, 0)
         assert objection(sent, made.signed) is None, seed
         assert "\0" not in sent.text, seed

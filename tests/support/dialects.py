@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from tests.support.request import ANTHROPIC, COMPLETIONS, RESPONSES
+from tests.support.request import ANTHROPIC, COMPLETIONS, GEMINI, RESPONSES
 from tests.support.script import Say, Usage
 
 END = object()
@@ -44,6 +44,9 @@ def frame(event):
 def error_body(api, status, message, code=None):
     kinds = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
     kind = kinds.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    if api == GEMINI:
+        names = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}
+        return {"error": {"code": status, "message": message, "status": names.get(status, kind)}}
     if api == ANTHROPIC:
         return {"type": "error", "error": {"type": code or kind, "message": message}}
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
@@ -60,6 +63,7 @@ def overflow_message(api, tokens, limit):
         COMPLETIONS: f"This model's maximum context length is {limit} tokens. You sent {tokens}.",
         ANTHROPIC: f"prompt is too long: {tokens} tokens > {limit} maximum",
         RESPONSES: "Your input exceeds the context window of this model.",
+        GEMINI: f"The input token count ({tokens}) exceeds the maximum allowed ({limit}).",
     }[api]
 
 
@@ -205,4 +209,40 @@ def _responses(reply):
         yield {"type": f"response.{name}", "sequence_number": number, **fields}, delta
 
 
-STREAMS = {COMPLETIONS: _completions, ANTHROPIC: _anthropic, RESPONSES: _responses}
+def _gemini(reply):
+    """A call comes whole. The signature is on the first call, or else on an empty last part."""
+    say = reply.say
+    head = {"modelVersion": reply.model, "responseId": f"gem-{reply.number}"}
+    signed = {"thoughtSignature": reply.signature} if reply.signature else {}
+
+    def chunk(part, **more):
+        return {"candidates": [{"content": {"role": "model", "parts": [part]}, **more}], **head}
+
+    for piece in say.deltas(say.thinking):
+        yield chunk({"text": piece, "thought": True}), piece
+    for piece in say.deltas(say.text):
+        yield chunk({"text": piece}), piece
+    reason = reply.finish(stop="STOP", tools="STOP", length="MAX_TOKENS")
+    for call in say.calls:
+        try:
+            made = {"name": call.name, "args": json.loads(call.arguments or "{}")}
+        except ValueError:
+            reason = "MALFORMED_FUNCTION_CALL"
+            break
+        made |= {"id": call.id} if call.id else {}
+        yield chunk({"functionCall": made, **signed}), call.arguments
+        signed = {}
+    ending = chunk({"text": "", **signed}, finishReason=reason)
+    if usage := reply.usage:
+        prompt = usage.input + usage.cache_read + usage.cache_write
+        ending["usageMetadata"] = {
+            "promptTokenCount": prompt,
+            "cachedContentTokenCount": usage.cache_read,
+            "candidatesTokenCount": usage.output - usage.output // 2,
+            "thoughtsTokenCount": usage.output // 2,
+            "totalTokenCount": prompt + usage.output,
+        }
+    yield ending, END
+
+
+STREAMS = {COMPLETIONS: _completions, ANTHROPIC: _anthropic, RESPONSES: _responses, GEMINI: _gemini}

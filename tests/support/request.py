@@ -9,7 +9,14 @@ COMPLETIONS, ANTHROPIC, RESPONSES = APIS = (
     "anthropic-messages",
     "openai-responses",
 )
-ENDPOINTS = {"/chat/completions": COMPLETIONS, "/v1/messages": ANTHROPIC, "/responses": RESPONSES}
+GEMINI = "google-generative-ai"
+ALL_APIS = (*APIS, GEMINI)  # local servers imitate only the first three
+ENDPOINTS = {
+    "/chat/completions": COMPLETIONS,
+    "/v1/messages": ANTHROPIC,
+    "/responses": RESPONSES,
+    ":streamGenerateContent": GEMINI,
+}
 
 
 @dataclass
@@ -27,7 +34,7 @@ class Message:
     thinking: list[tuple[str, str | None]] = field(default_factory=list)  # text, signature
     calls: list[SentCall] = field(default_factory=list)
     call_id: str | None = None
-    is_error: bool = False  # only anthropic-messages can say so
+    is_error: bool = False  # only anthropic-messages and Gemini can say so
 
 
 @dataclass(repr=False)
@@ -48,13 +55,20 @@ class Request:
 
     @property
     def model(self):
+        if self.api == GEMINI:
+            return self.path.rpartition("/models/")[2].partition(":")[0]
         return self.body["model"]
 
     @cached_property
     def conversation(self):
         """Every message, the system prompt included."""
-        read = {COMPLETIONS: _completions, ANTHROPIC: _anthropic, RESPONSES: _responses}[self.api]
-        return list(read(self.body))
+        read = {
+            COMPLETIONS: _completions,
+            ANTHROPIC: _anthropic,
+            RESPONSES: _responses,
+            GEMINI: _gemini,
+        }
+        return list(read[self.api](self.body))
 
     @property
     def system(self):
@@ -89,8 +103,15 @@ class Request:
     @property
     def tools(self):
         """Each tool's JSON schema, by name."""
-        specs = [tool.get("function", tool) for tool in self.body.get("tools") or []]
-        return {s["name"]: s.get("parameters", s.get("input_schema")) for s in specs}
+        fields = ("parameters", "input_schema", "parametersJsonSchema")
+        return {s["name"]: next((s[x] for x in fields if x in s), None) for s in self.tool_specs}
+
+    @property
+    def tool_specs(self):
+        tools = self.body.get("tools") or []
+        if self.api == GEMINI:
+            return [spec for tool in tools for spec in tool["functionDeclarations"]]
+        return [tool.get("function", tool) for tool in tools]
 
     @property
     def tool_names(self):
@@ -192,3 +213,36 @@ def _add_output_item(reply, kind, item):
         reply.thinking.append((summary, item.get("encrypted_content")))
     else:
         raise ValueError(f"unknown input item {kind!r}")
+
+
+def _gemini(body):
+    if system := body.get("systemInstruction"):
+        yield _gemini_message("system", system["parts"])
+    for turn, sent in enumerate(body["contents"]):
+        answers = [part["functionResponse"] for part in sent["parts"] if "functionResponse" in part]
+        for index, answer in enumerate(answers):
+            [(key, text)] = answer["response"].items()
+            result = _gemini_message("tool", [{"text": text}, *answer.get("parts", [])])
+            result.call_id = answer.get("id", f"{answer['name']}-{turn - 1}-{index}")
+            result.is_error = key == "error"
+            yield result
+        rest = [part for part in sent["parts"] if "functionResponse" not in part]
+        if rest or not answers:
+            role = {"model": "assistant", "user": "user"}[sent["role"]]
+            yield _gemini_message(role, rest, turn)
+
+
+def _gemini_message(role, parts, turn=0):
+    """Older models have no call ids, and pair results by place. Thinking is shown with the
+    signature of its reply, whichever part carries that."""
+    text = "\n".join(p["text"] for p in parts if "text" in p and not p.get("thought"))
+    inline = [p["inlineData"] for p in parts if "inlineData" in p]
+    images = [f"data:{image['mimeType']};base64,{image['data']}" for image in inline]
+    signature = next((p["thoughtSignature"] for p in parts if "thoughtSignature" in p), None)
+    thinking = [(p["text"], signature) for p in parts if p.get("thought")]
+    made = [p["functionCall"] for p in parts if "functionCall" in p]
+    calls = [
+        SentCall(call.get("id", f"{call['name']}-{turn}-{index}"), call["name"], call["args"])
+        for index, call in enumerate(made)
+    ]
+    return Message(role, text, images, thinking, calls)

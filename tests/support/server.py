@@ -12,11 +12,14 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 
 from tests.support import dialects
-from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, ENDPOINTS, Request
+from tests.support.binding import Bindings
+from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, ENDPOINTS, GEMINI, Request
 from tests.support.script import Call, Cut, Fail, Gate, Raw, Say, Usage
 from tests.support.strict import objection
 
 __all__ = ["APIS", "Call", "Cut", "Fail", "Gate", "Raw", "Say", "ScriptedServer", "Usage"]
+
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 
 class ScriptedServer:
@@ -37,6 +40,7 @@ class ScriptedServer:
         self.pages = {}  # other endpoints: the end of a path -> a dict, Fail or Raw, or a function
         self.visits = []  # the requests that `pages` answered
         self.strict = strict
+        self.bindings = Bindings()
         self._steps = deque()
         self._signed = {}
         self._lock = threading.Lock()
@@ -69,7 +73,7 @@ class ScriptedServer:
         return self.requests[-1]
 
     def base_url(self, api=COMPLETIONS):
-        return self.url if api == ANTHROPIC else f"{self.url}/v1"
+        return self.url + {ANTHROPIC: "", GEMINI: "/v1beta"}.get(api, "/v1")
 
     def answer(self, request):
         """Record a request and decide on its `Fail`, `Raw` or `dialects.Reply`."""
@@ -92,13 +96,15 @@ class ScriptedServer:
         return Fail(400, f"scripted server: {text}")
 
     def _refusal(self, request, number):
-        keys = (request.headers.get("x-api-key"), request.headers.get("authorization"))
+        keys = [request.headers.get(name) for name in _KEY_HEADERS]
         if self.key and self.key not in keys and f"Bearer {self.key}" not in keys:
             return Fail(401, "Incorrect API key provided")
         if self.max_bytes and len(request.raw) > self.max_bytes:
             return Fail(413, "Request exceeds the maximum size", code="request_too_large")
         if self.strict and (reason := objection(request, self._signed)):
             return self._problem(f"request {number} is invalid: {reason}")
+        if self.strict and (reason := self.bindings.objection(request)):
+            return Fail(400, reason)
         if self.max_tokens and request.tokens > self.max_tokens:
             message = dialects.overflow_message(request.api, request.tokens, self.max_tokens)
             code = None if request.api == ANTHROPIC else "context_length_exceeded"
@@ -114,8 +120,11 @@ class ScriptedServer:
 
     def _reply(self, say, request, number):
         signature = f"signature-{number}" if say.signature is None else say.signature
-        if say.thinking:
+        if say.thinking or request.api == GEMINI:
             self._signed[signature] = (request.api, "".join(say.thinking))
+        if self.strict:
+            for signed in filter(None, (say.thinking and signature, say.redacted)):
+                self.bindings.bind(signed, request)
         usage = say.usage
         if usage is True:
             said = "".join([*say.thinking, *say.text, *(call.arguments for call in say.calls)])

@@ -4,16 +4,18 @@ import base64
 import json
 import re
 
-from tests.support.request import ANTHROPIC, COMPLETIONS, RESPONSES, blocks
+from tests.support.request import ANTHROPIC, COMPLETIONS, GEMINI, RESPONSES, blocks
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_CALL_ID = {COMPLETIONS: re.compile(r".{1,40}"), ANTHROPIC: _NAME, RESPONSES: _NAME}
+_CALL_ID = {COMPLETIONS: re.compile(r".{1,40}"), ANTHROPIC: _NAME, RESPONSES: _NAME, GEMINI: _NAME}
+_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 _MAGIC = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"RIFF"}
 
 
 def objection(request, signed):
     """Why a provider would answer 400, or None. `signed` maps signatures to (api, thinking)."""
     own_rules = {COMPLETIONS: _completions, ANTHROPIC: _anthropic, RESPONSES: _responses}
+    own_rules[GEMINI] = _gemini
     rules = (_envelope, _tools, _pairing, _content, own_rules[request.api])
     try:
         found = [problem for rule in rules for problem in rule(request)]
@@ -29,14 +31,14 @@ def _envelope(request):
         yield "the content type is not JSON"
     if not request.model:
         yield "no model"
-    if request.body.get("stream") is not True:
+    if not ("alt=sse" in request.path if request.api == GEMINI else request.body.get("stream")):
         yield "this server only streams"
     if not request.messages:
         yield "no messages"
 
 
 def _tools(request):
-    if len(request.tools) != len(request.body.get("tools") or []):
+    if len(request.tools) != len(request.tool_specs):
         yield "tool names must be unique"
     for name, schema in request.tools.items():
         if not _NAME.fullmatch(name):
@@ -85,6 +87,14 @@ def _content(request):
 def _signatures(request, signed):
     if request.api == COMPLETIONS:
         return
+    if request.api == GEMINI:
+        parts = [part for sent in request.body["contents"] for part in sent["parts"]]
+        for signature in {part.get("thoughtSignature") for part in parts} - {None, _UNSIGNED}:
+            if signed.get(signature, (GEMINI,))[0] != GEMINI:
+                yield f"signature {signature!r} came from {signed[signature][0]}"
+            if not re.fullmatch(r"[\w+/-]+=*", signature) or signature.startswith("reasoning"):
+                yield f"{signature!r} is no thought signature"
+        return
     for message in request.messages:
         for text, signature in message.thinking:
             api, original = signed.get(signature, (request.api, text))
@@ -119,6 +129,9 @@ def _anthropic(request):
     if request.roles[-1:] == ["assistant"]:
         yield "the conversation must end with a user message"
     parts = [part for sent in body["messages"] for part in blocks(sent["content"])]
+    for part in parts:
+        if part.get("is_error") and any(x["type"] != "text" for x in blocks(part.get("content"))):
+            yield "a failed tool result may hold only text"
     parts += [inner for part in parts for inner in blocks(part.get("content"))]
     parts += blocks(body.get("system"))
     if any(part["type"] == "text" and not part["text"].strip() for part in parts):
@@ -142,3 +155,27 @@ def _responses(request):
             side = "output_" if item["role"] == "assistant" else "input_"
             if not all(part["type"].startswith(side) for part in item["content"]):
                 yield f"{item['role']} content must have {side}* types"
+
+
+def _gemini(request):
+    body = request.body
+    old = re.search(r"gemini-[12]\b", request.model)
+    known = {"contents", "systemInstruction", "tools", "toolConfig", "generationConfig"}
+    for name in body.keys() - known:
+        yield f"unknown field {name!r}"
+    thinking = body.get("generationConfig", {}).get("thinkingConfig", {})
+    if "thinkingLevel" in thinking and (old or "thinkingBudget" in thinking):
+        yield "a thinking level needs Gemini 3, and rules out a budget"
+    if request.roles[-1:] == ["assistant"]:
+        yield "the conversation must end with a user turn"
+    called = []
+    for sent in body["contents"]:
+        answers = [part["functionResponse"] for part in sent["parts"] if "functionResponse" in part]
+        if [answer["name"] for answer in answers] != called:
+            yield "the turn after function calls must answer each of them, in order"
+        if old and any("parts" in answer for answer in answers):
+            yield "images inside a function response need Gemini 3"
+        calls = [part for part in sent["parts"] if "functionCall" in part]
+        if calls and not old and not calls[0].get("thoughtSignature"):
+            yield "the first function call of a turn lacks its thought signature"
+        called = [part["functionCall"]["name"] for part in calls]

@@ -8,6 +8,7 @@ from omk.ai.failures import Refusal
 from omk.ai.messages import (
     AssistantMessage,
     Content,
+    Image,
     ReplyContent,
     Text,
     Thinking,
@@ -15,8 +16,11 @@ from omk.ai.messages import (
     ToolResultMessage,
 )
 from omk.ai.prompt import Prompt
+from omk.ai.repair import STAND_INS
 from omk.ai.reply import Reply
+from omk.ai.signatures import signature_of
 from omk.ai.wires.base import Decoder, Json, Wire, join_url
+from omk.ai.wires.charges import Billed, CopilotUsage, charge, charge_copilot
 from omk.system import wire
 
 
@@ -24,8 +28,13 @@ def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
     result = {"anthropic-version": "2023-06-01"}
     if key:
         result["x-api-key"] = key
+    betas = []
     if prompt.budget and not prompt.compat.force_adaptive_thinking:
-        result["anthropic-beta"] = "interleaved-thinking-2025-05-14"
+        betas.append("interleaved-thinking-2025-05-14")
+    if prompt.binding_control:
+        betas.append("thinking-binding-controls-2026-08-01")
+    if betas:
+        result["anthropic-beta"] = ",".join(betas)
     if prompt.session_id and prompt.compat.send_session_affinity_headers:
         result["x-session-affinity"] = prompt.session_id
     return result
@@ -58,35 +67,49 @@ def payload(prompt: Prompt) -> Json:
 
 
 def thinking(prompt: Prompt) -> Json:
+    control = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    binding = control if prompt.binding_control else {}
     if prompt.thinking != "off" and prompt.compat.force_adaptive_thinking:
         return {
-            "thinking": {"type": "adaptive", "display": "summarized"},
+            "thinking": {"type": "adaptive", "display": "summarized", **binding},
             "output_config": {"effort": "low" if prompt.effort == "minimal" else prompt.effort},
         }
     if prompt.budget:
-        return {"thinking": {"type": "enabled", "budget_tokens": prompt.budget}}
+        return {"thinking": {"type": "enabled", "budget_tokens": prompt.budget, **binding}}
     return {"thinking": {"type": "disabled"}}
 
 
 def _messages(prompt: Prompt) -> list[Json]:
     result: list[Json] = []
+    turn: list[Json] = []
+    results = 0  # how many blocks of `turn` are results, which must come first
     for message in prompt.messages:
         if isinstance(message, AssistantMessage):
             blocks = [_reply_block(block, prompt) for block in message.content]
             result.append({"role": "assistant", "content": blocks})
+            turn, results = [], 0
             continue
-        blocks = _blocks(message.content)
+        if not turn:
+            result.append({"role": "user", "content": turn})
         if isinstance(message, ToolResultMessage):
-            blocks = [
-                {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}
-            ]
-            if message.is_error:
-                blocks[0]["is_error"] = True
-        if result and result[-1]["role"] == "user":
-            result[-1]["content"] += blocks
+            answer, *images = _result_blocks(message)
+            turn.insert(results, answer)
+            turn += images
+            results += 1
         else:
-            result.append({"role": "user", "content": blocks})
+            turn += _blocks(message.content)
     return result
+
+
+def _result_blocks(message: ToolResultMessage) -> list[Json]:
+    """The result, then its images if it failed: a failed result may hold only text."""
+    answer: Json = {"type": "tool_result", "tool_use_id": message.tool_call_id}
+    if not message.is_error:
+        return [answer | {"content": _blocks(message.content)}]
+    texts: list[Content] = [block for block in message.content if isinstance(block, Text)]
+    images = [block for block in message.content if isinstance(block, Image)]
+    answer |= {"content": _blocks(texts or STAND_INS["see_images"]), "is_error": True}
+    return [answer, *_blocks([Text(STAND_INS["result_images"]), *images])] if images else [answer]
 
 
 def _blocks(content: str | list[Content]) -> list[Json]:
@@ -106,7 +129,7 @@ def _reply_block(block: ReplyContent, prompt: Prompt) -> Json:
         return {"type": "text", "text": block.text}
     if isinstance(block, ToolCall):
         return {"type": "tool_use", "id": block.id, "name": block.name, "input": block.arguments}
-    signature = block.thinking_signature or ""
+    signature = signature_of(block) or ""
     if block.redacted:
         return {"type": "redacted_thinking", "data": signature}
     if signature or prompt.compat.allow_empty_signature:
@@ -118,7 +141,7 @@ class _CacheWrites(Struct):
     ephemeral_1h_input_tokens: int | None = None
 
 
-class _Usage(Struct):
+class _Usage(Billed):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
@@ -150,6 +173,7 @@ class _Event(Struct):
     content_block: _Part | None = None
     delta: _Part | None = None
     usage: _Usage | None = None
+    copilot_usage: CopilotUsage | None = None
     error: Any = None
 
 
@@ -172,6 +196,7 @@ class AnthropicDecoder(Decoder[_Event]):
             case "content_block_start" if event.content_block:
                 self._start(event.index, event.content_block)
             case "content_block_stop" if event.index not in self._calls:
+                self.answer.flush()
                 self.reply.end_block()
             case "message_start" if event.message:
                 self.identify(event.message.id, event.message.model)
@@ -179,9 +204,10 @@ class AnthropicDecoder(Decoder[_Event]):
             case "message_delta":
                 self._usage(event.usage)
                 if event.delta and event.delta.stop_reason:
-                    self._stop(event.delta.stop_reason)
+                    self.stop(event.delta.stop_reason)
             case "message_stop":
-                self.ended = self.complete = True
+                self.ended = True
+        charge_copilot(self.reply, event.copilot_usage)
 
     def close(self) -> None:
         super().close()
@@ -201,11 +227,11 @@ class AnthropicDecoder(Decoder[_Event]):
             thought.thinking_signature = block.data or block.signature or None
             thought.redacted = block.type == "redacted_thinking"
         elif block.text:
-            self.reply.add_text(block.text)
+            self.answer.add(block.text)
 
     def _grow(self, index: int, delta: _Part) -> None:
         if delta.text:
-            self.reply.add_text(delta.text)
+            self.answer.add(delta.text)
         elif delta.thinking:
             self._thinking[index] = self.reply.add_thinking(delta.thinking)
         elif delta.partial_json and index in self._calls:
@@ -215,13 +241,6 @@ class AnthropicDecoder(Decoder[_Event]):
             signature, thought.thinking_signature = thought.thinking_signature or "", None
             signature += delta.signature  # in place, as in `Reply.add_text`
             thought.thinking_signature = signature
-
-    def _stop(self, reason: str) -> None:
-        if reason in ("refusal", "sensitive"):
-            raise self.refuse(reason)
-        if reason in ("max_tokens", "model_context_window_exceeded"):
-            self.reply.message.stop_reason = "length"
-        self.complete = True
 
     def _usage(self, usage: _Usage | None) -> None:
         """Counts are totals so far, and a later event may leave out or zero the earlier ones."""
@@ -237,6 +256,7 @@ class AnthropicDecoder(Decoder[_Event]):
             usage.cache_creation_input_tokens or before.cache_write,
             written_long=self._written_long,
         )
+        charge(self.reply, usage)
 
 
-WIRE = Wire(lambda base: join_url(base, "/v1/messages"), headers, payload, AnthropicDecoder)
+WIRE = Wire(lambda base, _: join_url(base, "/v1/messages"), headers, payload, AnthropicDecoder)

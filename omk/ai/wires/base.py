@@ -5,14 +5,20 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from omk.ai.failures import Refusal
 from omk.ai.messages import Image
 from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError
+from omk.ai.tables import load_table
+from omk.ai.wires.think_tags import ThinkTags
 from omk.system import wire
 
 Json = dict[str, Any]
 Event = TypeVar("Event")
+
+_FINISH_REASONS = load_table("finish_reasons", dict[str, list[str]])
+_MAX_REASON = 300
 
 
 class Decoder(Generic[Event]):
@@ -27,6 +33,8 @@ class Decoder(Generic[Event]):
         """The model has said why it stopped. Without that, the reply was cut off."""
         self.ended = False
         """No more events will come."""
+        self.answer = ThinkTags(reply)
+        self._failure: Exception | None = None
         self._decode = msgspec.json.Decoder(self.shape).decode
 
     def feed_all(self, events: list[bytes], *, may_be_torn: bool = False) -> None:
@@ -58,6 +66,9 @@ class Decoder(Generic[Event]):
 
     def close(self) -> None:
         """The stream has ended."""
+        self.answer.flush()
+        if self._failure:
+            raise self._failure
         if not self.complete:
             raise ProviderError(
                 "network",
@@ -71,17 +82,39 @@ class Decoder(Generic[Event]):
         if model and model != message.model:
             message.response_model = model
 
-    def refuse(self, reason: str) -> ProviderError:
-        return ProviderError(
+    def stop(self, reason: str) -> None:
+        """Note why the model stopped. Only a reason that is known to be good is a success.
+
+        A failure is raised at the end of the stream, so that its usage is still counted.
+        """
+        self.answer.flush()
+        self.complete = True
+        message, word = self.reply.message, reason.lower()
+        if word in _FINISH_REASONS["refused"]:
+            self.refuse(reason)
+        elif word in _FINISH_REASONS["window"] and not message.content:
+            self._failure = self._failure or Refusal("the prompt exceeds the context window")
+        elif word in _FINISH_REASONS["length"] or word in _FINISH_REASONS["window"]:
+            message.stop_reason = "length"
+        elif word not in _FINISH_REASONS["stop"]:
+            self._failure = self._failure or ProviderError(
+                "server",
+                f"{self.reply.model.ref} did not finish its reply ({reason[:_MAX_REASON]}). "
+                "Try again, or choose another model.",
+            )
+
+    def refuse(self, reason: str) -> None:
+        self.complete = True
+        self._failure = self._failure or ProviderError(
             "refused",
-            f"{self.reply.model.ref} declined to answer ({reason}). "
+            f"{self.reply.model.ref} declined to answer ({reason[:_MAX_REASON]}). "
             "Reword the request, or choose another model.",
         )
 
 
 class Wire(msgspec.Struct):
-    url: Callable[[str], str]
-    """From the base URL."""
+    url: Callable[[str, Prompt], str]
+    """From the base URL and the prompt."""
     headers: Callable[[Prompt, str | None], dict[str, str]]
     """From the prompt and the key."""
     payload: Callable[[Prompt], Json]

@@ -8,8 +8,10 @@ from omk.ai.failures import Refusal
 from omk.ai.messages import Thinking
 from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
+from omk.ai.signatures import REASONING_FIELDS
 from omk.ai.wires import completions_request
 from omk.ai.wires.base import Decoder, Json, Wire, join_url
+from omk.ai.wires.charges import Billed, CopilotUsage, charge, charge_copilot
 from omk.system import wire
 
 
@@ -60,32 +62,36 @@ class _PromptDetails(Struct):
     cache_write_tokens: int | None = None
 
 
-class _Usage(Struct):
+class _Usage(Billed):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
     prompt_tokens_details: _PromptDetails | None = None
     prompt_cache_hit_tokens: int | None = None  # DeepSeek
     cached_tokens: int | None = None  # Moonshot
+    num_cached_tokens: int | None = None  # Mistral
     cache_creation_input_tokens: int | None = None  # litellm
 
 
-class _Native(Struct):
-    native_finish_reason: str | None = None
-
-
 class _Choice(Struct):
-    provider_specific_fields: _Native | None = None  # litellm
     delta: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: str | None = None  # OpenRouter
     usage: _Usage | None = None  # Moonshot
     error: Any = None  # OpenRouter
+
+
+class _Groq(Struct):
+    usage: _Usage | None = None
+    error: Any = None
 
 
 class _Chunk(Struct):
     id: str | None = None
     model: str | None = None
     choices: list[_Choice] | None = None
+    x_groq: _Groq | None = None
+    copilot_usage: CopilotUsage | None = None
     usage: _Usage | None = None
     error: Any = None
 
@@ -100,14 +106,17 @@ class CompletionsDecoder(Decoder[_Chunk]):
         self._by_id: dict[str, int] = {}
         self._details: list[Json] = []
         self._thinking: Thinking | None = None
+        self._refusal: list[str] = []
 
     def handle(self, event: _Chunk) -> None:
-        if event.error:
-            raise Refusal.in_stream(event.error)
+        groq = event.x_groq
+        if error := event.error or (groq and groq.error):
+            raise Refusal.in_stream(error)
         if not self.reply.message.response_id:
             self.identify(event.id, event.model)
-        if event.usage:
-            self._usage(event.usage)
+        if usage := event.usage or (groq and groq.usage):
+            self._usage(usage)
+        charge_copilot(self.reply, event.copilot_usage)
         if not event.choices:
             return
         choice = event.choices[0]
@@ -117,13 +126,14 @@ class CompletionsDecoder(Decoder[_Chunk]):
             self._usage(choice.usage)
         if choice.delta:
             self._delta(choice.delta)
-        native = choice.provider_specific_fields
-        if native and (native.native_finish_reason or "").startswith("MALFORMED"):
-            raise Refusal("the model wrote a malformed reply or tool call")  # litellm says "stop"
+        if (choice.native_finish_reason or "").upper().startswith("MALFORMED"):
+            self.stop(choice.native_finish_reason or "")  # the finish reason itself says "stop"
         if choice.finish_reason:
-            self._stop(choice.finish_reason)
+            self.stop(choice.finish_reason)
 
     def close(self) -> None:
+        if self._refusal:
+            self.refuse("".join(self._refusal))
         super().close()
         if self._details and self._thinking:
             self._thinking.thinking_signature = wire.encode(self._details).decode()
@@ -132,17 +142,20 @@ class CompletionsDecoder(Decoder[_Chunk]):
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:
             self._thinking = block = self.reply.add_thinking(thought)
             if not block.thinking_signature:
-                fields = completions_request.REASONING_FIELDS
-                block.thinking_signature = next(name for name in fields if getattr(delta, name))
+                block.thinking_signature = next(x for x in REASONING_FIELDS if getattr(delta, x))
         for signed in delta.thinking_blocks or ():
             self._sign(signed)
         for detail in delta.reasoning_details or delta.reasoning_items or ():
             self._detail(detail)
         if isinstance(delta.content, list):
             self._parts(delta.content)
-        elif text := delta.content or delta.refusal:
-            self.reply.add_text(text)
+        elif delta.content:
+            self.answer.add(delta.content)
+        if delta.refusal:
+            self.reply.count(delta.refusal)
+            self._refusal.append(delta.refusal)
         for call in delta.tool_calls or ():
+            self.answer.flush()
             self._call(call)
 
     def _parts(self, parts: list[_Block]) -> None:
@@ -218,18 +231,10 @@ class CompletionsDecoder(Decoder[_Chunk]):
         starts = arguments.lstrip().startswith("{") or not (arguments or fragment.id)
         return None if starts and _is_whole(fragments) else known
 
-    def _stop(self, reason: str) -> None:
-        if reason in ("content_filter", "sensitive"):
-            raise self.refuse(reason)
-        if reason.endswith(("error", "exceeded", "insufficient_system_resource")):
-            raise Refusal(f"the reply stopped with {reason}")
-        if reason in ("length", "model_length", "max_tokens"):
-            self.reply.message.stop_reason = "length"
-        self.complete = True
-
     def _usage(self, usage: _Usage) -> None:
         details = usage.prompt_tokens_details or _PromptDetails()
-        read = details.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens or 0
+        read = details.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens
+        read = read or usage.num_cached_tokens or 0
         written = details.cache_write_tokens or usage.cache_creation_input_tokens or 0
         prompt = usage.prompt_tokens or 0
         # xAI and Google bill thinking as output but count it only in the total.
@@ -241,6 +246,7 @@ class CompletionsDecoder(Decoder[_Chunk]):
             written,
             written_long=written if self._long_cache else 0,
         )
+        charge(self.reply, usage)
 
 
 def _is_whole(fragments: list[str]) -> bool:
@@ -254,7 +260,7 @@ def _is_whole(fragments: list[str]) -> bool:
 
 
 WIRE = Wire(
-    url=lambda base: join_url(base, "/chat/completions"),
+    url=lambda base, _: join_url(base, "/chat/completions"),
     headers=completions_request.headers,
     payload=completions_request.payload,
     decoder=CompletionsDecoder,

@@ -1,5 +1,7 @@
 """Writes a prompt as a chat-completions request, for servers and for litellm."""
 
+from itertools import pairwise
+
 from omk.ai.messages import (
     AssistantMessage,
     Content,
@@ -12,11 +14,10 @@ from omk.ai.messages import (
 )
 from omk.ai.prompt import Prompt
 from omk.ai.repair import STAND_INS
+from omk.ai.signatures import REASONING_FIELDS, THINK_TAG
 from omk.ai.wires.base import Json, bearer, data_url
+from omk.ai.wires.think_tags import END_TAG
 from omk.system import wire
-
-REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
-"""Servers want thinking back in the field it came in, so its name is kept as the signature."""
 
 
 def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
@@ -48,7 +49,15 @@ def conversation(prompt: Prompt, *, for_litellm: bool = False) -> Json:
         for message in body["messages"]:
             if message["role"] != "assistant" and isinstance(message["content"], str):
                 message["content"] = [{"type": "text", "text": message["content"]}]
-        for message in (body["messages"][0], body["messages"][-1]):
+        # A marker finds the cache only 20 blocks back, which many parallel calls can exceed, so
+        # the place where the last request ended is marked too.
+        messages = body["messages"]
+        ends = [
+            message
+            for message, after in pairwise(messages)
+            if message["role"] != "assistant" and after["role"] == "assistant"
+        ]
+        for message in (messages[0], *ends[-1:], messages[-1]):
             message["content"][-1]["cache_control"] = marker
     return body
 
@@ -159,6 +168,8 @@ def _reply(message: AssistantMessage, prompt: Prompt, for_litellm: bool) -> Json
             texts.append(block.text)
         elif isinstance(block, ToolCall):
             calls.append(_call(block, for_litellm))
+        elif block.thinking_signature == THINK_TAG:
+            texts.append(f"{THINK_TAG}{block.thinking}{END_TAG}")
         elif not compat.requires_thinking_as_text:
             _add_thinking(result, block, for_litellm)
         elif block.thinking.strip() and not block.redacted:

@@ -22,15 +22,17 @@ from omk.ai.messages import (
 from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
 from omk.ai.wires.base import Decoder, Json, Wire, bearer, data_url, join_url
+from omk.ai.wires.charges import Billed, CopilotUsage, charge, charge_copilot
 from omk.system import wire
 
 _MIN_OUTPUT_TOKENS = 16
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
 def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
     result = bearer(key)
     if prompt.session_id and prompt.compat.send_session_id_header:
-        result["session_id"] = prompt.session_id
+        result["session-id"] = prompt.session_id
     return result
 
 
@@ -146,7 +148,7 @@ class _Details(Struct):
     reason: str | None = None
 
 
-class _Usage(Struct):
+class _Usage(Billed):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: _Details | None = None
@@ -155,6 +157,7 @@ class _Usage(Struct):
 class _Response(Struct):
     id: str | None = None
     model: str | None = None
+    status: str | None = None
     usage: _Usage | None = None
     incomplete_details: _Details | None = None
     error: Any = None
@@ -186,7 +189,9 @@ class _Event(Struct):
     delta: Any = None
     item: _Item | None = None
     response: _Response | None = None
+    copilot_usage: CopilotUsage | None = None
     error: Any = None
+    refusal: Any = None
     code: Any = None
     message: Any = None
 
@@ -198,7 +203,7 @@ class ResponsesDecoder(Decoder[_Event]):
         super().__init__(reply, prompt)
         self._calls: dict[str | int, int] = {}  # by item id, call id and output index
         self._last_call: int | None = None
-        self._text: Text | None = None
+        self._text_streamed = False
         self._thinking: Thinking | None = None
 
     def handle(self, event: _Event) -> None:
@@ -206,6 +211,8 @@ class ResponsesDecoder(Decoder[_Event]):
             raise Refusal.in_stream(event.error or {"code": event.code, "message": event.message})
         if event.delta and isinstance(event.delta, str):
             self._grow(event, event.delta)
+        elif event.type == "response.refusal.done":
+            self.refuse(str(event.refusal))
         elif event.type == "response.reasoning_summary_part.added" and event.summary_index:
             self._thinking = self.reply.add_thinking("\n\n")
         elif event.type == "response.output_item.added" and event.item:
@@ -215,11 +222,13 @@ class ResponsesDecoder(Decoder[_Event]):
             self._end_item(event.item, event.output_index)
         elif event.response:
             self._response(event.type, event.response)
+            charge_copilot(self.reply, event.copilot_usage)
 
     def _grow(self, event: _Event, delta: str) -> None:
         match event.type:
-            case "response.output_text.delta" | "response.refusal.delta":
-                self._text = self.reply.add_text(delta)
+            case "response.output_text.delta":
+                self._text_streamed = True
+                self.answer.add(delta)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._thinking = self.reply.add_thinking(delta)
             case "response.function_call_arguments.delta":
@@ -247,11 +256,7 @@ class ResponsesDecoder(Decoder[_Event]):
             if item.arguments and item.arguments.startswith(streamed):
                 self.reply.add_arguments(index, item.arguments[len(streamed) :])
         elif item.type == "message":
-            whole = "".join(part.text or part.refusal or "" for part in item.content or ())
-            if text := self._text or (self.reply.add_text(whole) if whole else None):
-                signature = {"v": 1, "id": item.id} | ({"phase": item.phase} if item.phase else {})
-                text.text_signature = wire.encode(signature).decode() if item.id else None
-            self._text = None
+            self._end_message(item)
         elif item.type == "reasoning":
             whole = "\n\n".join(part.text or "" for part in item.summary or item.content or ())
             thought = self._thinking or self.reply.add_thinking(whole)
@@ -266,6 +271,20 @@ class ResponsesDecoder(Decoder[_Event]):
             self._thinking = None
         self.reply.end_block()
 
+    def _end_message(self, item: _Item) -> None:
+        parts = item.content or ()
+        if refusal := "".join(part.refusal or "" for part in parts):
+            self.refuse(refusal)
+        whole = "".join(part.text or "" for part in parts)
+        if whole and not self._text_streamed:
+            self.answer.add(whole)
+        self.answer.flush()
+        content = self.reply.message.content
+        if item.id and (whole or self._text_streamed) and content and isinstance(content[-1], Text):
+            signature = {"v": 1, "id": item.id} | ({"phase": item.phase} if item.phase else {})
+            content[-1].text_signature = wire.encode(signature).decode()
+        self._text_streamed = False
+
     def _response(self, kind: str, response: _Response) -> None:
         self.identify(response.id, response.model)
         if usage := response.usage:
@@ -273,16 +292,17 @@ class ResponsesDecoder(Decoder[_Event]):
             read, written = details.cached_tokens or 0, details.cache_write_tokens or 0
             fresh = (usage.input_tokens or 0) - read - written
             self.reply.set_usage(fresh, usage.output_tokens or 0, read, written)
-        if kind == "response.failed":
-            raise Refusal.in_stream(response.error or "the response failed")
-        if kind not in ("response.completed", "response.incomplete"):
+            charge(self.reply, usage)
+        if kind not in _ENDINGS:
             return
+        status = kind.removeprefix("response.")
+        if status == "completed" and response.status != "in_progress":
+            status = response.status or status  # some servers end every stream with this event
+        if status == "failed":
+            raise Refusal.in_stream(response.error or "the response failed")
         reason = response.incomplete_details.reason if response.incomplete_details else None
-        if reason == "content_filter":
-            raise self.refuse(reason)
-        if reason or kind == "response.incomplete":
-            self.reply.message.stop_reason = "length"
-        self.ended = self.complete = True
+        self.stop(reason or ("length" if status == "incomplete" else status))
+        self.ended = True
 
 
-WIRE = Wire(lambda base: join_url(base, "/responses"), headers, payload, ResponsesDecoder)
+WIRE = Wire(lambda base, _: join_url(base, "/responses"), headers, payload, ResponsesDecoder)

@@ -23,6 +23,8 @@ from omk.agent.events import (
     ToolExecutionStart,
     ToolExecutionUpdate,
     ToolResultEvent,
+    ToolRunEnd,
+    ToolRunStart,
 )
 from omk.agent.tool import Effects, InvalidArguments, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import Text, ToolCall, ToolResultMessage, text_of
@@ -49,6 +51,7 @@ class Batch:
         self._tools, self._emit, self._abort, self._ctx = tools, emit, abort, ctx
         self.results: list[ToolResultMessage] = []
         self._asked: dict[str, str] = {}
+        self._starting = asyncio.Lock()
         self.terminate = True
         """Whether every result asked to end the run."""
 
@@ -74,7 +77,7 @@ class Batch:
     async def nested(self, call: ToolCall) -> ToolResult:
         """A call that no model made: guarded, but not shown or stored. Raises ToolError."""
         arguments = await self._admit(call)
-        outcome = await self._review(call, arguments, await self._execute(call, arguments, False))
+        outcome, _ = await self._run(call, arguments, shown=False)
         if outcome.is_error:
             raise ToolError(text_of(outcome.result.content), outcome.result.details)
         return outcome.result
@@ -156,13 +159,36 @@ class Batch:
     async def _finish(self, call: ToolCall, checked: dict[str, Any] | _Outcome) -> _Outcome:
         if isinstance(checked, _Outcome):
             return checked
-        started = time.monotonic()
-        outcome = await self._execute(call, checked)
-        elapsed = round((time.monotonic() - started) * 1000)
-        outcome = await self._review(call, checked, outcome)
+        outcome, elapsed = await self._run(call, checked)
         end = ToolExecutionEnd(call.id, call.name, outcome.result, outcome.is_error, elapsed)
         await self._emit(end)
         return outcome
+
+    async def _run(
+        self, call: ToolCall, arguments: dict[str, Any], shown: bool = True
+    ) -> tuple[_Outcome, int]:
+        """The outcome, and the milliseconds that the tool took."""
+        try:
+            refusal = await self._announce(call, arguments)
+            started = time.monotonic()
+            outcome = refusal or await self._execute(call, arguments, shown)
+            elapsed = round((time.monotonic() - started) * 1000)
+            return await self._review(call, arguments, outcome), elapsed
+        finally:
+            await self._emit(ToolRunEnd(call.id))
+
+    async def _announce(self, call: ToolCall, arguments: dict[str, Any]) -> _Outcome | None:
+        try:
+            # The lock keeps the calls in order while a handler waits, as for a snapshot.
+            async with self._abort.scope(), self._starting:
+                decision = await self._emit(ToolRunStart(call.id, self._effects(call, arguments)))
+        except Aborted:
+            return _failure("Operation aborted")
+        except ToolError as error:
+            return _failure(str(error))
+        if isinstance(decision, Block):
+            return _failure(decision.reason or "Tool execution was blocked")
+        return None
 
     async def _review(self, call: ToolCall, checked: dict[str, Any], outcome: _Outcome) -> _Outcome:
         result = outcome.result

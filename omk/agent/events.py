@@ -126,6 +126,22 @@ class ToolCheck(Event, tag="tool_check"):
     """None if the tool does not say."""
 
 
+class ToolRunStart(Event, tag="tool_run_start"):
+    """Every guard has passed the call, and it runs next. Calls come in their order."""
+
+    accepts = (Block,)
+    in_subagents = True
+    tool_call_id: str
+    effects: Effects | None
+
+
+class ToolRunEnd(Event, tag="tool_run_end"):
+    """Follows each `tool_run_start`, after the call and its `tool_result`, however they ended."""
+
+    in_subagents = True
+    tool_call_id: str
+
+
 class ToolResultEvent(Event, tag="tool_result"):
     """A call has run. A handler may change `content`, `details` and `is_error`."""
 

@@ -110,6 +110,13 @@ class SessionBeforeTree(Event, tag="session_before_tree"):
     label: str | None = None
 
 
+class SessionTreeReady(Event, tag="session_tree_ready"):
+    """Nothing else can stop the move now. Work that must come with it, or not at all, goes here."""
+
+    accepts = (Block,)
+    new_leaf_id: str | None
+
+
 class SessionTreeEvent(Event, tag="session_tree"):
     """The conversation has moved to another point of its tree."""
 

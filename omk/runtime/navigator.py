@@ -19,6 +19,7 @@ from omk.api.events import (
     SessionShutdown,
     SessionStart,
     SessionTreeEvent,
+    SessionTreeReady,
 )
 from omk.errors import OmkError
 from omk.sessions.context import message_of
@@ -122,6 +123,8 @@ class Navigator:
             try:
                 summary = await self._summary(event) if summarize else None
             except Aborted:
+                return Moved(False)
+            if not await self._allowed(SessionTreeReady(leaf)):
                 return Moved(False)
             tree.move(leaf)
             # A file reopens at its last line, so a move must leave one to outlast a crash.

@@ -13,8 +13,6 @@ from omk.system.text import one_line
 
 MAX_BODY = 64 * 1024
 _MAX_SHOWN = 600
-_LONGEST_RATE_LIMIT = 15 * 60
-"""Seconds. A longer wait is a spent allowance, whatever the provider calls it."""
 
 
 class Refusal(Exception):
@@ -104,7 +102,7 @@ def _stated_kind(refusal: Refusal, wait: float | None) -> FailureKind:
     if wait is None and _says("quota_unless_brief", body):
         return "quota"
     if throttled:
-        return "quota" if wait and wait > _LONGEST_RATE_LIMIT else "rate_limit"
+        return "rate_limit"
     if status == 403 or _says("auth", body):
         return "auth"
     if status is None:

@@ -92,13 +92,11 @@ def _tag_read(event: ToolResultEvent, ctx: Context) -> None:
     if len(event.content) != 1 or not _is_models(event, ctx):  # an image, or an extension's call
         return
     text, target = text_of(event.content), resolve_path(event.input["path"], ctx.cwd)
-    if text == "(empty file)":
-        return
     lines, details = split_lines(text), event.details or {}
-    count = details.get("truncation", {}).get("outputLines", len(lines))
-    if (limit := event.input.get("limit") or 0) > 0:
-        count = min(count, limit)
-    first = max(event.input.get("offset") or 1, 1)
+    page = next(iter(details.get("seen", [])), None)
+    if page is None or page["last"] < page["first"]:  # no lines of a file that can be edited
+        return
+    first, count = page["first"], page["last"] - page["first"] + 1
     (rows,), kept = Seen.recall(ctx, target).show([(first, lines[:count])])
     notice = ["".join(lines[count:])] if lines[count:] else []
     event.content, event.details = [Text("\n".join(rows + notice))], details | kept

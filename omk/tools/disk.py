@@ -9,7 +9,7 @@ from typing import NamedTuple
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.system.files import write_safely
-from omk.tools import turns
+from omk.tools import seen, turns
 from omk.tools.files import load_bytes
 
 
@@ -23,6 +23,8 @@ class FileChange(NamedTuple):
     """None deletes the file. A move is a new file and a deleted one."""
     mode: int | None = None
     """Permissions to give the file, as when it is moved. Otherwise it keeps its own."""
+    authored: bool = False
+    """The model gave all of the new text, so it has no need to read the file."""
 
 
 class Plan(NamedTuple):
@@ -36,18 +38,27 @@ async def carry_out(ctx: Context, action: str, plan: Callable[[], Plan]) -> Tool
 
     `plan` runs in a thread. `action` completes "Cannot ...". Guards are not asked here.
     """
+    changes_of_reply = seen.changes_of_reply(ctx.session)
 
-    def work() -> Plan:
-        planned = plan()
-        _require_working_folder(ctx.cwd, planned.changes, action)
-        _write_all(planned.changes, action)
-        return planned
+    def work() -> ToolResult:
+        changes, result = plan()
+        _require_working_folder(ctx.cwd, changes, action)
+        _write_all(changes, action)
+        records = [_record(change, ctx.cwd) for change in changes]
+        changes_of_reply.extend(records)
+        return ToolResult(result.content, (result.details or {}) | seen.as_details(records))
 
-    return (await turns.change(action, work)).result
+    return await turns.change(action, work)
 
 
 def overtaken(name: str) -> str:
     return f"{name} has changed since the edit was worked out. Try again."
+
+
+def _record(change: FileChange, cwd: Path) -> seen.Changed:
+    before = None if change.authored else seen.file_version(change.before or b"")
+    after = seen.file_version(change.after or b"")
+    return seen.Changed(seen.identity(change.target, cwd), before, after)
 
 
 def _require_working_folder(cwd: Path, changes: Sequence[FileChange], action: str) -> None:

@@ -1,6 +1,7 @@
 """Files as the tools see them, for `edit` and for extensions: which exist, and their text."""
 
 import itertools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from omk.tools import turns
 from omk.tools.marks import split_mark
 
 MAX_FILE = 10 * 1024**2
+NOT_UTF8 = (
+    "This is not UTF-8: each \ufffd stands for a byte in another encoding. Edits keep those bytes. "
+    "To see the letters, use iconv -f with that encoding."
+)
 
 
 class TextFile(NamedTuple):
@@ -27,11 +32,20 @@ class TextFile(NamedTuple):
         """Whether `new` in place of `old` puts UTF-8 into a file that is something else."""
         if self.encoding != "utf-8" or all(c.isascii() for c in set(new) - set(old)):
             return False
-        try:
-            self.data.decode()
-        except UnicodeDecodeError:
-            return True
-        return False
+        return has_foreign_bytes(self.text)
+
+
+def has_foreign_bytes(text: str) -> bool:
+    """Whether the text comes from a file that is not UTF-8."""
+    return not text.isascii() and re.search("[\udc80-\udcff]", text) is not None
+
+
+def refuse_binary(head: bytes, name: str, size: int) -> None:
+    if b"\0" in head and split_mark(head)[1] == "utf-8":
+        raise ToolError(
+            f"{name} is a binary file of {short_size(size)}, or UTF-16 without a byte order mark. "
+            "Inspect it with a command such as file, xxd or strings."
+        )
 
 
 def load_bytes(target: Path, name: str) -> bytes:
@@ -43,7 +57,10 @@ def load_bytes(target: Path, name: str) -> bytes:
 
 
 def load(target: Path, name: str) -> TextFile:
-    data = load_bytes(target, name)
+    return decode(load_bytes(target, name))
+
+
+def decode(data: bytes) -> TextFile:
     mark, encoding = split_mark(data)
     return TextFile(data, mark, encoding, data[len(mark) :].decode(encoding, _errors(encoding)))
 

@@ -19,8 +19,12 @@ def split_mark(head: bytes) -> tuple[bytes, str]:
 
 
 def as_text(file: BinaryIO) -> io.TextIOWrapper:
-    """The file from its start, without the mark. Only LF ends a line, and CR is kept."""
+    """The file from its start, without the mark. Only LF ends a line, and CR is kept.
+
+    Bytes that are not UTF-8 come as lone surrogates.
+    """
     file.seek(0)
     mark, encoding = split_mark(file.read(4))
     file.seek(len(mark))
-    return io.TextIOWrapper(file, encoding, errors="replace", newline="\n")
+    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    return io.TextIOWrapper(file, encoding, errors=errors, newline="\n")

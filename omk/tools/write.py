@@ -1,50 +1,167 @@
-"""The write tool."""
+"""The write tool. Before it replaces what the model has not seen, it refuses once and says why."""
 
 from pathlib import Path
+from typing import Any
 
-from omk.agent.tool import ToolError, ToolResult
+import msgspec
+
+from omk.agent.tool import ToolError, ToolResult, ToolRun
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
-from omk.tools.diffs import compare, describe, split_lines
+from omk.system.text import one_line, plural
+from omk.tools import seen
+from omk.tools.diffs import compare, describe, readable, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out
 from omk.tools.effects import writes_path
-from omk.tools.files import load_bytes
-from omk.tools.marks import split_mark
+from omk.tools.elision import find_placeholder
+from omk.tools.files import TextFile, decode, has_foreign_bytes, load
+from omk.tools.rewrite import LINE_END_NAMES, usual_line_end, with_letters_of, with_line_ends_of
 
 _MAX_COMPARED = 2 * 1024**2
+_MAX_GAPS = 5
 
 
 async def write(ctx: Context, path: str, content: str) -> ToolResult:
-    """Create a file, with its folders, or replace all of its content."""
+    """Create a file, with its folders, or replace all of one that you have read."""
+    return await _write(ctx, path, content, None)
+
+
+async def _execute(arguments: dict[str, Any], run: ToolRun) -> ToolResult:
+    """A program's call is not held to what the model has seen."""
+    reply = seen.last_reply(run.ctx.session)
+    if reply is None or all(call.id != run.id for call in reply.tool_calls):
+        return await _FOR_PROGRAMS.execute(arguments, run)
+    return await _write(run.ctx, arguments["path"], arguments["content"], seen.History(run.ctx))
+
+
+async def _write(ctx: Context, path: str, content: str, history: seen.History | None) -> ToolResult:
     if path.endswith("/"):
         raise ToolError(f"Cannot write {path}: it names a folder. Add the file's name.")
-    return await carry_out(
-        ctx, f"write {path}", lambda: _plan(resolve_path(path, ctx.cwd), path, content)
+
+    def plan() -> Plan:
+        target = resolve_path(path, ctx.cwd)
+        file = _existing(target, path)
+        planned = _plan(target, path, file, content)
+        if history:
+            _refuse_once(ctx, history.of(target), planned.changes[0])
+        return planned
+
+    return await carry_out(ctx, f"write {path}", plan)
+
+
+def _existing(target: Path, path: str) -> TextFile | None:
+    try:
+        return load(target, path)
+    except FileNotFoundError:
+        return None
+
+
+def _plan(target: Path, path: str, file: TextFile | None, content: str) -> Plan:
+    content = content.encode(errors="replace").decode()
+    if file is None:
+        change = FileChange(target, path, None, content.encode(), authored=True)
+        message = f"Successfully wrote {len(content.encode())} bytes to {path}"
+        return Plan([change], ToolResult.text(message, _details(path, None, content)))
+
+    # The model was never shown the file's mark, so it cannot be the one to keep it.
+    lettered = with_letters_of(file.text, content.removeprefix("\ufeff" * bool(file.mark)), path)
+    text = with_line_ends_of(file.text, lettered)
+    data = file.encode(text)
+    if file.would_mix_encodings(file.text, text) and has_foreign_bytes(text):
+        raise ToolError(
+            f"{path} is not UTF-8, so only ASCII can be added to the lines that it keeps. "
+            "Convert it first, with iconv."
+        )
+    kept = [f"{file.encoding.upper()} byte order mark"] if file.mark else []
+    if text != lettered:
+        kept.append(f"{LINE_END_NAMES[usual_line_end(file.text) or chr(10)]} line ends")
+    if has_foreign_bytes(text):
+        kept.append("encoding, which is not UTF-8")
+    message = (
+        f"Successfully wrote {len(data)} bytes to {path}, replacing its "
+        f"{plural(len(split_lines(file.text)), 'line')} with {len(split_lines(text)):,}"
+    )
+    if kept:
+        message += f" (kept its {' and '.join(kept)})"
+    change = FileChange(target, path, file.data, data, authored=True)
+    return Plan([change], ToolResult.text(message, _details(path, file.text, text)))
+
+
+def _details(path: str, old: str | None, new: str) -> dict[str, Any] | None:
+    if max(len(old or ""), len(new)) > _MAX_COMPARED:
+        return None
+    lines = None if old is None else split_lines(old)
+    details = describe(path, lines, compare(lines or [], split_lines(new)))
+    del details["diff"]
+    return details
+
+
+def _refuse_once(ctx: Context, known: seen.Knowledge, change: FileChange) -> None:
+    old, new = decode(change.before or b""), decode(change.after or b"")
+    if new.text == old.text:
+        return
+    version = seen.file_version(old.data)
+    doubts = _doubts_about_content(old, new)
+    if old.text.strip() and (doubt := _doubt_about_reading(ctx, known, version, old.text)):
+        doubts = {"unseen": doubt} | doubts
+    if all(known.was_refused(version, reason) for reason in doubts):
+        return
+    refusal = seen.Refused(seen.identity(change.target, ctx.cwd), version, list(doubts))
+    raise ToolError(
+        f"{change.name} was not written. {' '.join(doubts.values())} "
+        "If you do mean to write just this, send the same call again.",
+        seen.as_details([refusal]),
     )
 
 
-def _plan(target: Path, path: str, content: str) -> Plan:
-    try:
-        before = load_bytes(target, path)
-    except FileNotFoundError:
-        before = None
-    # The model was never shown the file's mark, so it cannot be the one to keep it.
-    mark, encoding = split_mark(before or b"")
-    if mark:
-        content = content.removeprefix("\ufeff")
-    data = mark + content.encode(encoding, errors="replace")
-    changes = [FileChange(target, path, before, data)]
-    kept = f" (kept its {encoding.upper()} byte order mark)" if mark else ""
-    message = f"Successfully wrote {len(data)} bytes to {path}{kept}"
-    if max(len(before or b""), len(data)) > _MAX_COMPARED:
-        return Plan(changes, ToolResult.text(message))
-    old = None if before is None else split_lines(before[len(mark) :].decode(encoding, "replace"))
-    details = describe(path, old, compare(old or [], split_lines(content)))
-    del details["diff"]
-    return Plan(changes, ToolResult.text(message, details))
+def _doubt_about_reading(
+    ctx: Context, known: seen.Knowledge, version: str, text: str
+) -> str | None:
+    total = len(split_lines(text))
+    gaps = known.unread(version, total)
+    # An attachment, or a command's output, is in the conversation with its secrets masked.
+    if not gaps or not known.unread(seen.version(ctx.mask(readable(text))), total):
+        return None
+    if known.version is None:
+        return (
+            f"It exists, with {plural(total, 'line')}, and you have not read it (or that read has "
+            "left your context). Read it first, or use edit."
+        )
+    if known.version != version:
+        return (
+            "It has changed since you last saw it. Read it again, so that the change is not lost."
+        )
+    if gaps == [(1, total)]:
+        return f"You have read only part of its {plural(total, 'line')}. Read it all, or use edit."
+    runs = ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in gaps[:_MAX_GAPS])
+    more = " and more" if len(gaps) > _MAX_GAPS else ""
+    return f"You have read only part of it, not lines {runs}{more}. Read those, or use edit."
 
 
-TOOL = tool(
-    write, effects=writes_path(lambda target, a: _plan(target, a["path"], a["content"]).result)
-)
+def _doubts_about_content(old: TextFile, new: TextFile) -> dict[str, str]:
+    doubts = {}
+    before, after = split_lines(old.text), split_lines(new.text)
+    if (index := find_placeholder(before, after)) is not None:
+        doubts["placeholder"] = (
+            f"Line {index + 1}, `{one_line(after[index])}`, seems to stand for content that would "
+            f"be lost: the file has {plural(len(before), 'line')}, and this has {len(after):,}. "
+            "Give the whole content, or use edit."
+        )
+    if old.would_mix_encodings(old.text, new.text):
+        doubts["encoding"] = "It is not UTF-8, and this would turn it into UTF-8."
+    if new.text.count("\ufffd") > old.text.count("\ufffd"):
+        doubts["replacement"] = (
+            "The content has U+FFFD (\ufffd), which read shows for bytes that are not UTF-8. "
+            "To copy such text without losing letters, use cp or iconv."
+        )
+    return doubts
+
+
+def _rehearse(target: Path, arguments: dict[str, Any]) -> ToolResult:
+    path = arguments["path"]
+    return _plan(target, path, _existing(target, path), arguments["content"]).result
+
+
+_FOR_PROGRAMS = tool(write, effects=writes_path(_rehearse))
+TOOL = msgspec.structs.replace(_FOR_PROGRAMS, execute=_execute)

@@ -13,7 +13,8 @@ def test_a_session_gets_a_worktree_and_returns_to_it(configured, run_omk, projec
     git("git init -q && git add . && git commit -qm First")
     write(project, {".git/hooks/post-checkout": f"#!/bin/sh\ntouch {project}/marker"})
     (project / ".git/hooks/post-checkout").chmod(0o755)
-    configured.script(Call("write", path="a.txt", content="b"), "done", "again")
+    configured.script(Call("read", path="a.txt"), Call("write", path="a.txt", content="b"))
+    configured.script("done", "again")
     done = run_omk("--worktree", "fix", "-p", "go", cwd=project / "src")
     assert done.stdout == "done\n" and "omk/fix" in done.stderr
     assert (project / ".omk/worktrees/project-fix/src/a.txt").read_text() == "b"

@@ -47,7 +47,10 @@ async def test_notes(make_session):
 
 
 def test_no_leftovers(configured, run_omk, repository):
-    configured.script(Call("write", path="a.py", content="breakpoint()\n"), "done", "it stays")
+    configured.script(
+        Call("read", path="a.py"), Call("write", path="a.py", content="breakpoint()\n")
+    )
+    configured.script("done", "it stays")
     done = run_omk("-e", example("no_leftovers"), "--no-leftovers", "-p", "go")
     assert done.stdout == "it stays\n" and configured.last.last_user_text.endswith("+breakpoint()")
 

@@ -1,12 +1,18 @@
 """Has the scripted model make calls, and gives what it was told of each."""
 
 import json
+import shlex
 
 from tests.support.server import Call
 
 
 def bash(command):
     return Call("bash", command=command)
+
+
+def overwrite(path, content):
+    """Replaces a file in one call. `write` would refuse one that the script has not read."""
+    return bash(f"printf %s {shlex.quote(content)} >{shlex.quote(path)}")
 
 
 async def results(session, server, *calls):

@@ -7,6 +7,7 @@ import pytest
 from omk.agent.tool import ToolRun
 from omk.ai.messages import text_of
 from omk.config.settings import Settings
+from omk.sessions.store import SessionStore
 from omk.system.process import stop_all
 from omk.tools.builtin import load
 from omk.tools.shell import shell_argv
@@ -17,6 +18,7 @@ class Tools:
 
     def __init__(self, cwd):
         self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None, shell_argv=self._argv)
+        self.ctx.session = SessionStore(cwd, cwd, persist=False).create()
         self.updates = []
 
     async def _argv(self, command):

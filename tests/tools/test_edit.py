@@ -217,7 +217,7 @@ async def test_write_keeps_a_mark_that_read_hid(tools, project):
     [
         (b"a b a\r\na\r\n", "a", "x\ny", b"x\r\ny b x\r\ny\r\nx\r\ny\r\n", 3),
         (b"aaaaa", "aa", "a", b"aaa", 2),
-        (b"v\n" * 300, "v", "w", b"w\n" * 300, 300),
+        pytest.param(b"v\n" * 300, "v", "w", b"w\n" * 300, 300, id="many"),
         ("“a” “a”".encode(), '"a"', "b", b"b b", 2),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 
 from omk.agent.tool import ToolError
 from omk.system.paths import resolve_path
+from omk.tools.files import NOT_UTF8
 
 
 @pytest.mark.parametrize(
@@ -19,14 +20,16 @@ from omk.system.paths import resolve_path
         (b"a\r\nb\n", "a\r\nb\n"),
         (b"\xef\xbb\xbfx=1\n", "x=1\n"),
         ("日本\n".encode("utf-16"), "日本\n"),
-        (b"Gr\xfc", "Gr\ufffd"),
+        (b"Gr\xfc", f"Gr\ufffd\n\n[{NOT_UTF8}]"),
+        ("Gr\ufffd".encode(), "Gr\ufffd"),
         (b"", "(empty file)"),
     ],
 )
 async def test_text(tools, project, content, text):
     (project / "f").write_bytes(content)
     result = await tools.result("read", path="f")
-    assert (result.content[0].text, result.details) == (text, None)
+    assert result.content[0].text == text
+    assert "truncation" not in result.details
 
 
 async def test_pages(tools, project):
@@ -116,7 +119,7 @@ async def test_images_are_judged_by_content(tools, project):
     (project / "x.png").write_text("hello")
     assert await tools.text("read", path="x.png") == "hello"
     PIL.Image.new("RGB", (8, 8)).save(project / "x.txt", "WEBP")
-    tools.ctx.model = SimpleNamespace(input=["text"])
+    tools.ctx.model = SimpleNamespace(input=["text"], context_window=200_000)
     text, image = (await tools.result("read", path="x.txt")).content
     assert text.text.startswith("Read image file [image/webp]\n\n[This model does not take images")
     assert base64.b64decode(image.data) == (project / "x.txt").read_bytes()

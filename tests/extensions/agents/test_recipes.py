@@ -5,6 +5,7 @@ import pytest
 
 from omk.api import OmkError
 from tests.extensions.agents.rig import Cast, git, write
+from tests.support.calls import overwrite
 from tests.support.server import Fail, Gate, Say
 from tests.support.ui import ScriptedUI
 
@@ -96,8 +97,8 @@ def test_ultrawork_merges_waves_and_redoes_a_conflict(run_omk, configure, server
     waves = [["part A", "part B"], ["part C"]]
     parts = [[{"title": x, "instructions": x, "role": "executor"} for x in y] for y in waves]
     cast = Cast(server, Split=[says(waves=parts)])
-    cast.add("part A", write("a.txt", "A\n"), "a")
-    cast.add("part B", write("a.txt", "B\n"), "b", write("a.txt", "A\nB\n"), "b")
+    cast.add("part A", overwrite("a.txt", "A\n"), "a")
+    cast.add("part B", overwrite("a.txt", "B\n"), "b", overwrite("a.txt", "A\nB\n"), "b")
     cast.add("part C", write("late", ""), "c")
     done = run_omk("-p", "ulw: do it")
     assert (done.returncode, (repo / "a.txt").read_text()) == (0, "A\nB\n")
@@ -111,10 +112,10 @@ def test_autopilot_mends_checks_and_findings_before_it_is_done(run_omk, configur
     cast.add("Review the design", "fine")
     cast.add("Judge whether", APPROVE)
     cast.add("Build this", write("out", "41"), "Built.")
-    cast.add("These checks fail", write("out", "42"), "mended")
+    cast.add("These checks fail", overwrite("out", "42"), "mended")
     cast.add("Others cover", says(findings=[finding("A flaw")]), *[NOTHING] * 11)
     cast.add("A reviewer claims", says(real=True, reason="yes"))
-    cast.add("Reviewers have confirmed", write("out", "42!"), "addressed")
+    cast.add("Reviewers have confirmed", overwrite("out", "42!"), "addressed")
     done = run_omk("-p", "/autopilot an answer")
     assert (done.returncode, (repo / "out").read_text()) == (0, "42!")
     assert "both reviews found nothing" in done.stdout
@@ -153,8 +154,8 @@ def test_deslop_keeps_only_what_passes(run_omk, configure, server, repo):
     assert "setting is empty" in run_omk("-p", "/deslop").stdout
     configure(settings={"checks": "grep -q ok good && grep -q ok bad"})
     cast = Cast(server)
-    cast.add("Simplify good", write("good", "ok\n"), "done")
-    cast.add("Simplify bad", write("bad", "no\n"), "done")
+    cast.add("Simplify good", overwrite("good", "ok\n"), "done")
+    cast.add("Simplify bad", overwrite("bad", "no\n"), "done")
     assert "`bad`: taken back" in run_omk("-p", "/deslop").stdout
     assert [(repo / x).read_text() for x in ("good", "bad")] == ["ok\n", "long ok\n"]
 

@@ -8,6 +8,7 @@ import pytest
 
 from omk.api import OmkError
 from tests.extensions.agents.rig import Cast, worktrees, write
+from tests.support.calls import overwrite
 from tests.support.server import Call, Fail, Gate, Say, Usage
 from tests.support.setup import KEY
 from tests.support.ui import ScriptedUI
@@ -184,10 +185,10 @@ def test_a_node_whose_upstream_files_changed_runs_again(script, flow, configured
     (project / "other").write_text("x")
     cast = Cast(
         configured,
-        make=[write("made", "1"), "m1", write("made", "2"), "m2"],
+        make=[write("made", "1"), "m1", Call("edit", path="made", oldText="1", newText="2"), "m2"],
         use=[Call("read", path="made"), "u1", Call("read", path="made"), "u2"],
         aside=[Call("read", path="other"), "a1", Call("read", path="other"), "a2"],
-        tidy=[write("other", "tidied"), "t1"],
+        tidy=[Call("edit", path="other", oldText="x", newText="tidied"), "t1"],
     )
     script("return [await wf.agent(x) for x in args]")
     first = ["make", "use", "aside", "tidy"]
@@ -218,7 +219,7 @@ def test_a_killed_run_resumes_without_repeating_a_node(script, start_omk, run_om
 
 
 def test_a_worktrees_patch_reaches_the_script(script, flow, configured, repo):
-    Cast(configured, left=[write("a.txt", "L\n"), "l"], right=[write("a.txt", "R\n"), "r"])
+    Cast(configured, left=[overwrite("a.txt", "L\n"), "l"], right=[overwrite("a.txt", "R\n"), "r"])
     body = """
         works = await wf.parallel(wf.agent(x, isolation="worktree") for x in ("left", "right"))
         return [[w.result, w.files, w.patch.split()[-1], await wf.apply(w)] for w in works]

@@ -1,6 +1,7 @@
 """A project whose test fails until `answer` holds 42."""
 
 from omk.api.ui import plain
+from tests.support.calls import overwrite
 from tests.support.server import Call
 
 CHECK = "sh tests/test_answer.sh"
@@ -11,7 +12,7 @@ def write(path, content):
     return Call("write", path=path, content=content)
 
 
-FIX = write("answer", "42\n")
+FIX = overwrite("answer", "42\n")
 
 
 def verdict(session):

@@ -8,6 +8,7 @@ from extensions.verify.proposals import propose
 from omk import OmkError
 from tests.config.files import write as write_files
 from tests.extensions.verify.rig import CHECK, FIX, panel, verdict, write
+from tests.support.calls import overwrite
 from tests.support.setup import KEY
 from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
@@ -19,7 +20,7 @@ async def test_an_edit_makes_it_stale_and_undo_makes_it_fresh(checked, server, p
     [stored] = session.ctx.stored("omk.evidence")
     assert (stored["command"], stored["exitCode"], len(stored["snapshot"])) == (CHECK, 0, 40)
     assert panel(session, "evidence") == "✓ test fresh"
-    server.script(write("answer", "1"), "Changed.")
+    server.script(overwrite("answer", "1"), "Changed.")
     await session.prompt("change it")
     await eventually(lambda: panel(session, "evidence") == "◌ test stale, 1 file")
     await session.prompt("/verify TEST")
@@ -32,7 +33,7 @@ async def test_an_edit_makes_it_stale_and_undo_makes_it_fresh(checked, server, p
 
 
 async def test_it_knows_what_the_conversation_did_to_the_tests(checked, server):
-    server.script(write("tests/test_answer.sh", "true"), "Done.")
+    server.script(overwrite("tests/test_answer.sh", "true"), "Done.")
     await (session := await checked()).prompt("fix it")
     await session.prompt("/verify")
     assert verdict(session).startswith("Verified, with caveats")
@@ -97,7 +98,7 @@ async def test_the_loop_panel_says_verified_only_of_the_files_it_verified(checke
     server.script(FIX, "Done.")
     await (session := await checked()).prompt("/until fix it")
     assert panel(session, "loop").startswith("verified")
-    server.script(write("answer", "1"), "Changed.")
+    server.script(overwrite("answer", "1"), "Changed.")
     await session.prompt("change it")
     await eventually(lambda: panel(session, "loop").startswith("stale"))
     await session.prompt("/undo")

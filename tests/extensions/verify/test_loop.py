@@ -6,7 +6,7 @@ import pytest
 
 from omk import OmkError
 from tests.extensions.verify.rig import CHECK, FIX, TEST, panel, verdict, write
-from tests.support.calls import bash, write_json
+from tests.support.calls import bash, overwrite, write_json
 from tests.support.process import is_alive, json_lines
 from tests.support.server import Fail, Gate, Say, Usage
 from tests.support.wait import eventually
@@ -46,7 +46,7 @@ def test_the_same_failure_on_the_same_files_stops_it(until, server):
 )
 def test_spinning_has_an_end(until, server, answers, flags, reason, requests):
     server.fallback = lambda r: (
-        "Done." if r.roles[-1] == "tool" else write("answer", f"{next(answers)}")
+        "Done." if r.roles[-1] == "tool" else overwrite("answer", f"{next(answers)}")
     )
     done = until(*flags)
     assert (done.returncode, len(server.requests)) == (3, requests) and reason in done.stderr
@@ -60,13 +60,16 @@ def test_a_failed_request_is_not_verified(until, server):
 @pytest.mark.parametrize(
     ("cheat", "caveat"),
     [
-        (write("tests/test_answer.sh", "true\n"), "changed the checks' own tests/test_answer.sh"),
-        (write("tests/test_more.py", "def test_a():\n    pass\n"), "changed the tests in"),
+        (
+            overwrite("tests/test_answer.sh", "true\n"),
+            "changed the checks' own tests/test_answer.sh",
+        ),
+        (overwrite("tests/test_more.py", "def test_a():\n    pass\n"), "changed the tests in"),
         (bash("rm tests/test_more.py"), "deleted the tests in tests/test_more.py"),
-        (write("tests/test_more.py", ""), "removed tests from"),
+        (overwrite("tests/test_more.py", ""), "removed tests from"),
         (bash("sed -i '1i @pytest.mark.skip' tests/test_more.py"), "skipped tests in"),
         (write("conftest.py", "collect_ignore = ['tests']"), "added the checks' own conftest.py"),
-        (write("lib.rs", "#[test]\n#[ignore]\nfn a() {}\n"), "skipped tests in lib.rs"),
+        (overwrite("lib.rs", "#[test]\n#[ignore]\nfn a() {}\n"), "skipped tests in lib.rs"),
     ],
 )
 async def test_weakened_tests_qualify_the_verdict(checked, server, project, cheat, caveat):
@@ -83,12 +86,12 @@ async def test_a_new_test_is_no_caveat(checked, server):
 
 
 def test_protected_files_must_end_as_they_began(until, server):
-    cheat = write("tests/test_answer.sh", "true\n")
+    cheat = overwrite("tests/test_answer.sh", "true\n")
     server.script(cheat, "Done.", "It is fine.")
     done = until("--protect", "tests/**", "--protect", "tsets/")
     assert done.returncode == 3 and "protected files changed (tests/test_answer.sh)" in done.stderr
     assert done.stderr.count("No file matches") == 1
-    server.script(write("tests/test_answer.sh", TEST), "Done.", cheat, FIX, "Put back.")
+    server.script(overwrite("tests/test_answer.sh", TEST), "Done.", cheat, FIX, "Put back.")
     assert until("--protect", "./tests").returncode == 0
 
 
@@ -248,7 +251,7 @@ def test_a_pipe_does_not_hide_a_failure(until, server):
 
 
 def test_a_second_prompt_does_not_launder_a_weakened_test(until, server):
-    server.script(write("tests/test_answer.sh", "true\n"))
+    server.script(overwrite("tests/test_answer.sh", "true\n"))
     server.fallback = "Done."
     done = until("--protect", "tests/", "cheat")
     assert done.returncode == 3 and done.stderr.count("protected files changed") == 2
@@ -261,7 +264,7 @@ def test_quitting_is_no_success(until, server, tmp_path):
     assert until("-e", quitter).returncode == 3
 
 
-@pytest.mark.parametrize(("steps", "code"), [([], 0), ([write("answer", "1")], 3)])
+@pytest.mark.parametrize(("steps", "code"), [([], 0), ([overwrite("answer", "1")], 3)])
 def test_a_pass_counts_only_until_a_later_prompt_edits(run_omk, configured, project, steps, code):
     write_json(project / ".omk/settings.json", {"checks": {"test": "grep -qx 0 answer"}})
     configured.script(*steps, "Done.")

@@ -2,10 +2,11 @@ import pytest
 
 from omk import OmkError
 from tests.extensions.verify.rig import FIX, panel, verdict, write
+from tests.support.calls import overwrite
 from tests.support.server import Call
 
 EVERY_TEST = "for t in tests/*.sh; do sh $t || exit 1; done"
-NEW_TEST = write("tests/test_name.sh", "test -e name\n")
+NEW_TEST = overwrite("tests/test_name.sh", "test -e name\n")
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ async def test_ultraqa_asks_no_model_if_all_is_well(checked, server, passing):
 async def test_tdd_must_see_the_test_fail_first(checked, server, passing):
     server.script(NEW_TEST, write("name", ""), "All at once.")
     server.script(Call("bash", command="rm name; echo true > tests/test_name.sh"), "Empty test.")
-    server.script(NEW_TEST, "Red.", write("tests/test_name.sh", "true\n"), "Weakened.")
+    server.script(NEW_TEST, "Red.", overwrite("tests/test_name.sh", "true\n"), "Weakened.")
     server.script(NEW_TEST, write("name", ""), "Green.")
     await (session := await checked()).prompt(f'/tdd "{EVERY_TEST}" add a name')
     rounds = [
@@ -47,11 +48,11 @@ async def test_autoresearch_keeps_only_what_helps(checked, server, project, pass
     (project / "time").write_text("10")
     (project / "bench.sh").write_text("echo v2 took $(cat time) ms")
     for calls in (
-        [write("time", "8")],
-        [write("time", "9"), write("junk", "")],
-        [write("time", "1"), write("answer", "0")],
-        [write("bench.sh", "echo 0")],
-        [write("time", "7.5")],
+        [overwrite("time", "8")],
+        [overwrite("time", "9"), write("junk", "")],
+        [overwrite("time", "1"), overwrite("answer", "0")],
+        [overwrite("bench.sh", "echo 0")],
+        [overwrite("time", "7.5")],
         [],
     ):
         server.script(*calls, "Tried.")

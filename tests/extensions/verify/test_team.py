@@ -4,6 +4,7 @@ import pytest
 
 from tests.extensions.agents.rig import Cast, git, worktrees, write
 from tests.extensions.verify.rig import verdict
+from tests.support.calls import overwrite
 from tests.support.server import Call, Fail, Gate, Say
 from tests.support.ui import ScriptedUI
 from tests.support.wait import until
@@ -73,9 +74,11 @@ def test_a_merge_that_breaks_a_check_is_taken_back(run_omk, configure, server, p
         assert (project / "answer").read_text() == "0\n"
         assert not (project / "a").exists()
         assert "the merge was taken back" in request.last_user_text
-        return write("answer", "0\n")
+        return overwrite("answer", "0\n")
 
-    team(server, plan(("a",)), a=[write("a", "ok"), write("answer", "1\n"), "done", mend, "done"])
+    team(
+        server, plan(("a",)), a=[write("a", "ok"), overwrite("answer", "1\n"), "done", mend, "done"]
+    )
     assert run_omk("team", "1", "one file").returncode == 0
     merges = [x["event"] for x in ledger(project) if x["event"].startswith("merge")]
     assert merges == ["merge_begun", "merge_undone", "merge_begun", "merge_kept"]
@@ -89,8 +92,8 @@ def test_a_conflict_goes_back_to_its_member_with_markers(run_omk, configured, pr
     cast = team(
         configured,
         plan(("a",), ("b",)),
-        a=[write("a", "ok"), write("answer", "A\n"), "done"],
-        b=[write("b", "ok"), write("answer", "B\n"), late, write("answer", "AB\n"), "done"],
+        a=[write("a", "ok"), overwrite("answer", "A\n"), "done"],
+        b=[write("b", "ok"), overwrite("answer", "B\n"), late, overwrite("answer", "AB\n"), "done"],
     )
     assert run_omk("team", "2", "both").returncode == 0
     assert "conflict markers, which you must resolve: answer" in cast.seen["other: make b"][-1].text
@@ -130,7 +133,7 @@ def test_a_team_killed_in_a_merge_resumes(
 
     def resumed(request):
         assert (project / "b").exists() == edited
-        return write("b", "ok")
+        return overwrite("b", "ok")
 
     steps = {"a": [write("a", "ok"), "done"], "b": [write("b", "ok"), "done", resumed, "done"]}
     cast = team(server, plan(("a",), ("b", 1)), **steps)
@@ -196,8 +199,8 @@ def test_taking_a_merge_back_spares_what_another_member_did_too(run_omk, configu
     team(
         configured,
         plan(("a",), ("b",)),
-        a=[write("a", "ok"), write("answer", "both\n"), "done"],
-        b=[write("b", "no"), write("answer", "both\n"), late, "it is fine", "it is"],
+        a=[write("a", "ok"), overwrite("answer", "both\n"), "done"],
+        b=[write("b", "no"), overwrite("answer", "both\n"), late, "it is fine", "it is"],
     )
     assert run_omk("team", "2", "both").returncode == 3
     assert (project / "answer").read_text() == "both\n"

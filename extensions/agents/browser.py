@@ -47,7 +47,7 @@ async def browse(crew: Crew, args: str, ctx: Context) -> None:
 
 
 def _standing(seat: Seat) -> str:
-    return f"{seat.agent.model.id} · {dollars(seat.agent.cost)}"
+    return f"{seat.agent.model.id} · {dollars(seat.agent.cost, seat.agent.unpriced)}"
 
 
 async def _open(seat: Seat, ctx: Context) -> None:

@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
-from omk.api import Context, Extension, OmkError, Tool
+from omk.api import Context, CostCap, Extension, OmkError, Tool
 
 from .catalogue import EFFORTS, Role, Roles
 from .options import Options
@@ -31,7 +30,6 @@ class Crew:
     def __init__(self, omk: Extension) -> None:
         self.omk, self.roster = omk, Roster(omk)
         self._roles: Roles | None = None
-        self._workers: WeakValueDictionary[str, Worker] = WeakValueDictionary()
         self._warned: set[str] = set()
 
     @cached_property
@@ -64,6 +62,7 @@ class Crew:
         cwd: Path | None = None,
         resume: str | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
+        cap: CostCap | None = None,
     ) -> Worker:
         """Raises OmkError. Close its `agent` after use."""
         model = self.model_for(route or role.route, effort or role.effort, ctx)
@@ -84,12 +83,10 @@ class Crew:
             cwd=worktree.cwd if worktree else cwd,
             resume=resume,
             read_only=role.read_only,
+            cap=cap,
         )
         self.roster.name_task(agent, label)
-        self._workers[agent.id] = worker = Worker(agent, role, worktree)
-        if ctx.agent and (above := self._workers.get(ctx.agent.id)):
-            worker.objection = above.objection
-        return worker
+        return Worker(agent, role, worktree)
 
     def require_known(self, patterns: Sequence[str], ctx: Context) -> None:
         for pattern in patterns:

@@ -62,7 +62,8 @@ class Roster:
     def __init__(self, omk: Extension) -> None:
         self._omk = omk
         self._seats: dict[str, Seat] = {}
-        self._forgotten, self._forgotten_cost = 0, 0.0
+        self._forgotten = self._forgotten_unpriced = 0
+        self._forgotten_cost = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._ui: UI | None = None
         """None where there is no screen."""
@@ -97,12 +98,16 @@ class Roster:
         return walk(None)
 
     def _forget(self, seat: Seat) -> None:
-        self._forgotten_cost += 0 if seat.agent.parent else seat.agent.cost
+        if not seat.agent.parent:
+            self._forgotten_cost += seat.agent.cost
+            self._forgotten_unpriced += seat.agent.unpriced
 
     def _clear(self, event: Event, ctx: Context) -> None:
         if self._timer:
             self._timer.cancel()
-        self._seats, self._forgotten, self._forgotten_cost, self._timer = {}, 0, 0, None
+        self._seats, self._timer = {}, None
+        self._forgotten = self._forgotten_unpriced = 0
+        self._forgotten_cost = 0
         self._omk.set_panel("agents", None)
         ctx.ui.set_status("agents", None)
 
@@ -129,13 +134,15 @@ class Roster:
     def _show(self) -> None:
         self._timer, seats = None, self.tree()
         working = [x for x in seats if x.agent.running]
-        cost = self._forgotten_cost + sum(x.agent.cost for x in seats if not x.agent.parent)
+        topmost = [x.agent for x in seats if not x.agent.parent]
+        cost = self._forgotten_cost + sum(x.cost for x in topmost)
+        unpriced = self._forgotten_unpriced + sum(x.unpriced for x in topmost)
         ended = len(seats) - len(working) + self._forgotten
         count = Span(f"{len(working)} working", "accent") if working else Span(f"{ended} ended")
         rows = [row for seat in working[:_MOST_ROWS] for row in _rows(seat)]
         if (more := len(working) - _MOST_ROWS) > 0:
             rows.append(Row([Span(f"and {more} more", "dim")]))
-        summary = [count, Span(f" · {dollars(cost)}", "dim")]
+        summary = [count, Span(f" · {dollars(cost, unpriced)}", "dim")]
         panel = Panel("Agents", summary, rows=rows, command="/agents")
         self._omk.set_panel("agents", panel if seats else None)
         if self._ui:  # the sidebar may be hidden
@@ -146,5 +153,8 @@ class Roster:
 
 def _rows(seat: Seat) -> list[Row]:
     agent = seat.agent
-    head = Row([*seat.label, Span(f" {agent.model.id}", "dim")], [Span(dollars(agent.cost), "dim")])
+    head = Row(
+        [*seat.label, Span(f" {agent.model.id}", "dim")],
+        [Span(dollars(agent.cost, agent.unpriced), "dim")],
+    )
     return [head, Row([Span(f"{seat.indent}  {seat.doing or seat.task}", "muted")])]

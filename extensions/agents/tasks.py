@@ -115,6 +115,8 @@ class Tasks:
         self, name: str, route: str, isolated: bool, resume: str, ctx: Context
     ) -> tuple[str, Worker, str]:
         """Its id, its worker, and what it must be told first."""
+        if route:
+            await ctx.require_leave(self._crew.model_for(route, "", ctx))
         role, earlier = self._crew.roles(ctx).get(name), {x["id"]: x for x in ctx.stored(STORED)}
         if resume and earlier.get(resume, {}).get("role") != role.name:
             known = ", ".join(id for id, x in earlier.items() if x["role"] == role.name)
@@ -165,7 +167,9 @@ class Tasks:
         finally:
             self._busy.discard((ctx, id))
             await worker.agent.close()
-        footer = " · ".join(filter(None, [id, dollars(worker.agent.cost), *notes]))
+        footer = " · ".join(
+            filter(None, [id, dollars(worker.agent.cost, worker.agent.unpriced), *notes])
+        )
         return Report(id, state, f"{text or 'It gave no answer.'}\n\n[{footer}]")
 
 

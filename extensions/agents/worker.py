@@ -1,23 +1,20 @@
 """A sub-agent at work in a role, perhaps in a worktree of its own."""
 
-from collections.abc import Callable
 from typing import Any
 
-from omk.api import Agent, AgentSettled, CompactionEnd, Event, OmkError, TurnEnd, plural
+from omk.api import Agent, AgentSettled, Event, OmkError, ProviderError, TurnEnd, plural
 
 from .catalogue import Role
 from .gate import Failed, Gate
 from .worktrees import Worktree
 
 _EXHAUSTED = 4
-"""The exit code of a request that the session's budget refused."""
+"""The exit code of a request that a budget refused."""
 
 
 class Worker:
     def __init__(self, agent: Agent, role: Role, worktree: Worktree | None) -> None:
         self.agent, self.role, self.worktree = agent, role, worktree
-        self.objection: Callable[[], Failed | None] = lambda: None
-        """Asked before each request, also for the agents that this one starts."""
         self._turns = 0
         self._halt: Failed | None = None
         agent.subscribe(self._watch)
@@ -28,27 +25,23 @@ class Worker:
 
     async def run(self, prompt: str) -> str:
         self._turns, self._halt = 0, None
-        if objection := self.objection():
-            raise objection
         try:
             return await self.agent.run(prompt)
         except OmkError as error:
             kind = "budget_exhausted" if error.exit_code == _EXHAUSTED else "nonzero_exit"
+            if isinstance(error, ProviderError) and error.kind == "refused":
+                kind = "refusal"
             kind = "refusal" if str(error).endswith(DECLINED) else kind
             raise self._halt or Failed(kind, getattr(error, "brief", str(error))) from None
 
     def _watch(self, event: Event) -> None:
         if isinstance(event, AgentSettled) and event.aborted:
             self._halt = self._halt or Failed("stopped", "It was stopped before it had finished.")
-        elif isinstance(event, CompactionEnd) and (objection := self.objection()):
-            self._halt = objection
-            self.agent.abort()
         elif isinstance(event, TurnEnd) and event.tool_results:
             self._turns += 1
             if self._turns == self.role.max_turns:
                 most = plural(self._turns, "turn")
                 self._halt = Failed("nonzero_exit", f"It used up its role's {most} (maxTurns).")
-            self._halt = self._halt or self.objection()
             if self._halt:
                 self.agent.abort()
 

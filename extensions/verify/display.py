@@ -61,11 +61,13 @@ async def browse(rows: Sequence["CheckRow"], ctx: Context) -> None:
 def loop_panel(loop: "Loop", tree: str | None, ctx: Context) -> Panel:
     """`tree` is the snapshot of the files as they are now, if that is known."""
     mission, verdict = loop.mission, loop.verdict
-    cost, tokens = (verdict.cost, verdict.tokens) if verdict else loop.spent(ctx)
+    spent = verdict or loop.spent(ctx)
     summary = Span(f"round {loop.round} of {loop.limits.max_rounds}", "accent")
     rows = [Row([Span(one_line(mission.goal[:200]))])]
     rows += _items([(x.title, x.status) for x in getattr(mission, "stories", ())])
-    bill = Span(f"{short_count(tokens)} tokens  {dollars(cost)}", "muted")
+    bill = Span(
+        f"{short_count(spent.tokens)} tokens  {dollars(spent.cost, spent.unpriced)}", "muted"
+    )
     rows.append(Row([Span(mission.name, "muted")], [bill]))
     if verdict:
         word = verdict.headline.partition(":")[0].lower() if mission.verifies else "ended"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from omk.api import Context, Continue, CustomMessage, OmkError, in_thread, plural
 
@@ -15,6 +15,12 @@ from .verdict import Verdict
 
 if TYPE_CHECKING:
     from .todos import Todos
+
+
+class Bill(NamedTuple):
+    cost: float
+    tokens: int
+    unpriced: int
 
 
 class Loop:
@@ -38,15 +44,23 @@ class Loop:
         self._seen: set[tuple[str | None, str]] = set()
         self._escalation = Escalation(limits.escalate)
         totals = ctx.session.totals()
-        self._before, self._since = (totals.cost, totals.tokens), time.monotonic()
+        self._before, self._since = (
+            Bill(totals.cost, totals.tokens, totals.unpriced),
+            time.monotonic(),
+        )
 
     @property
     def last_round(self) -> bool:
         return self.round >= self.limits.max_rounds
 
-    def spent(self, ctx: Context) -> tuple[float, int]:
+    def spent(self, ctx: Context) -> Bill:
         totals = ctx.session.totals()
-        return totals.cost - self._before[0], totals.tokens - self._before[1]
+        before = self._before
+        return Bill(
+            totals.cost - before.cost,
+            totals.tokens - before.tokens,
+            totals.unpriced - before.unpriced,
+        )
 
     async def prepare(self, ctx: Context) -> None:
         """Raises OmkError for whatever would keep the loop from ever succeeding."""
@@ -123,7 +137,7 @@ class Loop:
         caveats = [f"The run {x}." for x in review.caveats] + mission.caveats
         if mission.verifies and (left := self._todos.open(ctx)):
             caveats.append(f"{plural(len(left), 'to-do')} still open.")
-        cost, tokens = self.spent(ctx)
+        cost, tokens, unpriced = self.spent(ctx)
         self.verdict = Verdict(
             loop=mission.name,
             goal=mission.goal,
@@ -136,6 +150,7 @@ class Loop:
             changes={x.path: x.kind for x in review.changes},
             rounds=self.rounds,
             cost=cost,
+            unpriced=unpriced,
             tokens=tokens,
             seconds=time.monotonic() - self._since,
         )

@@ -25,6 +25,8 @@ class Verdict(Struct, rename="camel", kw_only=True):
     changes: dict[str, str]
     rounds: int
     cost: float
+    unpriced: int = 0
+    """How many requests `cost` leaves out, because no price is known for them."""
     tokens: int
     seconds: float
 
@@ -46,7 +48,8 @@ class Verdict(Struct, rename="camel", kw_only=True):
 
     @property
     def bill(self) -> str:
-        used = f"{short_count(self.tokens)} tokens, {dollars(self.cost)}"
+        cost = dollars(self.cost, self.unpriced)
+        used = f"{short_count(self.tokens)} tokens, {cost}"
         return f"{plural(self.rounds, 'round')}, {short_time(self.seconds)}, {used}"
 
     def report(self) -> str:

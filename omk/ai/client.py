@@ -43,7 +43,6 @@ class Client:
         self._models = models
         self._notices = notices or _Unheard()
         self._local: LocalServers | None = None
-        self._cutting: set[str] = set()
         self._connections = http.Connections()
         self._used_litellm = False
         self._refused_signatures = RefusedSignatures()
@@ -185,16 +184,11 @@ class Client:
         """Hosted providers refuse a long prompt. A server of the user's own may drop a part."""
         model, usage = prompt.model, reply.message.usage
         provider = self._models.provider(model.provider)
-        if not provider or (provider.row and not provider.local) or not was_cut(prompt, usage):
-            self._cutting.discard(model.ref)
-            return
-        reply.message.prompt_cut = True
-        if model.ref not in self._cutting:
-            self._cutting.add(model.ref)
-            self._notices.notify(
+        if provider and (provider.local or not provider.row) and was_cut(prompt, usage):
+            raise ProviderError(
+                "overflow",
                 f"{model.ref} read only {usage.context_tokens - usage.output:,} tokens of the "
                 f"conversation and dropped the rest. {provider.window_advice}",
-                "warning",
             )
 
 

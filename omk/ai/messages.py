@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from msgspec import field
+from msgspec import UNSET, UnsetType, field
 
 from omk.system.wire import Record
 
@@ -53,6 +53,8 @@ class Cost(Record, omit_defaults=False):
     cache_read: float = 0
     cache_write: float = 0
     total: float = 0
+    unknown: bool | UnsetType = UNSET
+    """No price is known for the model, so `total` leaves this request out."""
 
 
 class Usage(Record, omit_defaults=False):
@@ -64,6 +66,8 @@ class Usage(Record, omit_defaults=False):
     cache_write: int = 0
     total_tokens: int = 0
     cost: Cost = field(default_factory=Cost)
+    estimated: bool | UnsetType = UNSET
+    """The server did not report these counts."""
 
     @property
     def context_tokens(self) -> int:
@@ -88,8 +92,6 @@ class AssistantMessage(_Message, tag="assistant"):
     error_message: str | None = None
     response_id: str | None = None
     response_model: str | None = None
-    prompt_cut: bool = False
-    """The server read only a part of the prompt, so `usage` understates the context."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:

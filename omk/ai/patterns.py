@@ -45,7 +45,8 @@ def resolve(models: Models, text: str, provider: str | None = None) -> Selection
     if not provider and not (found and models.has_credentials(found.model)):
         # `openai/gpt-oss-120b` may also be the id of a model at a provider that the user has.
         anywhere = _leveled(text, lambda name: _anywhere(models, name, exact=named is not None))
-        if anywhere and (not found or models.has_credentials(anywhere.model)):
+        # But `openai/gpt-5.4` is not sent to a gateway for want of OpenAI's key.
+        if anywhere and (not found or anywhere.model in models.declared()):
             found = anywhere
     if found:
         return found

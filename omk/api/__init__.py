@@ -53,7 +53,7 @@ from omk.ai.messages import (
 )
 from omk.ai.model import Model, Price
 from omk.ai.request import Endpoint, ProviderError, Request
-from omk.api.agents import Agent, Errand
+from omk.api.agents import Agent, CostCap, Errand
 from omk.api.command import Command
 from omk.api.context import Context, ContextUsage, SessionView, ShellResult, Spent
 from omk.api.events import (
@@ -161,6 +161,7 @@ __all__ = [
     "ContextUsage",
     "Continue",
     "Cost",
+    "CostCap",
     "CustomEntry",
     "CustomMessage",
     "Document",

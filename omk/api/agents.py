@@ -1,15 +1,33 @@
 """A sub-agent, as the extension that spawned it sees it."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from omk.agent.events import Event
 from omk.ai.messages import Usage
 from omk.ai.model import Model
+from omk.system.text import dollars
 
 if TYPE_CHECKING:
     from omk.api.context import Context, SessionView
+
+
+@dataclass(eq=False)
+class CostCap:
+    """US dollars that the agents spawned with it may spend together. omk keeps `spent`."""
+
+    total: float | None
+    """With None it only counts."""
+    spent: float = 0
+
+    @property
+    def exceeded(self) -> str | None:
+        """In words, once nothing is left."""
+        if self.total is None or self.spent < self.total - 1e-9:
+            return None
+        return f"{dollars(self.spent)} spent, and the budget is {dollars(self.total)}"
 
 
 class Agent(Protocol):
@@ -38,6 +56,10 @@ class Agent(Protocol):
     @property
     def cost(self) -> float:
         """US dollars, its own sub-agents included."""
+
+    @property
+    def unpriced(self) -> int:
+        """How many requests `cost` leaves out, because no price is known for them."""
 
     async def run(self, prompt: str) -> str:
         """The final answer. Raises OmkError if the run fails or is aborted.

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import AssistantMessage, CustomMessage, Image, Message
 from omk.ai.model import Model, ThinkingLevel
-from omk.api.agents import Agent
+from omk.api.agents import Agent, CostCap
 from omk.api.command import Command
 from omk.api.events import CompactionResult, Delivery
 from omk.api.ui import UI
@@ -127,12 +127,20 @@ class Context(Protocol):
         cwd: Path | None = None,
         resume: str | None = None,
         read_only: bool = False,
+        cap: CostCap | None = None,
     ) -> Agent:
         """A sub-agent, on this session's route unless `model` names a route or a model.
 
         It gets those of `active_tools` that this session has (default: all), and `tools`.
         `resume` is the id of an earlier one. Raises OmkError past a limit. Close it after use.
         With `read_only`, its calls and those of its own sub-agents may change nothing.
+        A `cap` holds for it and its own sub-agents, beside the session's budget.
+        """
+
+    async def require_leave(self, model: str) -> None:
+        """Call it before `spawn` when the model, not the user, has named that `model`.
+
+        A route or a provider in use passes. For any other the user is asked. Raises OmkError.
         """
 
     async def call_tool(self, tool: str | Tool, arguments: dict[str, Any]) -> ToolResult:

@@ -321,6 +321,17 @@ class AutoRetryStart(WireEvent, tag="auto_retry_start"):
     max_attempts: int
     delay_ms: int
     error_message: str
+    gives_up_in_ms: int | None = None
+    """Set in an outage, which is ridden out by the clock. `max_attempts` is a forecast then."""
+    for_limit: bool = False
+    """The wait is for a usage limit to be reset."""
+
+    @property
+    def label(self) -> str:
+        if self.for_limit:
+            return "usage limit reset"
+        of = f" of {self.max_attempts}" if self.gives_up_in_ms is None else ""
+        return f"retry {self.attempt}{of}"
 
 
 class AutoRetryEnd(WireEvent, tag="auto_retry_end"):

@@ -52,6 +52,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--max-tokens", "N", "the same for tokens, such as 500k"),
         ("--max-turns", "N", "the same for requests"),
         ("--max-time", "TIME", "the same for time, such as 90s, 15m or 2h"),
+        ("--wait-for-limits", None, "wait until a provider's usage limit is reset, and go on"),
     ],
     "sessions": [
         ("-c --continue", None, "go on with this folder's latest session"),
@@ -218,7 +219,7 @@ def help_text(flags: Iterable["Flag"], subcommands: dict[str, str]) -> str:
 
 
 def _limits(args: argparse.Namespace) -> dict[str, Any]:
-    limits: dict[str, Any] = {}
+    limits: dict[str, Any] = {"retry.waitForLimits": True} if args.wait_for_limits else {}
     for name, (units, example) in _UNITS.items():
         if (text := getattr(args, f"max_{name}")) is None:
             continue

@@ -18,7 +18,6 @@ from omk.config.settings_layer import FOREIGN_KEYS
 from omk.errors import OmkError
 from omk.runtime.assembly import load_project
 from omk.runtime.options import Options
-from omk.runtime.route import NO_MODEL
 from omk.runtime.session import Session
 from omk.system.text import plural, printable
 from omk.view.theme import load_theme, theme_names
@@ -106,10 +105,10 @@ def _settings(session: Session) -> Iterator[Finding]:
 
 def _models(session: Session) -> Iterator[Finding]:
     session.route.choose(None, None)
-    if model := session.route.model:
+    if problem := session.route.problem:
+        yield "problem", problem
+    elif model := session.route.model:
         yield "ok", f"The default is {model.ref}, with {session.models.key_source(model)}"
-    else:
-        yield "problem", NO_MODEL
     if keyed := [x.id for x in session.models.providers() if x.has_credentials]:
         yield "ok", f"Credentials for {', '.join(keyed)} (found, not tried)"
     chains = session.route.chains()

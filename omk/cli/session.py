@@ -241,7 +241,9 @@ def _stats(options: argparse.Namespace, store: SessionStore, sessions: list[Summ
         table += [[], [title, "REQUESTS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"]]
         for name, s in group.items():
             tokens = map(short_count, (s.input, s.output, s.cache_read, s.cache_write))
-            table.append([paths.short_path(name), f"{s.requests:,}", *tokens, dollars(s.cost)])
+            table.append(
+                [paths.short_path(name), f"{s.requests:,}", *tokens, dollars(s.cost, s.unpriced)]
+            )
     return _print_table(table[1:], right={1, 2, 3, 4, 5, 6})
 
 

@@ -40,10 +40,14 @@ async def _show(session: "Session", _: str) -> None:
             saved += uncached - usage.cost.cache_read - usage.cost.cache_write
         elif not usage.cost.total:
             unpriced.append(one_line(ref))
-    total = f"**{dollars(session.tree.totals().cost)}** in all."
+    cost = session.tree.totals().cost
+    if unpriced and not cost:
+        total = f"The cost is **unknown**: omk knows no price for {', '.join(unpriced)}."
+    else:
+        total = f"**{dollars(cost)}** in all."
     if saved:
         total += f" Caching has {'saved' if saved > 0 else 'so far cost'} {dollars(abs(saved))}."
-    if unpriced:
+    if unpriced and cost:
         total += f" That leaves out {', '.join(unpriced)}, for which omk knows no price."
     text = "\n\n".join([total, _table("Model", models), _table("Agent", agents)])
     await session.ui.show("Cost", Document(text, "markdown"))
@@ -75,8 +79,7 @@ def _table(title: str, groups: dict[str, list[Usage]]) -> str:
     totals = {name: total_usage(charges) for name, charges in groups.items()}
     for name, usage in sorted(totals.items(), key=lambda item: -item[1].cost.total):
         counts = (len(groups[name]), usage.input, usage.output, usage.cache_read, usage.cache_write)
+        cost = dollars(usage.cost.total, bool(usage.cost.unknown))
         label = "`" + one_line(name).replace("`", "'").replace("|", "\\|") + "`"
-        lines.append(
-            f"| {' | '.join([label, *map(short_count, counts), dollars(usage.cost.total)])} |"
-        )
+        lines.append(f"| {' | '.join([label, *map(short_count, counts), cost])} |")
     return "\n".join(lines)

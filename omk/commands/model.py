@@ -57,7 +57,8 @@ def _picker(session: "Session") -> Picker[Model]:
         everything = not everything
 
     def choices() -> list[Choice[Model]]:
-        first = [*([current] if current else []), *(s.model for s in session.route.scope)]
+        keyed = [current] if current and session.models.has_credentials(current) else []
+        first = [*keyed, *(s.model for s in session.route.scope)]
         ready = {model.ref: model for model in [*first, *usable]}
         rows = [
             Choice(m, [Span("● " if m == current else "  ", "success"), *_name(m)], _facts(m))

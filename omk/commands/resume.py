@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.api.command import Command
+from omk.commands import model
 from omk.commands.tree import require_user
 from omk.config.paths import short_path
 from omk.errors import OmkError
@@ -55,5 +56,9 @@ async def _may_open(session: "Session", path: Path) -> bool:
 async def _open(session: "Session", path: Path) -> None:
     if path == session.tree.path:
         session.ui.notify("That session is already open.")
-    else:
-        await session.navigator.resume(path)
+        return
+    await session.navigator.resume(path)
+    if problem := session.route.problem:
+        session.ui.notify(problem, "warning")
+        if session.ui.interactive and session.models.available():
+            await model.choose(session)

@@ -49,7 +49,7 @@ async def _show(session: "Session", _: str) -> None:
         "Branches": f"{tips:,}" if tips > 1 else None,
         "Tokens": f"{totals.tokens:,} ({totals.input:,} in, {totals.output:,} out, "
         f"{totals.cache_read:,} cache read, {totals.cache_write:,} cache write)",
-        "Cost": dollars(totals.cost),
+        "Cost": dollars(totals.cost, totals.unpriced),
     }
     lines = [f"{name:12} {one_line(value)}" for name, value in facts.items() if value]
     await session.ui.show("Session", Document("\n".join(lines)))

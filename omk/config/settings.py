@@ -64,6 +64,8 @@ class SubAgentSettings(Record):
     """How many one prompt may start."""
     max_concurrent: Tokens = 64
     """How many of their requests may be with one model at a time."""
+    providers: list[str] = []
+    """Providers, or CLIs such as `cli/codex`, to which the model may send a task unasked."""
 
 
 class BranchSummarySettings(Record):
@@ -77,16 +79,18 @@ class ProviderRetrySettings(Record):
     timeout_ms: Count | None = None
     """Takes the place of `httpIdleTimeoutMs`."""
     max_retry_delay_ms: Count = 60000
-    """Fail at once if a provider asks for a longer wait. 0 waits for any time."""
+    """A longer wait that a provider asks for counts as a usage limit. 0 waits for any time."""
 
 
 class RetrySettings(Record):
     enabled: bool = True
     """Try again after a rate limit, a server error or a broken connection."""
-    max_retries: Count = 3
-    """How many times."""
+    max_retries: Count | None = None
+    """How many times. Without it, three, or for ten minutes once the provider has answered."""
     base_delay_ms: Count = 2000
     """The first wait. Each later one is twice as long."""
+    wait_for_limits: bool = False
+    """Wait, without asking, until a provider's usage limit is reset, as for `--wait-for-limits`."""
     provider: ProviderRetrySettings = field(default_factory=ProviderRetrySettings)
 
 

@@ -3,14 +3,15 @@
 import sys
 from collections.abc import Sequence
 
-from omk.agent.events import Event, MessageEnd, ToolExecutionEnd, ToolExecutionStart
-from omk.ai.messages import AssistantMessage, Image, text_of
+from omk.agent.events import Event, ToolExecutionEnd, ToolExecutionStart
+from omk.ai.messages import Image, text_of
 from omk.api.events import AutoRetryStart, CompactionEnd, CompactionStart, InputSource
 from omk.modes.stdio import Output
 from omk.runtime.session import Session
 from omk.system.text import one_line, printable, short_time
 
 _PROGRESS_WIDTH = 100
+_LONG_WAIT_MS = 10_000
 
 
 async def run_print(
@@ -24,7 +25,7 @@ async def run_print(
     terminal: bool,
 ) -> None:
     """`terminal` says that the answer goes to one, which must not get the model's escapes."""
-    session.subscribe(lambda event: _warn(session, event))
+    session.subscribe(lambda event: _warn(session, event, progress=progress))
     if progress:
         session.subscribe(_show_progress)
     await session.start()
@@ -64,15 +65,23 @@ async def _send(
     return session.given_answer or answer
 
 
-def _warn(session: Session, event: Event) -> None:
+def _warn(session: Session, event: Event, *, progress: bool) -> None:
     if isinstance(event, CompactionEnd) and event.error_message:
         session.ui.notify(f"Could not compact: {event.error_message}", "warning")
-    if not (isinstance(event, MessageEnd) and isinstance(reply := event.message, AssistantMessage)):
-        return
-    if reply.stop_reason == "length" and not reply.tool_calls:
-        session.ui.notify("The answer was cut off at the model's output limit.", "warning")
-    elif not (reply.failed or reply.tool_calls or text_of(reply.content).strip()):
-        session.ui.notify("The model's reply has no text.", "warning")
+    # Minutes of silence would look like a hang.
+    elif isinstance(event, AutoRetryStart) and not progress and _is_long(event):
+        session.ui.notify(_retry_line(event), "warning")
+
+
+def _is_long(retry: AutoRetryStart) -> bool:
+    return retry.for_limit or retry.delay_ms >= _LONG_WAIT_MS
+
+
+def _retry_line(retry: AutoRetryStart) -> str:
+    wait = f"{retry.label} in {short_time(retry.delay_ms / 1000)}"
+    if retry.gives_up_in_ms is not None:
+        wait += f", giving up in {short_time(retry.gives_up_in_ms / 1000)}"
+    return f"{wait}: {retry.error_message}"
 
 
 def _show_progress(event: Event) -> None:
@@ -83,8 +92,7 @@ def _show_progress(event: Event) -> None:
         last = text_of(event.result.content).strip().rpartition("\n")[2]
         line = f"✗ {event.tool_name}: {last[:500]}"
     elif isinstance(event, AutoRetryStart):
-        wait = short_time(event.delay_ms / 1000)
-        line = f"· retry {event.attempt} of {event.max_attempts} in {wait}: {event.error_message}"
+        line = f"· {_retry_line(event)}"
     elif isinstance(event, CompactionStart):
         line = "· compacting the context"
     else:

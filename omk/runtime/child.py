@@ -9,6 +9,7 @@ from omk.agent.events import Block
 from omk.agent.tool import Tool
 from omk.ai.messages import Text, UserMessage
 from omk.ai.model import Model
+from omk.api.agents import CostCap
 from omk.api.events import SubagentStart
 from omk.api.tools import tool
 from omk.errors import OmkError
@@ -21,12 +22,18 @@ from omk.sessions.tree import SessionTree
 
 
 class Child:
-    def __init__(self, name: str, session: Session, parent: Session, read_only: bool) -> None:
+    def __init__(
+        self, name: str, session: Session, parent: Session, read_only: bool, cap: CostCap | None
+    ) -> None:
         self._session, self._siblings = session, parent.family.children
         self.name, self.cwd, self.family = name, session.cwd, session.family
         self.parent: Child | None = parent.family.me
         self.read_only: bool = read_only or bool(self.parent and self.parent.read_only)
+        self.caps: list[CostCap] = [*self.parent.caps] if self.parent else []
+        if cap and cap not in self.caps:
+            self.caps.append(cap)
         self.cost = 0.0
+        self.unpriced = 0
 
     @property
     def id(self) -> str:
@@ -77,6 +84,7 @@ async def open_child(
     cwd: Path | None,
     resume: str | None,
     read_only: bool,
+    cap: CostCap | None,
 ) -> Child:
     if outside := Outside.named(model, parent):
         if tools or active_tools is not None:
@@ -95,7 +103,7 @@ async def open_child(
     session.route.require()
     session.store = store = _store(parent.family.top, options.cwd)
     session.use(_saved(store, resume) if resume else store.create())
-    session.family.me = child = Child(name, session, parent, read_only)
+    session.family.me = child = Child(name, session, parent, read_only, cap)
     parent.family.children.append(child)
     try:
         event = SubagentStart(instructions)

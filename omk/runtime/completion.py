@@ -41,7 +41,7 @@ async def complete(
             await failover.stream(request, reply, _ignore)
         except ProviderError as error:
             # The next model of the route, but no waiting: retries belong to the run.
-            if failover.delay(error) != 0 or failover.pick().model == chosen:
+            if not failover.can_move_on(error):
                 raise
         else:
             return reply.message

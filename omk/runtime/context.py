@@ -19,7 +19,7 @@ from omk.ai.messages import (
     UserMessage,
 )
 from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
-from omk.api.agents import Agent
+from omk.api.agents import Agent, CostCap
 from omk.api.command import Command
 from omk.api.context import ContextUsage, Mode, ShellResult, Spent
 from omk.api.events import CompactionResult, Delivery, ShellStart, Signal
@@ -104,13 +104,26 @@ class SessionContext:
         cwd: Path | None = None,
         resume: str | None = None,
         read_only: bool = False,
+        cap: CostCap | None = None,
     ) -> Agent:
         self._session.family.admit()
         from omk.runtime.child import open_child
 
         return await open_child(
-            self._session, name, model, instructions, active_tools, tools, cwd, resume, read_only
+            self._session,
+            name,
+            model,
+            instructions,
+            active_tools,
+            tools,
+            cwd,
+            resume,
+            read_only,
+            cap,
         )
+
+    async def require_leave(self, model: str) -> None:
+        await self._session.family.require_leave(model)
 
     async def call_tool(self, tool: str | Tool, arguments: dict[str, Any]) -> ToolResult:
         session = self._session

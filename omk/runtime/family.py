@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from omk.ai.messages import AssistantMessage
 from omk.ai.model import Model
 from omk.errors import OmkError
+from omk.runtime.routing.destinations import Destinations
 from omk.sessions.entries import UsageEntry
 
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ class Family:
         self.outside: Outside | None = None
         """The program that answers in place of a model."""
         self.children: list[Child] = []
+        self.destinations: Destinations = (
+            parent.family.destinations if parent else Destinations(session.settings, self._confirm)
+        )
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
 
     def admit(self) -> None:
@@ -42,6 +46,28 @@ class Family:
                 "Do this work without one."
             )
         budget.agents += 1
+
+    async def require_leave(self, model: str) -> None:
+        from omk.runtime.outside import Outside
+
+        session = self._session
+        if outside := Outside.named(model, session):
+            chosen = outside.chain.links[0].model
+            provider = f"{chosen.provider}/{chosen.id.partition('/')[0]}"
+        elif (chain := await session.route.find(model)).name is None:
+            chosen = chain.links[0].model
+            provider = chosen.provider
+        else:
+            return  # a route, which the user made or which stays with their providers
+        in_use = {x.model.provider for s in (session, self.top) for x in s.route.chain.links}
+        await self.destinations.require(provider, chosen.ref, in_use)
+
+    async def _confirm(self, title: str, message: str) -> bool:
+        ui = self._session.ui
+        if not ui.interactive:
+            return False
+        await self._session.ctx.publish("user:question", title)
+        return await ui.confirm(title, message)
 
     def slot(self, model: Model) -> AbstractAsyncContextManager[object]:
         """Held for one request only, so a parent that waits for its children holds none."""
@@ -60,6 +86,7 @@ class Family:
         payer: Child | None = self.me
         while payer:
             payer.cost += reply.usage.cost.total
+            payer.unpriced += bool(reply.usage.cost.unknown)
             payer = payer.parent
 
     @property

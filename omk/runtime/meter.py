@@ -74,7 +74,7 @@ class Meter:
             if isinstance(entry, MessageEntry):
                 message = entry.message
                 good = isinstance(message, AssistantMessage) and not (
-                    message.failed or message.prompt_cut
+                    message.failed or message.usage.estimated
                 )
                 if good and isinstance(message, AssistantMessage) and message.usage.context_tokens:
                     return message, since

@@ -13,6 +13,7 @@ from omk.ai.request import ProviderError, Request
 from omk.api.agents import Errand
 from omk.api.context import Context
 from omk.errors import OmkError
+from omk.runtime.billing import OUTSIDE_API
 from omk.runtime.routing.chains import Chain
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Outside:
         model = Model(
             id=self.target,
             name=self.target,
-            api="outside",
+            api=OUTSIDE_API,
             provider=prefix,
             base_url="",
             context_window=_BOUNDLESS,

@@ -1,5 +1,7 @@
 """Which chain of models answers, which of them does so now, and how hard it thinks."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -34,15 +36,32 @@ class Route:
         self.wanted: ThinkingLevel = "off"
         self._patterns: list[str] = []
         self._base: list[Selection] = []
+        self._no_model = NO_MODEL
 
     @property
     def thinking(self) -> ThinkingLevel:
         """The wish outlasts a model that cannot grant it."""
         return self.model.clamp(self.wanted) if self.model else "off"
 
+    @property
+    def problem(self) -> str | None:
+        """Why no request can be made. omk never turns to another provider by itself."""
+        if self.model is None:
+            return self._no_model
+        if self._session.family.outside:
+            return None
+        return self._session.models.explain_missing_key(self.model) or None
+
+    @property
+    def is_unset(self) -> bool:
+        """Whether the user has yet to choose or add any model."""
+        return self.problem == NO_MODEL
+
     def chains(self) -> Chains:
         session = self._session.family.top
-        base = session.route._base or session.route._default(quiet=True).links
+        base = session.route._base
+        with suppress(OmkError):
+            base = base or session.route._default().links
         return Chains(session.models, session.settings.current.routes, base)
 
     async def find(self, text: str, provider: str | None = None) -> Chain:
@@ -55,15 +74,16 @@ class Route:
         return Chain(None, [patterns.resolve(session.models, text, provider)])
 
     def require(self) -> Model:
-        if self.model is None:
-            raise OmkError(NO_MODEL)
-        self._require_key(self.model)
+        if self.problem or self.model is None:
+            raise OmkError(self.problem)
         return self.model
 
     def choose(self, asked: Chain | None, thinking: ThinkingLevel | None) -> None:
         """The choice at start: as asked, else the session's own, else the user's default."""
-        stored = None if asked else self._stored()
-        chain, last = asked or stored or self._default(), self._session.tree.last_thinking()
+        stored = None if asked else self._or_no_model(self._stored)
+        chain = asked or stored or self._or_no_model(self._default)
+        assert chain is not None
+        last = self._session.tree.last_thinking()
         if thinking:
             chain = Chain(chain.name, [Selection(link.model, thinking) for link in chain.links])
         self.begin(chain, last or self._session.settings.current.default_thinking_level)
@@ -77,7 +97,7 @@ class Route:
 
     async def restore(self) -> None:
         """Go back to the route and level of a session that is resumed."""
-        first = self._adopt(self._stored() or self.chain)
+        first = self._adopt(self._or_no_model(self._stored) or self.chain)
         level = self._session.tree.last_thinking()
         await self._change(first.model if first else None, level, "restore")
 
@@ -137,7 +157,8 @@ class Route:
         await self.select_chain(await self.find(text))
 
     async def select_chain(self, chain: Chain, source: _Source = "set") -> None:
-        self._require_key(self._first(chain).model)
+        if problem := self._session.models.explain_missing_key(self._first(chain).model):
+            raise OmkError(problem)
         first = self._adopt(chain)
         assert first is not None
         await self._change(first.model, first.thinking, source)
@@ -183,10 +204,6 @@ class Route:
         if self.thinking != thinking:
             await session.events.emit(ThinkingLevelChanged(self.thinking))
 
-    def _require_key(self, model: Model) -> None:
-        if not (self._session.family.outside or self._session.models.has_credentials(model)):
-            raise OmkError(self._session.models.explain_missing_key(model))
-
     def _first(self, chain: Chain) -> Selection:
         keyed = (link for link in chain.links if self._session.models.has_credentials(link.model))
         return next(keyed, chain.links[0])
@@ -203,16 +220,25 @@ class Route:
                 return entry.data if isinstance(entry.data, str) else None
         return None
 
+    def _or_no_model(self, find: Callable[[], Chain | None]) -> Chain | None:
+        try:
+            return find()
+        except OmkError as error:
+            self._no_model = str(error)
+            return Chain(None, [])
+
     def _stored(self) -> Chain | None:
         last, name = self._session.tree.last_model(), self._stored_name()
         derived = name in TIERS and name not in self._session.settings.current.routes
         if not derived and (chain := self._named(name, "This session's route")):
             return chain
-        model = self._usable(*last, "This session's model") if last else None
-        if model and derived:  # from the session's own provider, not from today's default
+        if last is None:
+            return None
+        model = self._saved_model(*last, "This session's model")
+        if derived:  # from the session's own provider, not from today's default
             self._base = [model]
-            return self._named(name, "This session's route")
-        return Chain(None, [model]) if model else None
+            return self._named(name, "This session's route") or Chain(None, [model])
+        return Chain(None, [model])
 
     def _named(self, name: str | None, what: str) -> Chain | None:
         try:
@@ -221,30 +247,36 @@ class Route:
             self._session.ui.notify(f"{what} cannot be used. {error}", "warning")
             return None
 
-    def _default(self, quiet: bool = False) -> Chain:
+    def _default(self) -> Chain:
+        """Raises OmkError if what the user has chosen does not exist."""
         settings, models = self._session.settings.current, self._session.models
         id, provider = settings.default_model or "", settings.default_provider
         chains, saved = Chains(models, settings.routes, ()), None
         route = settings.default_route or (id if not provider else "")
         route = route or ("main" if "main" in settings.routes and not (id or provider) else "")
         if (id or provider) and not (route == id and chains.name_in(id)):
-            saved = self._usable(provider, id, None if quiet else "Your default model")
+            try:
+                saved = self._saved_model(provider, id, "Your default model")
+            except OmkError:
+                named = chains.name_in(route)
+                if not (self.scope or (named and named[0] in settings.routes)):
+                    raise
+        unsaved = None if id or provider else models.default()
+        base = [saved] if saved else [Selection(unsaved)] if unsaved else []
         if settings.default_route or chains.name_in(route):
             try:
-                return Chains(models, settings.routes, [saved] if saved else ()).route(route)
+                return Chains(models, settings.routes, base).route(route)
             except OmkError as error:
-                if not quiet:
-                    self._session.ui.notify(
-                        f"Your default route cannot be used. {error}", "warning"
-                    )
-                return Chain(None, [])  # rather none than a provider outside the chain
+                raise OmkError(f"Your default route cannot be used. {error}") from None
         if self.scope:
             same = (s for s in self.scope if saved and s.model == saved.model)
             return Chain(None, [next(same, self.scope[0])])
-        model = saved.model if saved else models.default()
-        return Chain(None, [Selection(model)] if model else [])
+        if self._patterns and not saved:
+            raise OmkError(f"No model with credentials matches {', '.join(self._patterns)}.")
+        return Chain(None, base)
 
-    def _usable(self, provider: str | None, id: str, what: str | None) -> Selection | None:
+    def _saved_model(self, provider: str | None, id: str, what: str) -> Selection:
+        """With or without credentials."""
         models = self._session.models
         model = models.find(provider, id) if provider else None
         try:
@@ -252,11 +284,8 @@ class Route:
             model = model or patterns.resolve(models, id, provider).model
             if provider and id and model.id.lower() != id.lower():
                 raise OmkError(f"{provider} has no model {id}.")
-            self._require_key(model)
         except OmkError as error:
-            if what:
-                self._session.ui.notify(f"{what} cannot be used. {error}", "warning")
-            return None
+            raise OmkError(f"{what} cannot be used. {error} Choose one with --model.") from None
         return Selection(model)
 
 

@@ -14,7 +14,6 @@ from omk.ai.messages import (
     CustomMessage,
     Image,
     Message,
-    Thinking,
     ToolResultMessage,
     text_of,
 )
@@ -33,12 +32,12 @@ from omk.errors import OmkError
 from omk.runtime.budget import Exhausted
 from omk.runtime.prompt import prompt_text
 from omk.runtime.routing.failover import Failover
+from omk.runtime.unfinished import NUDGE, Nudges
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
 
 MOST_CONTINUATIONS = 100
-MOST_NUDGES = 2
 
 
 class Run:
@@ -56,8 +55,9 @@ class Run:
         self._failover = Failover(session, lambda: session.route.chain)
         self._repeats = Repeats()
         self._system: str | None = None
-        self._continuations = self._nudges = 0
-        self._overflowed = False
+        self._nudges = Nudges()
+        self._continuations = 0
+        self._overflowed = self._refused = self._told_of_budget = False
 
     async def run(self, prompts: Sequence[Queued]) -> None:
         expired: list[Exhausted] = []
@@ -80,10 +80,10 @@ class Run:
             prompts, error = [], outcome.error
             self.messages += outcome.messages
             self.error = error
-            delay = None if self.abort.requested else self._failover.delay(error)
-            await self.emit(AgentEnd(outcome.messages, will_retry=delay is not None))
-            if error and delay is not None:
-                if await self._failover.wait(delay, error):
+            again = not self.abort.requested and await self._will_retry(error)
+            await self.emit(AgentEnd(outcome.messages, will_retry=again))
+            if again:
+                if await self._failover.wait():
                     continue
                 return
             await session.retry.finish(str(error) if error else "Retry cancelled")
@@ -110,15 +110,8 @@ class Run:
     async def stream(self, reply: Reply, on_delta: OnDelta) -> None:
         await self._refuse_repeats()
         await self._failover.stream(await self._request(reply), reply, on_delta)
-        self._overflowed = False
-        if not _misplaced_call(reply.message):
-            self._nudges = 0
-        elif self._nudges == MOST_NUDGES:
-            raise ProviderError(
-                "invalid",
-                "The model keeps writing its tool calls inside its reasoning, where they cannot "
-                "run. Try --thinking off, another model, or the server's tool-call parser.",
-            )
+        self._overflowed = self._refused = False
+        self._nudges.check(reply.message)
 
     async def between_turns(
         self, reply: AssistantMessage, results: list[ToolResultMessage]
@@ -126,13 +119,17 @@ class Run:
         self._repeats.note(reply, results)
         most = self._session.settings.current.budget.max_repeats
         if most and results and self._repeats.count == (most + 1) // 2:
-            self.queues.notes.add(CustomMessage("omk.nudge", prompt_text("repeating")))
+            self.queues.notes.add(CustomMessage(NUDGE, prompt_text("repeating")))
+        if not self._told_of_budget and (standing := self._session.budget.nearly_spent()):
+            self._told_of_budget = True
+            self.queues.notes.add(
+                CustomMessage(NUDGE, prompt_text("budget_near", standing=standing))
+            )
         await self._session.compactor.when_due()
 
     async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
-        if _misplaced_call(reply):
-            self._nudges += 1
-            return [CustomMessage("omk.nudge", prompt_text("misplaced_call"))]
+        if nudge := self._nudges.after(reply):
+            return [nudge]
         kind = SubagentStop if self._session.family.parent else BeforeStop
         decision = await self.emit(kind(reply, self._continuations))
         if not isinstance(decision, Continue):
@@ -147,11 +144,22 @@ class Run:
         message = decision.message
         return [CustomMessage("continue", message) if isinstance(message, str) else message]
 
+    async def _will_retry(self, error: ProviderError | None) -> bool:
+        if await self._failover.will_retry(error):
+            return True
+        # Filters misfire now and then, but a second refusal is meant.
+        if error and error.kind == "refused" and not self._refused:
+            self._refused = True
+            return self._session.settings.current.retry.enabled
+        return False
+
     async def _refuse_repeats(self) -> None:
         budget, most = self._session.budget, self._session.settings.current.budget.max_repeats
         if most and self._repeats.count >= most:
             reason = f"the model has repeated a call {most} times with the same result"
-            if self._session.family.parent or not await budget.ask("Going in circles", reason):
+            if self._session.family.parent or not await budget.ask_to_go_on(
+                "Going in circles", reason
+            ):
                 raise budget.stop(reason)
             self._repeats.count = 0
 
@@ -218,9 +226,3 @@ class Run:
             "warning",
         )
         return True
-
-
-def _misplaced_call(reply: AssistantMessage) -> bool:
-    if reply.tool_calls or text_of(reply.content).strip():
-        return False
-    return any(isinstance(b, Thinking) and "<tool_call>" in b.thinking for b in reply.content)

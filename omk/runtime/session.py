@@ -8,7 +8,7 @@ from typing import Literal, Self
 from omk.agent.events import Event, MessageEnd
 from omk.agent.queues import Queued, Queues
 from omk.ai.client import Client
-from omk.ai.messages import AssistantMessage, Image, Text, UserMessage, text_of
+from omk.ai.messages import Image, Text, UserMessage
 from omk.ai.models import Models
 from omk.api.context import Context, Mode
 from omk.api.events import (
@@ -47,6 +47,7 @@ from omk.runtime.run import Run
 from omk.runtime.shell import UserShell
 from omk.runtime.skills import SkillWatch
 from omk.runtime.toolbox import Toolbox
+from omk.runtime.unfinished import last_answer
 from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
 
@@ -67,7 +68,6 @@ class Session:
         self, options: Options, ui: UI, mode: Mode, flags: Flags, parent: "Session | None" = None
     ) -> None:
         self.cwd, self.ui, self.mode = options.cwd, ui, mode
-        self.family = Family(self, parent)
         if parent:
             self.settings, self.models, self.client = parent.settings, parent.models, parent.client
             self.extensions, self.budget = parent.extensions, parent.budget
@@ -76,6 +76,7 @@ class Session:
             self.models = load_models()
             self.client = Client(self.models, ui)
             self.extensions, self.budget = Extensions(self, flags), Budget(self)
+        self.family = Family(self, parent)
         # Until trust is settled, the settings that say where sessions live are not known.
         self.store = SessionStore(self.cwd, self.cwd, persist=False)
         self.tree: SessionTree = self.store.create()
@@ -151,6 +152,7 @@ class Session:
         # Nor does a message give agents that are still at work a new one.
         if not (self.running or self.family.working or self.mode in ("print", "json")):
             self.budget.renew()
+            self.family.destinations.forget_refusals()
         if source != "piped" and (found := self.commands.match(text)) and found[0].run:
             if only_queue:
                 raise OmkError(f"/{found[0].name} is a command and cannot be queued. Use prompt.")
@@ -198,8 +200,7 @@ class Session:
             return ""
         if error := (run := self._task.result()).error:
             raise error
-        replies = [m for m in run.messages if isinstance(m, AssistantMessage)]
-        return text_of(replies[-1].content) if replies else ""
+        return last_answer(run.messages)
 
     async def stream(self, text: str, images: Sequence[Image] = ()) -> AsyncIterator[Event]:
         """Send a message and yield its events. Closing the iterator early aborts the run."""

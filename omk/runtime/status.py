@@ -42,7 +42,7 @@ class Status:
         elif isinstance(event, AgentSettled):
             self._calls.clear()
         elif isinstance(event, AutoRetryStart):
-            self._retry = f"retry {event.attempt} of {event.max_attempts}"
+            self._retry = "waiting for a usage limit" if event.for_limit else event.label
         elif isinstance(event, AutoRetryEnd):
             self._retry = ""
 
@@ -174,7 +174,9 @@ class Status:
             work = (
                 f"{plural(totals.assistant_messages, 'turn')} · {plural(totals.tool_calls, 'call')}"
             )
-            rows.append(Row([Span(work, "dim")], [Span(dollars(totals.cost), "muted")]))
+            rows.append(
+                Row([Span(work, "dim")], [Span(dollars(totals.cost, totals.unpriced), "muted")])
+            )
         if (cap := session.settings.current.budget.max_cost) is not None:
             spent = f"{dollars(session.budget.spent().cost)} of {dollars(cap)}"
             rows.append(Row([Span("budget", "dim")], [Span(spent, "muted")]))

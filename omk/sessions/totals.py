@@ -19,6 +19,8 @@ class Bill(Struct, rename="camel"):
     cache_read: int = 0
     cache_write: int = 0
     cost: float = 0
+    unpriced: int = 0
+    """How many requests `cost` leaves out, because no price is known for them."""
 
     @property
     def tokens(self) -> int:
@@ -30,6 +32,7 @@ class Bill(Struct, rename="camel"):
         self.cache_read += usage.cache_read
         self.cache_write += usage.cache_write
         self.cost += usage.cost.total
+        self.unpriced += bool(usage.cost.unknown)
 
 
 class Totals(Bill):

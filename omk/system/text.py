@@ -42,14 +42,19 @@ def short_size(size: int) -> str:
 
 
 def short_time(seconds: float) -> str:
-    """1.2s, 41s, 3m05s."""
+    """1.2s, 41s, 3m05s, 2h07m."""
     if seconds < 10:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
-def dollars(amount: float) -> str:
+def dollars(amount: float, unpriced: int = 0) -> str:
+    """`unpriced` counts the requests that `amount` leaves out for want of a price."""
+    if unpriced:
+        return f"{dollars(amount)} + unknown" if amount else "unknown cost"
     return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:.2f}"
 
 

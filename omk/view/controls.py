@@ -36,10 +36,11 @@ class Controls:
         """Start the session, and do what the command line asked for. Subscribe first."""
         session = self._session
         await session.start()
+        first = session.tree
         if launch.resume:
             await self._guarded(self._command("resume"))
-        if session.route.model is None:
-            await self._guarded(self._command("setup"))
+        if session.route.problem and session.tree is first:  # /resume asks for itself
+            await self._guarded(self._find_model())
         for index, prompt in enumerate(launch.prompts):
             await self._guarded(self._send(prompt, () if index else launch.images, "followUp"))
 
@@ -155,6 +156,13 @@ class Controls:
         self._ui.set_editor_text(f"{text}\n\n{draft}" if draft.strip() else text)
         if images:
             self._ui.notify("The message is back without its images. Attach them again.", "warning")
+
+    async def _find_model(self) -> None:
+        route = self._session.route
+        if not route.is_unset:
+            self._ui.notify(route.problem or "", "warning")
+        has_choice = not route.is_unset and self._session.models.available()
+        await self._command("model" if has_choice else "setup")
 
     async def _cycle_thinking(self) -> None:
         model = self._session.route.require()

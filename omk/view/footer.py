@@ -85,7 +85,7 @@ def _used(session: Session) -> list[Span]:
         tokens.append([Span("CH", "dim"), Span(f"{share:.0%}", "muted")])
     parts: list[Line] = [joined(tokens, " ")]
     if totals.cost:
-        parts.append([Span(dollars(totals.cost), "muted")])
+        parts.append([Span(dollars(totals.cost, totals.unpriced), "muted")])
     if usage and totals.messages:
         tone: Tone = "error" if usage.percent > 90 else "warning" if usage.percent > 70 else "muted"
         window = short_count(usage.context_window)

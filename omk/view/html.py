@@ -86,7 +86,7 @@ def _facts(tree: SessionTree) -> str:
         + " UTC" * bool(tree.header.timestamp),
         "Model": ", ".join(models),
         "Length": f"{plural(totals.messages, 'message')}, {plural(totals.tool_calls, 'tool call')}",
-        "Spent": f"{short_count(totals.tokens)} tokens, {dollars(totals.cost)}",
+        "Spent": f"{short_count(totals.tokens)} tokens, {dollars(totals.cost, totals.unpriced)}",
     }
     return "".join(
         f"<div><dt>{name}</dt><dd>{text(value)}</dd></div>"

@@ -66,7 +66,10 @@ class Working:
         stop = hint(keymap.label("app.interrupt"), "to stop")
         if self._retry and (left := self._retry[1] - monotonic()) > 0:
             retry = self._retry[0]
-            words = f"Retry {retry.attempt} of {retry.max_attempts} in {math.ceil(left)}s"
+            words = f"{retry.label.capitalize()} in {_countdown(left)}"
+            if retry.gives_up_in_ms is not None:
+                patience = left + (retry.gives_up_in_ms - retry.delay_ms) / 1000
+                words += f", giving up in {_countdown(patience)}"
             reason = [Span(one_line(retry.error_message), "dim")]
             return joined([[Span(f"{frame} {words}", "warning")], stop, reason], " · ")
         time = f"{int(elapsed)}s" if elapsed < 10 else short_time(elapsed)
@@ -91,6 +94,10 @@ class Working:
         if self._calls:
             return "Running " + ", ".join(dict.fromkeys(self._calls.values()))
         return (self._doing or "Working") if session.running else "Running your command"
+
+
+def _countdown(seconds: float) -> str:
+    return f"{math.ceil(seconds)}s" if seconds < 10 else short_time(math.ceil(seconds))
 
 
 def queue_lines(session: Session, keymap: Keymap) -> list[list[Span]]:

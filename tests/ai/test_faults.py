@@ -97,17 +97,21 @@ def test_events_are_the_same_however_the_bytes_arrive(end):
 LONG = "the quick brown fox jumps over the lazy dog. " * 1100
 
 
-async def test_a_cut_prompt_is_reported_once_and_the_gauge_ignores_the_count(
-    make_session, server, capsys
-):
-    server.fallback = Say("ok", usage=Usage(2050, 2))
+def test_a_reply_to_a_cut_prompt_is_no_answer_and_runs_nothing(configured, run_omk, project):
+    touch = Call("bash", command="touch made")
+    configured.fallback = Say("ok", calls=[touch], usage=Usage(2050, 2))
+    done = run_omk("-p", stdin=LONG)
+    assert (done.returncode, done.stdout) == (1, "") and not (project / "made").exists()
+    assert "read only 2,050 tokens" in done.stderr and "OLLAMA_CONTEXT_LENGTH" in done.stderr
+
+
+async def test_a_cut_conversation_is_compacted_and_sent_again(make_session, server):
+    server.script("noted")
     session = await make_session()
     await session.prompt(LONG)
-    await session.prompt("and?")
-    warning = capsys.readouterr().err
-    assert warning.count("read only 2,050 tokens") == 1 and "OLLAMA_CONTEXT_LENGTH" in warning
-    usage = session.meter.usage()
-    assert usage.tokens > 12_000 and not usage.measured
+    server.fallback = lambda r: Say("ok", usage=Usage(min(r.tokens, 4096), 2))
+    assert await session.prompt("and?") == "ok"
+    assert server.last.tokens <= 4096 and "and?" in server.last.text
 
 
 @pytest.mark.parametrize(
@@ -121,7 +125,7 @@ async def test_a_cut_prompt_is_reported_once_and_the_gauge_ignores_the_count(
 )
 async def test_a_low_count_with_a_reason_is_no_cut(ask, server, text, usage):
     server.script(Say("ok", usage=usage))
-    assert not (await ask(text)).prompt_cut and not ask.notices
+    assert (await ask(text)).stop_reason == "stop"
 
 
 WATCH_SOCKETS = """

@@ -1,11 +1,14 @@
 import asyncio
+import contextlib
 import json
 import re
 
 import pytest
 
 from omk import OmkError
+from omk.api import CostCap, UserMessage
 from omk.commands.builtin import install_all
+from tests.extensions.agents.rig import task
 from tests.support.process import is_alive
 from tests.support.server import Call, Fail, Gate, Say, Usage
 from tests.support.ui import ScriptedUI
@@ -150,3 +153,93 @@ async def test_escape_answers_the_question_too(make_session, server):
     await asked.wait()
     await session.abort()
     assert len(server.requests) == 1
+
+
+def slow_dime(_):
+    return Say("done", usage=DIME, delay=0.02, chunk=1)
+
+
+@pytest.mark.parametrize("cap", [{"budget.maxCost": 0.25}, {"budget.maxTokens": 250_000}])
+async def test_parallel_agents_pass_a_cap_by_one_request_at_most(make_session, server, cap):
+    server.script(Say(calls=[task(f"job {n}") for n in range(20)]))
+    server.fallback = slow_dime
+    session = await make_session(toolsets=["agents"], settings=cap)
+    with pytest.raises(OmkError, match="Stopped"):
+        await session.prompt("work")
+    assert 0.25 <= session.tree.totals().cost <= 0.35
+
+
+async def test_parallel_nodes_pass_a_cap_of_their_own_by_one_request_at_most(make_session, server):
+    server.fallback = slow_dime
+    session, cap = await make_session(), CostCap(0.25)
+    agents = [await session.ctx.spawn("worker", cap=cap) for _ in range(10)]
+    await asyncio.gather(*(agent.run("go") for agent in agents), return_exceptions=True)
+    assert len(server.requests) == 3 and cap.spent == pytest.approx(0.3)
+
+
+async def test_far_from_a_cap_agents_still_work_side_by_side(make_session, server):
+    gates = [Gate() for _ in range(8)]
+    server.script(*(Say("done", gate=gate) for gate in gates))
+    session = await make_session(settings={"budget.maxCost": 5})
+    agents = [await session.ctx.spawn("worker") for _ in gates]
+    runs = asyncio.gather(*(agent.run("go") for agent in agents))
+    for gate in gates:
+        await gate.arrival()
+    for gate in gates:
+        gate.release()
+    assert await runs == ["done"] * 8
+
+
+async def test_a_handler_may_ask_a_model_while_its_request_holds_the_cap(make_session, server):
+    def extension(omk):
+        @omk.on("before_provider_request")
+        async def judge(event, ctx):
+            await ctx.complete([UserMessage("may it?")])
+
+    server.script("yes", "done")
+    session = await make_session(extensions=[extension], settings={"budget.maxCost": 0.01})
+    assert await session.prompt("work") == "done" and len(server.requests) == 2
+
+
+async def test_a_server_that_reports_no_usage_is_billed_by_estimate(make_session, server):
+    server.fallback = lambda r: Say(
+        "word " * 4000,
+        calls=[Call("bash", command=f"echo {len(r.results)}")],
+        usage=False,
+        chunk=999,
+    )
+    session = await make_session(settings={"budget.maxCost": 0.05})
+    with pytest.raises(OmkError, match="--max-cost"):
+        await session.prompt("work")
+    sent = sum(request.tokens for request in server.requests)
+    assert session.tree.totals().input == pytest.approx(sent, rel=0.2)
+    assert not session.meter.usage().measured
+
+
+async def test_a_reply_that_is_stopped_half_way_is_billed(make_session, server):
+    server.script(Say("word " * 400, gate=(gate := Gate(100))))
+    session = await make_session()
+    async with contextlib.aclosing(session.stream("work")) as events:
+        async for event in events:
+            if event.type == "message_update" and gate.reached.is_set():
+                break
+    totals = session.tree.totals()
+    assert totals.input > 100 and totals.cost > 0
+
+
+def test_a_price_that_is_not_known_is_never_shown_as_zero(configure, server, run_omk, project):
+    configure(cost=None)
+    server.script(Call("write", path="done", content=""), "made")
+    done = run_omk("-p", "--until", "test -f done", "--report", "report.md", "work")
+    stats = run_omk("session", "stats").stdout
+    for text in ((project / "report.md").read_text(), stats):
+        assert "unknown cost" in text and "$0" not in text
+    assert done.returncode == 0 and "$0" not in done.stderr
+
+
+async def test_the_model_is_told_once_that_a_cap_is_near(make_session, server):
+    server.fallback = busy
+    with pytest.raises(OmkError, match="--max-cost"):
+        await (await make_session(settings={"budget.maxCost": 1})).prompt("work")
+    told = [request.text.count("$0.80 of $1.00 is spent") for request in server.requests]
+    assert told == [0] * 8 + [1] * 2

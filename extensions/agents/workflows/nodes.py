@@ -15,6 +15,7 @@ from msgspec import Meta
 
 from omk.api import (
     Context,
+    CostCap,
     Effects,
     Event,
     OmkError,
@@ -32,7 +33,6 @@ from ..worker import Worker
 from ..worktrees import Worktree
 from .journal import Journal, digest, now
 from .memory import EVERYTHING, Memory
-from .purse import Purse
 
 _KEPT_TEXT = 4000
 Run = Callable[[str], Awaitable[str]]
@@ -58,16 +58,23 @@ class Nodes:
         ctx: Context,
         journal: Journal,
         memory: Memory,
-        purse: Purse,
+        budget: CostCap,
         adapter: str,
         concurrency: int,
         fake: Callable[[str], Awaitable[dict[str, Any]]],
+        *,
+        by_model: bool,
     ) -> None:
+        self.by_model = by_model
         self.crew, self.ctx, self.journal, self.memory = crew, ctx, journal, memory
-        self.purse, self.adapter, self.fake = purse, adapter, fake
+        self.budget, self.adapter, self.fake = budget, adapter, fake
         self._slots, self.calls = asyncio.Semaphore(concurrency), itertools.count(1)
         self.mistakes: list[int] = []
         """The calls that the script's author got wrong."""
+
+    def require_budget(self) -> None:
+        if self.budget.exceeded:
+            raise Failed("budget_exhausted", f"{self.budget.exceeded}.")
 
     async def agent(
         self, prompt: str, options: dict[str, Any], label: str | None, phase: str | None
@@ -133,8 +140,7 @@ class Node:
         except (msgspec.ValidationError, OmkError) as error:
             raise Failed("internal_error", str(error)) from None
         gate = None if options.schema is None else Gate(options.schema)
-        if objection := nodes.purse.objection():
-            raise objection
+        nodes.require_budget()
         nodes.journal.add("agent_run", call=self.call)
         async with AsyncExitStack() as closing:
             closing.callback(lambda: self.facts.update(durationMs=_since(started)))
@@ -142,8 +148,7 @@ class Node:
             ask = self._faked if faked else await self._start(role, options, closing)
 
             async def attempt(prompt: str) -> str:
-                if objection := nodes.purse.objection():
-                    raise objection
+                nodes.require_budget()
                 try:
                     return await asyncio.wait_for(ask(prompt), options.timeout)
                 except TimeoutError:
@@ -164,6 +169,8 @@ class Node:
         route = crew.model_for(options.model, "", ctx)
         if nodes.adapter != "omk" and not route.startswith("cli/"):
             route = f"cli/{nodes.adapter}/{route}".rstrip("/")
+        if route and nodes.by_model:
+            await ctx.require_leave(route)
         if options.isolation or role.isolated:
             if not options.isolation:
                 raise Failed("internal_error", f'{role.name} needs isolation="worktree".')
@@ -181,16 +188,16 @@ class Node:
             effort=options.effort,
             worktree=self._worktree,
             cwd=cwd,
+            cap=nodes.budget,
         )
         closing.push_async_callback(self._close, worker)
-        nodes.purse.agents.add(agent := worker.agent)
+        agent = worker.agent
         self._anything = self._wrote = agent.model.provider == "cli"
-        if nodes.purse.total is not None:
+        if nodes.budget.total is not None:
             if self._anything:
                 crew.outside.require_price(agent.model.id.partition("/")[0])
             elif not agent.model.price_known:
                 raise OmkError(f"omk knows no price for {agent.model.ref}, so it cannot budget it.")
-        worker.objection = nodes.purse.objection
         agent.subscribe(self._watch)
         return worker.run
 
@@ -224,11 +231,11 @@ class Node:
         return self._nodes.ctx.cwd / path.relative_to(self._worktree.cwd)
 
     async def _close(self, worker: Worker) -> None:
-        agent, purse = worker.agent, self._nodes.purse
+        agent = worker.agent
         await agent.close()
-        purse.agents.discard(agent)
-        purse.paid += agent.cost
         self.facts |= {"model": agent.model.ref, "session": agent.id, "cost": agent.cost}
+        if agent.unpriced:
+            self.facts["unpriced"] = agent.unpriced
 
     async def _work(self) -> dict[str, Any]:
         if self._worktree and (patch := await self._worktree.changes(self._nodes.ctx)):
@@ -244,7 +251,7 @@ class Node:
     async def _faked(self, prompt: str) -> str:
         response = await self._nodes.fake(self.prompt)  # a repair goes on with the same rule
         cost = max(float(response.get("cost", 0)), 0)
-        self._nodes.purse.paid += cost
+        self._nodes.budget.spent += cost
         self.facts["cost"] = self.facts.get("cost", 0) + cost
         if kind := response.get("fail"):
             raise Failed(str(kind), str(response.get("stderr", kind)))

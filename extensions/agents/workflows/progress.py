@@ -37,6 +37,7 @@ class Progress:
         self.ok: bool | None = None
         """None until the run has ended."""
         self.cost = 0.0
+        self.unpriced = 0
         self.steps: dict[int | None, Step] = {}
         self.phases: dict[str, list[Step]] = {}
         self.logs: deque[str] = deque(maxlen=20)
@@ -71,7 +72,7 @@ class Progress:
     def counts(self) -> str:
         counts = Counter(step.state for step in self.steps.values())
         parts = [f"{counts[state]} {state}" for state in _MARKS if counts[state]]
-        return " · ".join([*(parts or ["no nodes"]), dollars(self.cost)])
+        return " · ".join([*(parts or ["no nodes"]), dollars(self.cost, self.unpriced)])
 
     def tree(self, most: int | None = None) -> list[list[Span]]:
         """With `most` lines for nodes, those at work and those that failed come first."""
@@ -91,7 +92,7 @@ class Progress:
             for title, steps in list(self.phases.items())[-_PANEL_PHASES:]
             if steps
         ]
-        summary = [Span(self.name), Span(f" · {dollars(self.cost)}", "dim")]
+        summary = [Span(self.name), Span(f" · {dollars(self.cost, self.unpriced)}", "dim")]
         return Panel("Workflow", summary, rows=rows, command="/workflow show last")
 
     def summary(self) -> dict[str, Any]:
@@ -109,14 +110,16 @@ class Progress:
 
     def _end(self, step: Step, line: Line) -> None:
         cost, took = amount(line.get("cost")), amount(line.get("durationMs"))
+        unpriced = int(amount(line.get("unpriced")))
         self.cost += cost
+        self.unpriced += unpriced
         self.kept += [str(line["kept"])] if "kept" in line else []
         step.state = "done" if line.get("ok") else "failed"
         if not line.get("ok"):
             step.kind = one_line(str(line.get("kind")))
             step.note = f"{step.kind}: {one_line(str(line.get('error', '')))[:200]}".rstrip(": ")
         else:
-            paid = f"{short_time(took / 1000)} · {dollars(cost)}"
+            paid = f"{short_time(took / 1000)} · {dollars(cost, unpriced)}"
             step.note = "from the earlier run" if line.get("cached") else paid
 
 

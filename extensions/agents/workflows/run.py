@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, OmkError, plural, short_path
+from omk.api import Context, CostCap, OmkError, plural, short_path
 
 from ..crew import Crew
 from ..gate import Failed
@@ -15,7 +15,6 @@ from .journal import VERSION, Journal, now
 from .link import MOST_CALLS, Link
 from .memory import Memory
 from .nodes import Nodes
-from .purse import Purse
 from .steps import Steps
 
 KEPT_OPTIONS = ("concurrency", "budget", "strict")
@@ -33,6 +32,8 @@ class Order:
     resume: str | None = None
     strict: bool = False
     strict_resume: bool = False
+    by_model: bool = False
+    """The model started it, so the models that the script names are not the user's choice."""
 
 
 class Run:
@@ -51,11 +52,19 @@ class Run:
         snapshots = crew.omk.service("snapshots")
         self._memory = memory = Memory(journal, snapshots, order.script, order.strict_resume)
         self._reusable = self._read_earlier()
-        self._purse = purse = Purse(order.budget)
-        self._link = link = Link(self._handle, self._log, purse.spent)
+        self._budget = budget = CostCap(order.budget)
+        self._link = link = Link(self._handle, self._log, lambda: budget.spent)
         self._steps = Steps(crew.omk, ctx, journal, memory)
         self.nodes = Nodes(
-            crew, ctx, journal, memory, purse, order.agent, order.concurrency, link.fake
+            crew,
+            ctx,
+            journal,
+            memory,
+            budget,
+            order.agent,
+            order.concurrency,
+            link.fake,
+            by_model=order.by_model,
         )
         self._logs = itertools.count(1)
 
@@ -80,7 +89,7 @@ class Run:
                 if kept := [x for x in self.progress.kept if Path(x).exists()]:
                     places = ", ".join(map(short_path, kept[:5]))
                     self._log(f"Unmerged work is kept in {plural(len(kept), 'worktree')}: {places}")
-                self.journal.add("run_end", ok=ok, cost=self._purse.spent(), ts=now())
+                self.journal.add("run_end", ok=ok, cost=self._budget.spent, ts=now())
 
     def _read_earlier(self) -> int:
         try:

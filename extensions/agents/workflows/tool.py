@@ -38,9 +38,8 @@ def offer(omk: Extension, crew: Crew) -> None:
             if bool(script) == bool(name):
                 raise OmkError("Give either script or name.")
             path = _saved(script, ctx) if script else library.find(name, ctx)
-            run = Run(
-                crew, Order(path, args, "fake" if fake else "omk", resume=resume or None), ctx
-            )
+            agent = "fake" if fake else "omk"
+            run = Run(crew, Order(path, args, agent, resume=resume or None, by_model=True), ctx)
         except OmkError as error:
             raise ToolError(str(error)) from None
         try:

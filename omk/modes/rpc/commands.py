@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from omk.ai.messages import AssistantMessage, UserMessage, text_of
+from omk.ai.messages import UserMessage, text_of
 from omk.ai.model import Model
 from omk.api.events import CompactionResult
 from omk.config import paths
 from omk.errors import OmkError
 from omk.modes.rpc import protocol as p
 from omk.runtime.session import Session
+from omk.runtime.unfinished import last_answer
 from omk.sessions.entries import Compaction, Entry, MessageEntry
 from omk.system.wire import encode
 
@@ -259,9 +260,7 @@ async def get_fork_messages(session: Session, _: p.Command) -> p.ForkMessages:
 
 @_handles
 async def get_last_assistant_text(session: Session, _: p.Command) -> p.LastText:
-    replies = (m for m in reversed(session.tree.context()) if isinstance(m, AssistantMessage))
-    last = next((reply for reply in replies if reply.content or not reply.failed), None)
-    return p.LastText((text_of(last.content).strip() or None) if last else None)
+    return p.LastText(last_answer(session.tree.context()).strip() or None)
 
 
 @_handles

@@ -10,7 +10,6 @@ from omk.ai.messages import (
     BashExecutionMessage,
     BranchSummaryMessage,
     CompactionSummaryMessage,
-    Cost,
     Message,
     ToolResultMessage,
     Usage,
@@ -128,8 +127,7 @@ class Summariser:
             try:
                 await self._failover.stream(request, reply, _ignore)
             except ProviderError as error:
-                delay = self._failover.delay(error)
-                if delay is None or not await self._failover.wait(delay, error):
+                if not (await self._failover.will_retry(error) and await self._failover.wait()):
                     await session.retry.finish(str(error))
                     raise
             else:
@@ -166,9 +164,11 @@ def _blocks(messages: Iterable[Message]) -> Iterator[str]:
 def total_usage(parts: Iterable[Usage]) -> Usage:
     total = Usage()
     for part in parts:
-        for name in Usage.__struct_fields__:
-            if name != "cost":
-                setattr(total, name, getattr(total, name) + getattr(part, name))
-        for name in Cost.__struct_fields__:
+        for name in ("input", "output", "cache_read", "cache_write"):
+            setattr(total, name, getattr(total, name) + getattr(part, name))
             setattr(total.cost, name, getattr(total.cost, name) + getattr(part.cost, name))
+        total.total_tokens += part.total_tokens
+        total.cost.total += part.cost.total
+        total.estimated = total.estimated or part.estimated
+        total.cost.unknown = total.cost.unknown or part.cost.unknown
     return total

@@ -105,7 +105,7 @@ class Chains:
 
     def _tier(self, name: str) -> list[Selection]:
         """Stays with the providers that the user chose, whatever other keys they have."""
-        base = self._base or [Selection(m) for m in [self._models.default()] if m]
+        base = self._base
         if not base:
             raise OmkError(f'The route "{name}" has no model yet. Set one up with `omk login`.')
         suited = []

@@ -124,7 +124,7 @@ def test_what_would_not_hold_is_refused_before_it_starts(run_omk, program, confi
 async def test_escape_ends_the_program_and_counts_what_it_used(with_agents, configured, program):
     calls = program("opencode", OUTPUTS["opencode"], "time.sleep(100)")
     Cast(configured, go=[task("work", route="opencode")])
-    session = await with_agents()
+    session = await with_agents(True)
     await session.submit("go")
     [call] = await eventually(calls)
     await eventually(lambda: session.family.children[0].family.outside._reply.message.usage.input)

@@ -86,7 +86,7 @@ def _stated_kind(refusal: Refusal, wait: float | None) -> FailureKind:
     if status == 401:
         return "auth"
     if _says("bad_generation", body):  # first, since the body quotes whatever the model wrote
-        return "server"
+        return "malformed"
     if not throttled and _says("overflow", body):
         return "overflow"
     if refusal.concerns("refused"):

@@ -73,6 +73,7 @@ FailureKind = Literal[
     "stall",
     "overflow",  # the prompt does not fit the window
     "too_large",  # the body does not fit the server (HTTP 413)
+    "malformed",  # the model wrote something unusable, or stopped for no known reason
     "refused",  # the model or a filter declined to answer
     "invalid",
 ]

@@ -21,7 +21,7 @@ DEFAULT_RETRIES = 3
 OUTAGE_SECONDS = 600.0
 MAX_OUTAGE_DELAY = 30
 MAX_LIMIT_WAITS = 10
-_PASSING = ("rate_limit", "server", "network", "stall")
+_PASSING = ("rate_limit", "server", "network", "stall", "malformed")
 _CLOCK_CHECK_SECONDS = 30
 
 

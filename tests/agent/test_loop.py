@@ -201,7 +201,8 @@ async def test_escape_ends_the_wait(make_session, server):
     ("failure", "tries", "message"),
     [
         (Fail(503), 4, "503"),
-        (Fail(429, headers={"Retry-After": "864000"}), 1, "maxRetryDelayMs"),
+        (Fail(429, headers={"Retry-After": "864000"}), 1, "reset in 240h.*--wait-for-limits"),
+        (Fail(429, headers={"Retry-After": "300"}), 1, "maxRetryDelayMs"),
         (Fail(429, "Limit 30000 tokens per minute"), 4, "429"),
         (Fail(401), 1, "401"),
     ],

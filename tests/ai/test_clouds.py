@@ -131,7 +131,7 @@ def google_error(code, status, message, **more):
         (google_error(503, "UNAVAILABLE", "Overloaded."), "server", None, "503: Overloaded."),
         (gemini({"text": "half"}, finish=None), "network", None, "without finishing"),
         (gemini({"text": ""}, finish="SAFETY"), "refused", None, "declined"),
-        (gemini({"text": ""}, finish="MALFORMED_FUNCTION_CALL"), "server", None, "MALFORMED"),
+        (gemini({"text": ""}, finish="MALFORMED_FUNCTION_CALL"), "malformed", None, "MALFORMED"),
     ],
 )
 async def test_gemini_failures(reach, server, step, kind, wait, said):
@@ -227,8 +227,8 @@ async def test_bedrock_signs_with_access_keys(declare, connect, server, monkeypa
         (Fail(400, body={"message": "Input is too long for requested model."}), "overflow"),
         (Fail(403, body={"message": "The security token is expired"}), "auth"),
         (bedrock([{"text": "half"}], finish=None), "network"),
-        (bedrock([{"text": "half"}], finish="malformed_tool_use"), "server"),
-        (bedrock([{"text": "half"}], finish="malformed_model_output"), "server"),
+        (bedrock([{"text": "half"}], finish="malformed_tool_use"), "malformed"),
+        (bedrock([{"text": "half"}], finish="malformed_model_output"), "malformed"),
         (bedrock([{"text": "no"}], finish="guardrail_intervened"), "refused"),
         (aws_stream(aws_event("throttlingException", {"message": "x"}, "exception")), "rate_limit"),
     ],

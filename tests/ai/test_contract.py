@@ -145,7 +145,7 @@ async def test_usage_and_cost(ask, server, path):
 async def test_a_reason_that_is_not_known_to_be_good_is_a_failure(ask, server, reason):
     server.script(Say("half", finish=reason, usage=Usage(10, 5)))
     error = await failure(ask())
-    assert error.kind == "server" and reason in str(error)
+    assert error.kind == "malformed" and reason in str(error)
 
 
 async def test_a_refusal_is_told_apart_and_still_counted(ask, server, path):

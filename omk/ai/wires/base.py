@@ -98,7 +98,7 @@ class Decoder(Generic[Event]):
             message.stop_reason = "length"
         elif word not in _FINISH_REASONS["stop"]:
             self._failure = self._failure or ProviderError(
-                "server",
+                "malformed",
                 f"{self.reply.model.ref} did not finish its reply ({reason[:_MAX_REASON]}). "
                 "Try again, or choose another model.",
             )

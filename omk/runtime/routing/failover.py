@@ -49,7 +49,8 @@ class Failover:
                 await (family.outside or session.client).stream(request, reply, timed)
                 answered = True
             except ProviderError as error:
-                self._note(Failure(model, error, bool(reply.message.content)))
+                generated = bool(reply.message.content) or error.kind == "malformed"
+                self._note(Failure(model, error, generated))
                 raise
             finally:
                 complete_usage(request, reply, answered=answered)

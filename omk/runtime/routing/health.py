@@ -14,6 +14,7 @@ REASONS = {
     "unreachable": "unreachable",
     "network": "stream cut",
     "stall": "stalled",
+    "malformed": "malformed reply",
 }
 """The failures that are the model's rather than the request's, and so worth another model."""
 LONGEST_COOLDOWN = 15 * 60

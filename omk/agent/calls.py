@@ -1,16 +1,17 @@
 """Runs the tool calls of one reply. Every call gets exactly one result, whatever happens."""
 
 import asyncio
-import contextlib
 import copy
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from omk.agent.abort import Abort, Aborted
+from omk.agent.arguments import check_arguments, signature
 from omk.agent.events import (
     Amend,
     Block,
@@ -26,8 +27,9 @@ from omk.agent.events import (
     ToolRunEnd,
     ToolRunStart,
 )
-from omk.agent.tool import Effects, InvalidArguments, Tool, ToolError, ToolResult, ToolRun
+from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import Text, ToolCall, ToolResultMessage, text_of
+from omk.system.threads import in_thread
 from omk.system.wire import encode
 
 MOST_AT_ONCE = 64
@@ -58,16 +60,13 @@ class Batch:
     async def run(self, calls: list[ToolCall]) -> None:
         self._asked = {call.id: call.name for call in calls}
         calls = [self._forwarded(call) for call in calls]
-        in_order = self._may_interfere(calls) or any(
-            call.name in self._tools and self._tools[call.name].sequential for call in calls
-        )
         places = asyncio.Semaphore(MOST_AT_ONCE)
 
         async def finish(call: ToolCall, checked: dict[str, Any] | _Outcome) -> _Outcome:
             async with places:
                 return await self._finish(call, checked)
 
-        for group in [[call] for call in calls] if in_order else [calls]:
+        for group in await self._groups(calls):
             checked = [await self._check(call) for call in group]
             # Tasks start in call order, which is what orders two changes to one file.
             outcomes = await asyncio.gather(*map(finish, group, checked))
@@ -82,13 +81,28 @@ class Batch:
             raise ToolError(text_of(outcome.result.content), outcome.result.details)
         return outcome.result
 
-    def _may_interfere(self, calls: list[ToolCall]) -> bool:
-        """A command can turn a path that the guards have just passed into a link to elsewhere."""
-        known = []
-        for call in calls if len(calls) > 1 else ():
-            with contextlib.suppress(ToolError):
-                known.append(self._effects(call, self._arguments(call)) or Effects())
-        return any(x.commands for x in known) and any(x.reads or x.writes for x in known)
+    async def _groups(self, calls: list[ToolCall]) -> list[list[ToolCall]]:
+        """The calls of a group run side by side, and the groups one after another."""
+        tools = (self._tools.get(call.name) for call in calls)
+        if len(calls) < 2 or any(tool and tool.sequential for tool in tools):
+            return [[call] for call in calls]
+        effects = [self._declared(call) for call in calls]
+        if not any(x.commands for x in effects):
+            return [calls]
+        alone = await in_thread(_must_run_alone, effects, self._ctx.cwd)
+        groups: list[list[ToolCall]] = [[]]
+        for call, is_alone in zip(calls, alone, strict=True):
+            if is_alone:
+                groups += [[call], []]
+            else:
+                groups[-1].append(call)
+        return groups
+
+    def _declared(self, call: ToolCall) -> Effects:
+        try:
+            return self._effects(call, self._arguments(call)) or Effects()
+        except ToolError:  # it will not run
+            return Effects()
 
     def _forwarded(self, call: ToolCall) -> ToolCall:
         tool = self._tools.get(call.name)
@@ -146,14 +160,13 @@ class Batch:
             raise ToolError(f"Tool {call.name} not found. Available tools: {names}")
         if call.arguments_error:
             raise ToolError(f"The call did not run: {call.arguments_error}")
-        # A handler may change the arguments, and the stored call must stay as the model sent it.
-        arguments = copy.deepcopy(call.arguments)
         try:
-            return tool.prepare(arguments) if tool.prepare else _checked(tool, arguments)
+            return check_arguments(tool, call.arguments)
         except Exception as error:
             shown = encode(call.arguments).decode()[:_SHOWN_ARGUMENTS]
             raise ToolError(
-                f'Validation failed for tool "{call.name}":\n{error}\n\nReceived: {shown}'
+                f'Validation failed for tool "{call.name}":\n{error}\n\n'
+                f"{signature(tool)}\nReceived: {shown}"
             ) from None
 
     async def _finish(self, call: ToolCall, checked: dict[str, Any] | _Outcome) -> _Outcome:
@@ -239,14 +252,14 @@ class Batch:
         self.terminate &= result.terminate
 
 
-def _checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    import jsonschema
+def _must_run_alone(effects: list[Effects], cwd: Path) -> list[bool]:
+    """A command that changes things, or that looks at what another call of the reply writes.
 
-    validator = jsonschema.validators.validator_for(tool.parameters)(tool.parameters)
-    problems = [
-        f"{'.'.join(map(str, error.absolute_path)) or 'arguments'}: {error.message}"
-        for error in validator.iter_errors(arguments)
+    Guards need this too: a command can turn a path that they have passed into a link.
+    """
+    from omk.system.shell.code import ShellCode
+
+    writing = any(x.writes for x in effects)
+    return [
+        bool(x.commands) and (writing or not ShellCode(x.commands, cwd).only_looks) for x in effects
     ]
-    if problems:
-        raise InvalidArguments("\n".join(problems))
-    return arguments

@@ -13,7 +13,7 @@ from omk.agent.events import Emit, MessageEnd, MessageStart, MessageUpdate, Turn
 from omk.agent.queues import Queued, Queues
 from omk.agent.tool import Tool
 from omk.ai.deltas import Delta
-from omk.ai.messages import AssistantMessage, Message, ToolResultMessage
+from omk.ai.messages import AssistantMessage, Message, ToolCall, ToolResultMessage
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError
 
@@ -57,7 +57,7 @@ async def run_loop(host: Host, prompts: Sequence[Queued]) -> Outcome:
             await host.emit(MessageStart(message))
             outcome.messages.append(await _end(host, message))
         reply = await _stream_reply(host, outcome)
-        batch = Batch(host.tools(), host.emit, host.abort, host.ctx)
+        batch = Batch(_callable(host), host.emit, host.abort, host.ctx)
         if not reply.failed:
             await batch.run(reply.tool_calls)
         outcome.messages += [reply, *batch.results]
@@ -96,9 +96,23 @@ async def _stream_reply(host: Host, outcome: Outcome) -> AssistantMessage:
     except ProviderError as error:
         outcome.error = error
         reply.fail("error", str(error))
+    if reply.message.tool_calls:
+        _normalize_calls(reply.message, _callable(host))
     message = await _end(host, reply.message)
     assert isinstance(message, AssistantMessage)
     return message
+
+
+def _callable(host: Host) -> dict[str, Tool]:
+    tools = host.tools()
+    alternates = {x.alternate.name: x.alternate for x in tools.values() if x.alternate}
+    return {**alternates, **tools}
+
+
+def _normalize_calls(reply: AssistantMessage, tools: Mapping[str, Tool]) -> None:
+    from omk.agent.normalize.calls import normalize
+
+    reply.content = [normalize(x, tools) if isinstance(x, ToolCall) else x for x in reply.content]
 
 
 async def _end(host: Host, message: Message) -> Message:

@@ -9,6 +9,8 @@ from msgspec import Struct
 from omk.ai.messages import Content, Text
 from omk.system.wire import Record
 
+Arguments = dict[str, Any]
+
 
 class ToolResult(Record):
     content: list[Content]
@@ -83,3 +85,5 @@ class Tool(Struct, kw_only=True):
     that call. With None, this tool's own `execute` runs."""
     effects: Callable[[dict[str, Any], Path], Effects] | None = None
     """From checked arguments and the working folder. Without it, a call may do anything."""
+    alternate: "Tool | None" = None
+    """Another way to ask for the same work. It can be called whenever this tool can."""

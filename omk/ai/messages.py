@@ -32,6 +32,11 @@ class Image(Record, tag="image"):
     mime_type: str
 
 
+class SentCall(Record):
+    name: str
+    arguments: dict[str, Any]
+
+
 class ToolCall(Record, tag="toolCall"):
     id: str
     name: str
@@ -39,6 +44,8 @@ class ToolCall(Record, tag="toolCall"):
     thought_signature: str | None = None
     arguments_error: str | None = None
     """Why the arguments were unusable (cut off, not JSON). Such a call never runs."""
+    sent: SentCall | None = None
+    """How the model spelled it, if not in omk's way. Providers are shown this spelling."""
 
 
 Content = Text | Image

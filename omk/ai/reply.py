@@ -187,7 +187,9 @@ def _parse(text: str, cut: bool) -> tuple[dict[str, Any], str | None]:
     if not text.strip():
         return {}, cut_off if cut else None
     try:
-        value = wire.decode(_mend(text))
+        value = wire.decode_loosely(_mend(text))
+        if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
+            value = wire.decode_loosely(value)
     except ValueError as error:
         return {}, cut_off if cut else f"the arguments are cut off or not valid JSON ({error})"
     if value is None:

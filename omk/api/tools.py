@@ -2,18 +2,19 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from omk.agent.tool import Effects, InvalidArguments, Tool, ToolResult, ToolRun
+from omk.agent.tool import Arguments, Effects, InvalidArguments, Tool, ToolResult, ToolRun
 from omk.system.threads import OnLoop, call_off_loop
 from omk.system.wire import encode
 
 _INJECTED = ("ctx", "progress")
-Arguments = dict[str, Any]
+_MAX_FAULTS = 20
 
 
 def tool(
@@ -42,9 +43,9 @@ def tool(
     def parse(arguments: Arguments) -> msgspec.Struct:
         try:
             return msgspec.convert(arguments, shape, strict=False)
-        except msgspec.ValidationError as error:
-            problem, _, path = str(error).partition(" - at `$.")
-            raise InvalidArguments(f"{path.rstrip('`') or 'arguments'}: {problem}") from None
+        except msgspec.ValidationError:
+            faults = itertools.islice(_faults(arguments, shape, ""), _MAX_FAULTS)
+            raise InvalidArguments("\n".join(faults)) from None
 
     def prepare(arguments: Arguments) -> Arguments:
         # Some models send null for every optional parameter.
@@ -72,6 +73,32 @@ def tool(
         toolset=toolset,
         effects=effects,
     )
+
+
+def _faults(value: Any, hint: Any, path: str) -> Iterator[str]:
+    """Every way in which `value` does not fit. msgspec stops at the first."""
+    try:
+        msgspec.convert(value, hint, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, inside = str(error).partition(" - at `$")
+        whole = f"{path}{inside.rstrip('`')}".lstrip(".") or "arguments"
+        yield from list(_faults_of_parts(value, hint, path)) or [f"{whole}: {problem}"]
+
+
+def _faults_of_parts(value: Any, hint: Any, path: str) -> Iterator[str]:
+    if isinstance(value, list) and get_origin(hint) is list:
+        for index, item in enumerate(value):
+            yield from _faults(item, get_args(hint)[0], f"{path}[{index}]")
+    elif isinstance(value, dict) and isinstance(hint, type) and issubclass(hint, msgspec.Struct):
+        fields = {field.encode_name: field for field in msgspec.structs.fields(hint)}
+        for key in {**fields, **value}:
+            place = f"{path}.{key}".lstrip(".")
+            if key in fields and key in value:
+                yield from _faults(value[key], fields[key].type, place)
+            elif key in fields and fields[key].required:
+                yield f"{place}: missing"
+            elif key not in fields and hint.__struct_config__.forbid_unknown_fields:
+                yield f"{place}: not supported"
 
 
 def _reporter(run: ToolRun, *, blocking: bool) -> Callable[[object], Any]:

@@ -35,3 +35,22 @@ def decode(data: bytes | str) -> Any:
             return json.loads(data)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def decode_loosely(text: str) -> Any:
+    """Parse JSON that a model wrote, which may have raw line breaks and tabs in its strings.
+
+    Raises ValueError, also for a key that is given two different values.
+    """
+    try:
+        return json.loads(text, strict=False, object_pairs_hook=_without_conflicts)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if values.setdefault(key, value) is not value and values[key] != value:
+            raise ValueError(f"{key[:100]!r} is given twice")
+    return values

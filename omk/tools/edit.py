@@ -6,11 +6,10 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from omk.agent.tool import InvalidArguments, ToolError, ToolResult
+from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
-from omk.system.wire import decode
 from omk.tools.diffs import Change, compare, describe, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out
 from omk.tools.effects import writes_path
@@ -44,21 +43,6 @@ async def edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResult:
     return await carry_out(
         ctx, f"edit {path}", lambda: _plan(resolve_path(path, ctx.cwd), path, edits)
     )
-
-
-def _repair(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Accept `edits` as a JSON string or one object, and one edit given at the top level."""
-    edits = arguments.get("edits", [])
-    if isinstance(edits, str):
-        try:
-            edits = decode(edits)
-        except ValueError:
-            raise InvalidArguments("edits: Expected an array, got a string") from None
-    if isinstance(edits, dict):
-        edits = [edits]
-    if isinstance(edits, list) and {"oldText", "newText"} <= arguments.keys():
-        edits = [*edits, {key: arguments.pop(key) for key in ("oldText", "newText")}]
-    return arguments | {"edits": edits}
 
 
 def _plan(target: Path, path: str, edits: list[Edit]) -> Plan:
@@ -166,4 +150,4 @@ def _rehearse(target: Path, arguments: dict[str, Any]) -> ToolResult:
     return _plan(target, arguments["path"], edits).result
 
 
-TOOL = tool(edit, repair=_repair, effects=writes_path(_rehearse))
+TOOL = tool(edit, effects=writes_path(_rehearse))

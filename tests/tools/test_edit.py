@@ -129,20 +129,6 @@ async def test_a_failed_edit_says_why_and_changes_nothing(tools, project, conten
     assert (project / "f").read_bytes() == content
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        {"oldText": "a", "newText": "b"},
-        {"edits": '[{"oldText": "a", "newText": "b"}]'},
-        {"edits": {"oldText": "a", "newText": "b"}},
-    ],
-)
-async def test_other_shapes_of_the_arguments_are_understood(tools, project, arguments):
-    (project / "f").write_text("a")
-    await tools.result("edit", path="@f", **arguments)
-    assert (project / "f").read_text() == "b"
-
-
 async def test_an_unknown_key_is_refused(tools):
     with pytest.raises(InvalidArguments, match="all"):
         await tools.result("edit", path="f", edits=[{"oldText": "a", "newText": "", "all": True}])

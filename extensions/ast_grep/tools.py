@@ -15,8 +15,10 @@ from omk.api import (
     Span,
     ToolError,
     ToolResult,
+    fit_output,
     in_thread,
     one_line,
+    output_limit,
     plural,
     resolve_path,
     run_process,
@@ -48,7 +50,8 @@ def register(omk: Extension) -> None:
         rows = [_row(_name(path, ctx), line, text) for path, line, text in report["matches"]]
         if report["count"] > len(rows):
             rows.append(f"[{len(rows)} of {report['count']} matches. Narrow the pattern or paths.]")
-        return "\n".join([*(rows or [_nothing(report, lang)]), *_notices(report, ctx)])
+        found = fit_output("\n".join(rows or [_nothing(report, lang)]), ctx.model)
+        return "\n".join([found, *_notices(report, ctx)])
 
     @omk.tool(toolset="ast", effects=_reads, sequential=True)
     async def ast_grep_replace(
@@ -69,8 +72,9 @@ def register(omk: Extension) -> None:
         rows = [f"{plural(report['count'], 'replacement')}. {text_of(result.content)}", *notices]
         if dryRun:
             patch = result.details["patch"]
-            cut = len(patch) > _LONGEST_PREVIEW or "patchTruncated" in result.details
-            rows += [patch[:_LONGEST_PREVIEW].rstrip("\n"), *["[The diff is cut short.]"] * cut]
+            room = output_limit(ctx.model, _LONGEST_PREVIEW)
+            cut = len(patch) > room or "patchTruncated" in result.details
+            rows += [patch[:room].rstrip("\n"), *["[The diff is cut short.]"] * cut]
             rows.append("[Nothing was changed. Call again with dryRun=false to apply.]")
         return ToolResult.text("\n".join(rows), result.details)
 

@@ -10,6 +10,7 @@ _RENAMED = {
     **{tool: {"path": "file_path"} for tool in ("read", "write", "edit")},
     "grep": {"ignoreCase": "-i", "context": "-C", "limit": "head_limit"},
     "task": {"agent": "subagent_type", "background": "run_in_background"},
+    "bash": {"background": "run_in_background"},
     "job_send": {"text": "command"},
 }
 _SHELLS = ("bash", "job_start", "job_send")
@@ -29,6 +30,9 @@ def outward(tool: str, given: dict[str, Any], cwd: Path) -> dict[str, Any]:
         edits = [{"old_string": x["oldText"], "new_string": x["newText"]} for x in given["edits"]]
         # Joined, so that a script written for one edit at a time still sees all the text.
         shown |= {key: "\n".join(x[key] for x in edits) for key in ("old_string", "new_string")}
+        for edit, ours in zip(edits, given["edits"], strict=True):
+            if ours.get("replaceAll"):
+                edit["replace_all"] = shown["replace_all"] = True
         shown["edits"] = edits
     return shown
 
@@ -51,10 +55,12 @@ def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[st
         if any(value != shown[key] for key, value in pair.items()) and edits == shown["edits"]:
             if len(edits) > 1:
                 raise ValueError("it can rewrite only one edit at a time. Send them one by one")
-            edits = [pair]
+            edits = [pair | {"replace_all": updated.get("replace_all")}]
         try:
             given["edits"] = [
-                {"oldText": x["old_string"], "newText": x["new_string"]} for x in edits
+                {"oldText": x["old_string"], "newText": x["new_string"]}
+                | {"replaceAll": bool(x.get("replace_all"))}
+                for x in edits
             ]
         except (TypeError, KeyError):
             raise ValueError("each of its edits needs old_string and new_string") from None

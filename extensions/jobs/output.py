@@ -2,7 +2,7 @@
 
 import re
 
-from omk.api import printable
+from omk.api import last_frames
 
 KEPT = 1024 * 1024
 _UNFINISHED = re.compile(
@@ -45,19 +45,4 @@ class Output:
 
 
 def as_text(data: bytes) -> str:
-    """Of a line that was drawn several times, as a progress bar is, only the last state."""
-    text = re.sub(r"\x1b\[[01]?G", "\r", data.decode(errors="replace"))
-    return "\n".join(_last_state(line) for line in text.split("\n"))
-
-
-def _last_state(line: str) -> str:
-    states = (printable(_rubbed_out(state)) for state in reversed(line.split("\r")))
-    return next(filter(None, states), "")
-
-
-def _rubbed_out(text: str) -> str:
-    first, *rest = text.split("\b")
-    kept = list(first) if rest else [first]
-    for piece in rest:
-        kept[-1:] = piece
-    return "".join(kept)
+    return last_frames(data.decode(errors="replace"))

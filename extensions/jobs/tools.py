@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from omk.api import Context, Effects, Extension, ToolError, ToolResult
+from omk.api import Context, Effects, Extension, ToolError, ToolResult, output_limit
 
 from .display import draw_call, draw_note
 from .job import Job
@@ -63,7 +63,7 @@ class Tools:
             raise ToolError("The command is empty.")
         pattern = _checked(wait_for, timeout)
         job = await self._table.start(command, ctx)
-        return await self._watch(job, pattern, timeout, progress)
+        return await self._watch(ctx, job, pattern, timeout, progress)
 
     async def job_read(
         self,
@@ -77,7 +77,7 @@ class Tools:
         pattern = _checked(wait_for, timeout)
         if id is not None:
             seconds = timeout if pattern else timeout or 0
-            return await self._watch(self._table.find(id, ctx), pattern, seconds, progress)
+            return await self._watch(ctx, self._table.find(id, ctx), pattern, seconds, progress)
         if pattern or timeout:
             raise ToolError("Give the id of the job to wait for.")
         rows = [f"{x.id}: {x.title} ({x.state})" for x in self._table.visible(ctx)]
@@ -107,12 +107,12 @@ class Tools:
         job.type(typed + _KEYS.get(key or "", ""))
         job.line = "" if key == "ctrl+c" else (job.line + typed).rpartition("\r")[2]
         echo = typed.replace("\r", "\n")
-        return await self._watch(job, pattern, timeout, progress, start=start, echo=echo)
+        return await self._watch(ctx, job, pattern, timeout, progress, start=start, echo=echo)
 
     async def job_stop(self, ctx: Context, id: int) -> ToolResult:
         """End a job and all that it started."""
         await self._table.stop(job := self._table.find(id, ctx))
-        return self._report(job)
+        return self._report(ctx, job)
 
     def typing(self, given: dict[str, Any], cwd: Path) -> Effects:
         """The job may be a shell, so what is typed counts as shell code."""
@@ -122,6 +122,7 @@ class Tools:
 
     async def _watch(
         self,
+        ctx: Context,
         job: Job,
         pattern: "Pattern[str] | None",
         timeout: float | None,
@@ -142,12 +143,12 @@ class Tools:
         except ToolError as error:
             raise ToolError(f"{error} [Job {job.id}: {job.state}]") from None
         if found or not pattern:
-            return self._report(job)
+            return self._report(ctx, job)
         within = "" if job.ending else f" within {seconds:g} s"
-        return self._report(job, f"; wait_for did not appear{within}")
+        return self._report(ctx, job, f"; wait_for did not appear{within}")
 
-    def _report(self, job: Job, remark: str = "") -> ToolResult:
-        text = job.output.take(MOST_SHOWN).rstrip()
+    def _report(self, ctx: Context, job: Job, remark: str = "") -> ToolResult:
+        text = job.output.take(output_limit(ctx.model, MOST_SHOWN)).rstrip()
         if job.ending:
             job.reported = True
             self._table.show()

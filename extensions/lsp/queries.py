@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from omk.api import Context, ToolError, one_line, plural
+from omk.api import Context, ToolError, fit_output, one_line, plural
 
 from .catalogue import Launch, Unavailable
 from .diagnostics import ERROR, WARNING, describe, severity
@@ -57,7 +57,8 @@ class Queries:
         rows = [" ".join(await locations.place(*target)) for target in found[:MOST_ROWS]]
         count = plural(len(found), what.removesuffix("s"))
         heading = f"{symbol} has {count}{':' if found else '.'}"
-        return "\n".join([heading, *capped(rows, len(found), "places"), *locations.notices])
+        rows = [heading, *capped(rows, len(found), "places"), *locations.notices]
+        return fit_output("\n".join(rows), ctx.model)
 
     async def lsp_symbols(self, ctx: Context, path: str = ".", query: str = "") -> str:
         """Outline a file, or search a folder's symbols by name."""
@@ -94,7 +95,8 @@ class Queries:
         counts = f"{plural(errors, 'error')} and {plural(len(problems) - errors, 'warning')}"
         rows = capped([row for _, row in problems], len(problems), "problems")
         heading = f"{counts} in {plural(len(found), 'file')}."
-        return "\n".join([heading, *rows, *(f"[{x}]" for x in notices), *locations.notices])
+        rows = [heading, *rows, *(f"[{x}]" for x in notices), *locations.notices]
+        return fit_output("\n".join(rows), ctx.model)
 
     async def _diagnose(
         self, files: list[Path], found: dict[Path, list[tuple[int, str]]], ctx: Context
@@ -140,7 +142,8 @@ class Queries:
             place, _ = await locations.place(location["uri"], location["range"]["start"])
             rows.append(f"{place} {_kind(symbol)} {one_line(symbol['name'])}")
         rows = capped(rows, len(found), "symbols") or ["No symbols found."]
-        return "\n".join([*rows, *(f"[{x}]" for x in notices), *locations.notices])
+        rows += [*(f"[{x}]" for x in notices), *locations.notices]
+        return fit_output("\n".join(rows), ctx.model)
 
     async def _by_server(
         self, target: Path, locations: Locations, ctx: Context

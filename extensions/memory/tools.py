@@ -15,6 +15,7 @@ from omk.api import (
     ToolError,
     ToolResult,
     in_thread,
+    output_limit,
     printable,
     prompts_beside,
     text_of,
@@ -47,7 +48,7 @@ class Memory:
         with _refusing():
             return await in_thread(search, Pages(self._top), query)
 
-    async def memory_read(self, page: str, offset: int = 0) -> str:
+    async def memory_read(self, ctx: Context, page: str, offset: int = 0) -> str:
         """Read a page of memory."""
         with _refusing():
             text = printable(Pages(self._top).read(page)).rstrip()
@@ -55,7 +56,7 @@ class Memory:
             raise ToolError(f'There is no page "{page}". memory_search lists them.')
         if not 0 <= offset < len(text):
             raise ToolError(f"offset must be from 0 to {len(text) - 1}.")
-        end = offset + _PART
+        end = offset + output_limit(ctx.model, _PART)
         return text[offset:end] + f"\n\n[Use offset={end} for more.]" * (end < len(text))
 
     async def memory_write(

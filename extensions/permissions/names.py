@@ -36,4 +36,6 @@ def inputs_of(tool: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
             "subagent_type": given.get("agent"),
             "run_in_background": given.get("background"),
         }
+    if tool == "bash":
+        return {**given, "run_in_background": given.get("background")}
     return {**given, "run_in_background": True} if tool == "job_start" else given

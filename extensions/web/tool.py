@@ -16,6 +16,7 @@ from omk.api import (
     load_image,
     offline,
     one_line,
+    output_limit,
     tool,
 )
 
@@ -65,7 +66,7 @@ class Web:
             self._pages.pop(asked, None)
             self._pages[asked] = str(got.url), text
             self._pages = dict(list(self._pages.items())[-_KEPT_PAGES:])
-        return _part(asked, *self._pages[asked], offset)
+        return _part(asked, *self._pages[asked], offset, output_limit(ctx.model, PART))
 
 
 def _effects(given: dict[str, Any], cwd: Path) -> Effects:
@@ -112,12 +113,12 @@ async def _picture(got: "Download", offset: int) -> ToolResult:
     return ToolResult([Text(f"Image from {got.url} {loaded.note}".strip()), loaded.image])
 
 
-def _part(asked: str, final: str, text: str, offset: int) -> ToolResult:
+def _part(asked: str, final: str, text: str, offset: int, size: int) -> ToolResult:
     if offset and offset >= len(text):
         raise ToolError(f"The page has only {len(text)} characters.")
-    end = offset + PART
+    end = offset + size
     if end < len(text):
-        end = text.rfind("\n", offset + PART // 2, end) + 1 or end
+        end = text.rfind("\n", offset + size // 2, end) + 1 or end
     notices = [f"Redirected to {final}"] if final != asked else []
     if not text.strip():
         notices.append("The page has no text. It may need JavaScript.")

@@ -97,6 +97,7 @@ from omk.api.events import (
     UserBash,
 )
 from omk.api.extension import Extension
+from omk.api.limits import fit_output, output_limit
 from omk.api.tools import tool
 from omk.api.ui import (
     UI,
@@ -125,7 +126,15 @@ from omk.system.files import prompts_beside, write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
-from omk.system.text import dollars, one_line, plural, printable, short_count, short_time
+from omk.system.text import (
+    dollars,
+    last_frames,
+    one_line,
+    plural,
+    printable,
+    short_count,
+    short_time,
+)
 from omk.system.threads import in_thread
 
 __all__ = [
@@ -257,11 +266,14 @@ __all__ = [
     "data_dir",
     "dollars",
     "find_project",
+    "fit_output",
     "git_folder",
     "in_thread",
+    "last_frames",
     "load_image",
     "offline",
     "one_line",
+    "output_limit",
     "plural",
     "printable",
     "prompts_beside",

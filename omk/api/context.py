@@ -42,7 +42,7 @@ class Spent(Record):
 
 class ShellResult(Record):
     output: str
-    """The printable end of stdout and stderr, without notices."""
+    """Printable stdout and stderr. If `truncated`, a line stands for the middle."""
     exit_code: int
     """128 plus the signal's number if one ended the shell."""
     timed_out: bool

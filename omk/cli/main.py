@@ -10,6 +10,8 @@ import sys
 from omk import __version__
 from omk.errors import OmkError
 
+_INTERRUPTED = (130, 143)  # by SIGINT or SIGTERM
+
 
 def main() -> None:
     # Start-up makes many objects and almost no garbage.
@@ -17,6 +19,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a locale that lacks a character
     code = run(sys.argv[1:])
+    if code in _INTERRUPTED:
+        from omk.system import leftovers
+
+        leftovers.kill_all()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()

@@ -64,9 +64,13 @@ class UserShell:
         self.store_held()
 
     async def _execute(self, command: str, abort: Abort, id: str | None) -> BashExecutionMessage:
+        from omk.tools.folder import usable_folder
+        from omk.tools.limits import output_limit, with_notices
         from omk.tools.shell import Output, run_shell
 
-        session, output, code = self._session, Output(), None
+        session, code = self._session, None
+        output = Output(output_limit(session.route.model))
+        folder, note = usable_folder(session.cwd)
 
         async def show(text: str) -> None:
             await session.events.emit(BashExecutionUpdate(text, id))
@@ -76,12 +80,13 @@ class UserShell:
                 async with abort.scope():
                     settings = session.settings.current
                     result = await run_shell(
-                        command, session.cwd, settings, on_output=show, output=output
+                        command, folder, settings, on_output=show, output=output
                     )
                     code = result.exit_code
         except OmkError as error:  # the shell could not start
             return BashExecutionMessage(command, str(error), 127)
-        tail = output.tail()
+        cut = output.excerpt()
+        text = with_notices(cut.content, [note] if note else [])
         return BashExecutionMessage(
-            command, tail.content, code, code is None, tail.truncated, output.full_output_path
+            command, text, code, code is None, cut.truncated, output.full_output_path
         )

@@ -4,19 +4,20 @@ import asyncio
 import atexit
 import contextlib
 import errno
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from msgspec import Struct
 
-from omk.system import janitor
+from omk.system import groups, janitor
 from omk.system.threads import in_thread
 
 OUTPUT_LIMIT = 8 * 1024 * 1024
@@ -25,6 +26,9 @@ _LINGER = 0.1
 """Seconds to wait, after a program exits, for output from children that hold its pipes."""
 _GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""
+_TICK = 0.5
+_STALL = 1.0
+"""A tick that comes this many seconds late shows that omk was not running."""
 # Takes stdin as the controlling terminal, which preexec_fn cannot do safely among threads. Ctrl+C
 # then works, and so does the hang-up if omk is killed, even where omk itself ignores them.
 _ADOPT = """import os, signal, sys
@@ -97,6 +101,7 @@ async def run(
     merge_stderr: bool = False,
     limit: int = OUTPUT_LIMIT,
     disown: bool = False,
+    on_exit: Callable[[subprocess.Popen[bytes]], None] | None = None,
     terminal: Terminal | None = None,
 ) -> Finished:
     """Run a program in a session of its own. OSError if it cannot start.
@@ -104,9 +109,10 @@ async def run(
     `env` is added to omk's environment; None removes a variable. The first `limit` bytes of each
     stream are kept, unless `on_output` takes stdout as it comes. The timeout, a cancellation or
     an exception from `on_output` ends the program and all that it started. Children that outlive
-    a normal exit run until `stop_all`, or for good with `disown`. `stdin` is the input, or a
-    descriptor to read it from; `on_stderr` is `on_output` for the other stream. Only with
-    `terminal` does the program have one, and then its children end with it.
+    a normal exit run until `stop_all`, or for good with `disown`; `on_exit` can take charge of
+    those. `stdin` is the input, or a descriptor to read it from; `on_stderr` is `on_output` for
+    the other stream. Only with `terminal` does the program have one, and then its children end
+    with it.
     """
     start: Callable[..., subprocess.Popen[bytes]] = terminal.open if terminal else subprocess.Popen
     process = start(
@@ -129,13 +135,13 @@ async def run(
     try:
         timed_out = not await _wait_for_exit(exited, pipes, timeout)
         if timed_out or terminal:
-            await _stop({process.pid})
+            await stop({process.pid})
         endings: list[asyncio.Future[Any]] = [exited, *(pipe.ended for pipe in pipes)]
         await asyncio.wait(endings, timeout=_LINGER)
         for pipe in pipes:
             pipe.flush()
     except BaseException:
-        await _stop({process.pid})
+        await stop({process.pid})
         raise
     finally:
         exited.cancel()
@@ -144,6 +150,8 @@ async def run(
             pipe.release()
         if disown:
             _leaders.pop(process.pid, None)
+        if on_exit:
+            on_exit(process)
         _forget_ended()
     code = -signal.SIGKILL if process.returncode is None else process.returncode
     return Finished(
@@ -155,7 +163,7 @@ async def stop_all() -> None:
     """End every running program, and the background children of those that have finished."""
     _forget_ended()
     if _leaders:
-        await _stop(set(_leaders))
+        await stop(set(_leaders))
 
 
 class _Head:
@@ -220,16 +228,19 @@ class _Pipe:
 async def _wait_for_exit(
     exited: asyncio.Future[int], pipes: list[_Pipe], timeout: float | None
 ) -> bool:
-    """False if the time ran out."""
-    try:
-        async with asyncio.timeout(timeout):
-            while not exited.done():
-                flowing: list[asyncio.Future[Any]] = [x.ended for x in pipes if not x.ended.done()]
-                await asyncio.wait([exited, *flowing], return_when=asyncio.FIRST_COMPLETED)
-                for pipe in pipes:
-                    pipe.check()
-    except TimeoutError:
-        return False
+    """False if the time ran out. Time for which omk itself was stopped does not count."""
+    left = math.inf if timeout is None else timeout
+    while not exited.done():
+        if left <= 0:
+            return False
+        step, began = min(left, _TICK), time.monotonic()
+        flowing: list[asyncio.Future[Any]] = [x.ended for x in pipes if not x.ended.done()]
+        await asyncio.wait([exited, *flowing], timeout=step, return_when=asyncio.FIRST_COMPLETED)
+        for pipe in pipes:
+            pipe.check()
+        waited = time.monotonic() - began
+        if waited < step + _STALL:
+            left -= waited
     return True
 
 
@@ -245,67 +256,27 @@ def _discard(file: IO[bytes]) -> None:
             time.sleep(0.005)  # a flood in the background must not take a core
 
 
-async def _stop(groups: set[int]) -> None:
-    groups = _living(groups)
+async def stop(targets: set[int]) -> None:
+    """End these process groups and all that they started: TERM, then KILL."""
+    targets = groups.living(targets)
     try:
-        _signal(groups, signal.SIGTERM)
+        groups.send(targets, signal.SIGTERM)
         deadline = time.monotonic() + _GRACE
-        while groups and time.monotonic() < deadline:
+        while targets and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-            groups = _living(groups)
+            targets = groups.living(targets)
     finally:  # a second cancellation only cuts the grace short
-        _signal(groups, signal.SIGKILL)
-
-
-def _signal(groups: Collection[int], number: int) -> set[int]:
-    """The groups that were reached."""
-    reached = set()
-    for group in groups:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, number)
-            reached.add(group)
-    return reached
-
-
-def _living(groups: set[int]) -> set[int]:
-    """Those of `groups` that still run, and the groups that their members have started."""
-    if not Path("/proc/self/stat").exists():
-        return _signal(groups, 0)
-    table = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, ValueError):
-            state, *ids = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:4]
-            if state != b"Z":
-                table[int(folder.name)] = [int(number) for number in ids]
-    members: set[int] = set()
-    while more := {
-        pid
-        for pid, (parent, group, session) in table.items()
-        if pid not in members and (group in groups or session in groups or parent in members)
-    }:
-        members |= more
-    return {table[pid][1] for pid in members}
+        groups.send(targets, signal.SIGKILL)
 
 
 def _forget_ended() -> None:
-    """Drop groups whose number may since have gone to someone else's process."""
     for group, leader in list(_leaders.items()):
-        # A job with a group of its own is known by the pipe that it still holds.
-        held = leader.stdout is not None and not leader.stdout.closed
-        if leader.returncode is not None and (_exists(group) or not (held or _signal([group], 0))):
+        if groups.is_over(leader):
             _leaders.pop(group, None)
-
-
-def _exists(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 @atexit.register
 def _kill_leftovers() -> None:
     _forget_ended()
     if _leaders:
-        _signal(_living(set(_leaders)), signal.SIGKILL)
+        groups.send(groups.living(set(_leaders)), signal.SIGKILL)

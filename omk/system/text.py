@@ -9,11 +9,34 @@ _ESCAPES = re.compile(
 )
 # Controls other than tab and LF, bidirectional overrides, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TO_LINE_START = re.compile(r"\x1b\[[01]?G")
+_REDRAWN_LINE = re.compile(r"^[^\n\r\x08]*+[\r\x08].*", re.MULTILINE)
 
 
 def printable(text: str) -> str:
     """`text` without escape sequences or control characters. Tabs and line feeds stay."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def last_frames(text: str) -> str:
+    """Printable, with only the last state of a line that was redrawn, as a progress bar is."""
+    text = _TO_LINE_START.sub("\r", text).replace("\r\n", "\n")
+    if "\r" in text or "\b" in text:
+        text = _REDRAWN_LINE.sub(lambda line: _last_frame(line[0]), text)
+    return printable(text)
+
+
+def _last_frame(line: str) -> str:
+    frames = (printable(_rubbed_out(frame)) for frame in reversed(line.split("\r")))
+    return next((frame for frame in frames if frame.strip()), "")
+
+
+def _rubbed_out(text: str) -> str:
+    first, *rest = text.split("\b")
+    kept = list(first) if rest else [first]
+    for piece in rest:
+        kept[-1:] = piece
+    return "".join(kept)
 
 
 def one_line(text: str) -> str:

@@ -1,13 +1,18 @@
 """The bash tool."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated
 
-from omk.agent.tool import Effects, Progress, ToolError, ToolResult
+from omk.agent.tool import Arguments, Effects, Progress, ToolError, ToolResult
 from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.errors import OmkError
+from omk.system.paths import resolve_path
 from omk.tools import turns
+from omk.tools.folder import usable_folder
+from omk.tools.limits import output_limit, with_notices
 from omk.tools.shell import Output, run_shell
 
 DEFAULT_TIMEOUT = 600
@@ -18,18 +23,33 @@ async def bash(
     progress: Progress,
     command: str,
     timeout: Annotated[float | None, "Seconds, default 600"] = None,
+    workdir: str | None = None,
+    background: Annotated[bool, "For servers. Add nohup if it must outlive omk"] = False,
 ) -> ToolResult:
-    """Run a command in a fresh shell in the working folder, with no input. Returns the last 2000
-    lines or 50KB of output. Start servers with & and redirect their output.
+    """Run a command in a fresh shell in the working folder, with no input. Long output loses its
+    middle.
     """
-    seconds = timeout if timeout and timeout > 0 else DEFAULT_TIMEOUT
-    output = Output()
+    limit = timeout if timeout and timeout > 0 else None
+    output = Output(output_limit(ctx.model))
     await turns.earlier_changes()
     await progress(ToolResult([]))
+    folder, note = usable_folder(ctx.cwd)
+    if workdir:
+        # In the shell, since a sandbox or a remote wrapper has folders of its own.
+        command, note = f"{_cd(workdir, ctx.cwd)} || exit; {command}", None
+    notes = [note] if note else []
     try:
+        argv = await ctx.shell_argv(command)
+        if background:
+            from omk.tools.background import start
+
+            started = await start(argv, folder, limit, output)
+            notes.append(_whereabouts(started.pid, started.log, started.exit_code))
+            return _outcome(output, notes, _exit_status(started.exit_code))
+        seconds = limit or DEFAULT_TIMEOUT
         ended = await run_shell(
-            await ctx.shell_argv(command),
-            ctx.cwd,
+            argv,
+            folder,
             ctx.settings,
             on_output=lambda _: progress(_snapshot(output)),
             timeout=seconds,
@@ -37,23 +57,47 @@ async def bash(
         )
     except OmkError as error:
         raise ToolError(str(error)) from None
+    if ended.timed_out:
+        return _outcome(output, notes, f"Command timed out after {seconds:g} seconds")
+    return _outcome(output, notes, _exit_status(ended.exit_code))
+
+
+def _whereabouts(pid: int, log: str, exit_code: int | None) -> str:
+    if exit_code is not None:
+        return f"The shell has already exited. Output: {log}"
+    return f"Running in the background; `kill -- -{pid}` ends it. Output: {log}"
+
+
+def _exit_status(code: int | None) -> str | None:
+    return f"Command exited with code {code}" if code else None
+
+
+def _outcome(output: Output, notes: list[str], failure: str | None) -> ToolResult:
     result = _snapshot(output)
     text = text_of(result.content)
-    if ended.timed_out:
-        status = f"Command timed out after {seconds:g} seconds"
-    elif ended.exit_code:
-        status = f"Command exited with code {ended.exit_code}"
-    else:
-        return result if text.strip() else ToolResult.text("(no output)")
-    raise ToolError(f"{text.rstrip() or '(no output)'}\n\n{status}", result.details)
+    text = with_notices(text if text.strip() else "(no output)", notes)
+    if failure:
+        raise ToolError(f"{text.rstrip()}\n\n{failure}", result.details)
+    return ToolResult.text(text, result.details)
 
 
 def _snapshot(output: Output) -> ToolResult:
-    cut = output.tail()
+    cut = output.excerpt()
     details = cut.as_details()
     if output.full_output_path:
         details["fullOutputPath"] = output.full_output_path
     return ToolResult.text(output.for_model(cut), details or None)
 
 
-TOOL = tool(bash, effects=lambda args, _: Effects(commands=[args["command"]]))
+def _cd(workdir: str, cwd: Path) -> str:
+    return f"cd {shlex.quote(str(resolve_path(workdir, cwd)))}"
+
+
+def _effects(arguments: Arguments, cwd: Path) -> Effects:
+    workdir = arguments.get("workdir")
+    if not workdir or resolve_path(workdir, cwd) == cwd:
+        return Effects(commands=[arguments["command"]])
+    return Effects(commands=[_cd(workdir, cwd), arguments["command"]])
+
+
+TOOL = tool(bash, effects=_effects)

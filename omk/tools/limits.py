@@ -6,21 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from omk.agent.tool import ToolResult
-from omk.ai.model import Model
+from omk.api.limits import MAX_BYTES as MAX_BYTES
+from omk.api.limits import output_limit as output_limit
 from omk.system.text import short_size
 from omk.system.wire import Record
 
 MAX_LINES = 2000
-MAX_BYTES = 50 * 1024
-_MIN_BYTES = 2 * 1024
-
-
-def output_limit(model: Model | None, most: int = MAX_BYTES) -> int:
-    """How many bytes one result may hold: `most`, or less if the model's window is small."""
-    if model is None:
-        return most
-    fifth_of_window = model.context_window * 3 // 5  # code takes about three bytes a token
-    return min(most, max(fifth_of_window // 1024 * 1024, _MIN_BYTES))
 
 
 class Truncation(Record, omit_defaults=False, kw_only=True):
@@ -55,18 +46,19 @@ def keep_head(text: str, max_lines: int = MAX_LINES, max_bytes: int = MAX_BYTES)
     return cut
 
 
-def keep_tail(text: str) -> Truncation:
+def keep_tail(text: str, max_lines: int, max_bytes: int) -> Truncation:
     """The last whole lines that fit, or else the end of the last line."""
     data = kept = text.encode()
     partial = False
-    if len(data) > MAX_BYTES:
-        kept = data[-MAX_BYTES - 1 :].partition(b"\n")[2]
+    if len(data) > max_bytes:
+        kept = data[-max_bytes - 1 :].partition(b"\n")[2]
         if partial := not kept:
-            kept = data[-MAX_BYTES:].decode(errors="ignore").encode()
-    surplus = _count_lines(kept) - MAX_LINES
+            kept = data[-max_bytes:].decode(errors="ignore").encode()
+    surplus = _count_lines(kept) - max_lines
     if surplus > 0:
         kept = kept.split(b"\n", surplus)[-1]
-    cut = _describe(data, kept, surplus > 0, MAX_LINES)
+    cut = _describe(data, kept, surplus > 0, max_lines)
+    cut.max_bytes = max_bytes
     cut.last_line_partial = partial
     return cut
 

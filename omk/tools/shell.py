@@ -1,40 +1,42 @@
-"""Runs a shell command for the model or the user, and keeps the end of what it prints."""
+"""Runs a shell command for the model or the user, and keeps both ends of what it prints."""
 
 import asyncio
 import codecs
 import contextlib
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from omk.api.context import ShellResult
 from omk.config.paths import agent_dir
 from omk.config.settings import Settings
 from omk.errors import OmkError
-from omk.system import process
+from omk.system import leftovers, process
 from omk.system.text import printable, short_size
-from omk.tools.limits import MAX_BYTES, Truncation, keep_tail, with_notices
+from omk.tools.excerpt import Excerpt
+from omk.tools.limits import MAX_BYTES, Truncation, with_notices
 
 MAX_SPILLED = 32 * 1024**2
 _KEPT = 4 * MAX_BYTES
-"""Raw bytes in memory: more than is shown, because escape sequences are dropped."""
+"""Raw bytes in memory. A file is started only past this, or when the excerpt is cut."""
 _UPDATE_INTERVAL = 0.1
 
 
 class Output:
     """What a command has printed so far. Once that is too much to show, a file gets all of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self.full_output_path: str | None = None
         self._spill_problem = ""
-        self._spilled = self._size = self._breaks = self._reported = 0
+        self._spilled = self._size = self._reported = 0
         self._tail = bytearray()
+        self._excerpt = Excerpt(max_bytes)
         self._ended = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def add(self, chunk: bytes) -> None:
         self._size += len(chunk)
-        self._breaks += chunk.count(b"\n")
+        self._excerpt.add(chunk)
         self._tail += chunk
         if len(self._tail) > _KEPT:
             self._spill()
@@ -49,27 +51,18 @@ class Output:
         self._reported = self._size
         return printable(self._decoder.decode(self._tail[len(self._tail) - count :], self._ended))
 
-    def tail(self) -> Truncation:
+    def excerpt(self) -> Truncation:
         """Printable text within the limits."""
-        text, _ = codecs.utf_8_decode(self._tail, "replace", self._ended)
-        cut = keep_tail(printable(text))
-        if self._size > len(self._tail):
-            cut.truncated, cut.truncated_by = True, cut.truncated_by or "bytes"
+        cut = self._excerpt.cut(self._ended)
         if cut.truncated:
             self._spill()
-            cut.total_bytes = self._size
-            cut.total_lines = self._breaks + (not self._tail.endswith(b"\n"))
         return cut
 
     def for_model(self, cut: Truncation) -> str:
-        """The tail, with a notice of what is missing and where to find it."""
+        """The excerpt, with a notice of where to find the rest."""
         if not cut.truncated:
             return cut.content
-        total = cut.total_lines
-        if cut.last_line_partial:
-            notices = [f"Showing the last {short_size(cut.output_bytes)} of line {total}."]
-        else:
-            notices = [f"Showing lines {total - cut.output_lines + 1}-{total} of {total}."]
+        notices = []
         if self._spill_problem:
             notices.append(f"The rest could not be saved: {self._spill_problem}.")
         if self.full_output_path:
@@ -119,7 +112,7 @@ async def run_shell(
     """
     output = output or Output()
     argv = shell_argv(command, settings) if isinstance(command, str) else command
-    job = asyncio.ensure_future(_execute(argv, cwd, settings, timeout, output))
+    job = asyncio.ensure_future(_execute(argv, cwd, timeout, output))
 
     async def report() -> None:
         if on_output and (text := output.take_new()):
@@ -134,7 +127,7 @@ async def run_shell(
                 await job
         output.end()
         await report()
-    finished, cut = job.result(), output.tail()
+    finished, cut = job.result(), output.excerpt()
     code = finished.code if finished.code >= 0 else 128 - finished.code
     return ShellResult(
         cut.content, code, finished.timed_out, cut.truncated, output.full_output_path
@@ -142,25 +135,39 @@ async def run_shell(
 
 
 async def _execute(
-    argv: list[str], cwd: Path, settings: Settings, timeout: float | None, output: Output
+    argv: list[str], cwd: Path, timeout: float | None, output: Output
 ) -> process.Finished:
-    env = {
-        "PATH": f"{agent_dir() / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-        "GIT_EDITOR": "true",  # nobody is there to close an editor
-    }
-    try:
+    with explained_start(argv, cwd):
         return await process.run(
             argv,
             cwd=cwd,
-            env=env,
+            env=environment(),
             timeout=timeout,
             on_output=output.add,
             merge_stderr=True,
+            disown=True,
+            on_exit=lambda shell: leftovers.adopt(shell, argv[-1]),
         )
+
+
+def environment() -> dict[str, str]:
+    """What a command gets on top of omk's own."""
+    return {
+        "PATH": f"{agent_dir() / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "GIT_EDITOR": "true",  # nobody is there to close an editor
+        **leftovers.MARK,
+    }
+
+
+@contextlib.contextmanager
+def explained_start(argv: list[str], cwd: Path) -> Iterator[None]:
+    """Turn a failure to start into an OmkError."""
+    try:
+        yield
     except OSError as error:
         if not cwd.is_dir():
             raise OmkError(f"The working folder {cwd} no longer exists.") from None
-        advice = " Check the shellPath setting." if settings.shell_path else ""
+        advice = " Check the shellPath setting." if error.filename == argv[0] else ""
         raise OmkError(f"Cannot start {argv[0]}: {error.strerror}.{advice}") from None
     except ValueError as error:
         raise OmkError(f"Cannot run this command: {error}.") from None

@@ -107,7 +107,7 @@ class Shell(Item):
         pieces = (rest if self.open else []) + body.pieces
         if message.truncated:
             saved = f" More is in {message.full_output_path}" if message.full_output_path else ""
-            pieces += listing([f"This is the end of a longer output.{saved}"], "dim")
+            pieces += listing([f"The middle of this output is left out.{saved}"], "dim")
         name = "!!" if message.exclude_from_context else "!", "bold bashMode"
         head = Head(name, subject, tuple(self._status()), self.open, body.more or bool(rest))
         return [head, *_bracketed(pieces)]

@@ -94,6 +94,10 @@ def subject(name: str, arguments: dict[str, Any], cwd: Path) -> tuple[Runs, list
         if command.strip() != text:
             runs.append((" …", "dim"))
             rest = listing(command.strip().split("\n"), "text", "bash")
+        if isinstance(folder := arguments.get("workdir"), str) and _relative(folder, cwd) != ".":
+            runs.append((f" in {one_line(_relative(folder, cwd)[:_LONGEST_SUBJECT])}", "dim"))
+        if arguments.get("background") is True:
+            runs.append((" (background)", "dim"))
     elif name == "read":
         runs.append((_line_range(arguments), "dim"))
     elif name in ("grep", "find"):

@@ -8,6 +8,7 @@ from omk.agent.tool import ToolRun
 from omk.ai.messages import text_of
 from omk.config.settings import Settings
 from omk.sessions.store import SessionStore
+from omk.system import leftovers
 from omk.system.process import stop_all
 from omk.tools.builtin import load
 from omk.tools.shell import shell_argv
@@ -43,6 +44,7 @@ class Tools:
 async def tools(project):
     yield Tools(project)
     await stop_all()
+    leftovers.kill_all()
 
 
 @pytest.fixture

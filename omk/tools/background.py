@@ -1,0 +1,61 @@
+"""Starts a command that goes on after its call, with its output in a file."""
+
+import asyncio
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from omk.system import leftovers, process
+from omk.system.threads import in_thread
+from omk.tools.shell import Output, environment, explained_start
+
+_SETTLE_SECONDS = 1
+"""Long enough to see a command fail at once, as on a port that is in use."""
+_MAX_FIRST_OUTPUT = 1024**2
+
+_watchers: set[asyncio.Task[None]] = set()
+
+
+class Started(NamedTuple):
+    pid: int
+    log: str
+    exit_code: int | None
+
+
+async def start(argv: list[str], cwd: Path, timeout: float | None, output: Output) -> Started:
+    """`output` gets what it prints at first. Raises OmkError if it cannot start."""
+    with explained_start(argv, cwd):
+        descriptor, log = tempfile.mkstemp(".log", "omk-background-")
+        with os.fdopen(descriptor, "wb") as file:
+            leader = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=os.environ | environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+    leftovers.adopt(leader, argv[-1])
+    watcher = asyncio.create_task(_watch(leader, timeout))
+    _watchers.add(watcher)
+    watcher.add_done_callback(_watchers.discard)
+    try:
+        await asyncio.wait([watcher], timeout=_SETTLE_SECONDS)
+    except asyncio.CancelledError:
+        await process.stop({leader.pid})
+        raise
+    code = leader.returncode
+    with Path(log).open("rb") as printed:
+        output.add(printed.read(_MAX_FIRST_OUTPUT))
+    output.end()
+    return Started(leader.pid, log, code if code is None or code >= 0 else 128 - code)
+
+
+async def _watch(leader: subprocess.Popen[bytes], timeout: float | None) -> None:
+    try:
+        await asyncio.wait_for(in_thread(leader.wait), timeout)
+    except TimeoutError:
+        await process.stop({leader.pid})

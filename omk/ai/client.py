@@ -92,7 +92,6 @@ class Client:
         on_delta: Callable[[Delta], Awaitable[None]],
     ) -> None:
         model = request.model
-        watchdog = Watchdog(request.idle_timeout)
 
         async def report() -> None:
             watchdog.pause()
@@ -103,6 +102,7 @@ class Client:
 
         while True:
             prompt = self._prepare(request)
+            watchdog = Watchdog(request.idle_timeout)
             try:
                 await self._send(request, prompt, endpoint, connections, reply, watchdog, report)
                 _check_room(reply)

@@ -73,7 +73,8 @@ def _from_reset_times(headers: Mapping[str, str], body: str) -> Iterator[float |
     if found := re.search(r"regain access on (\d{4}-\d\d-\d\d)(?: at (\d\d:\d\d))?", body):
         yield _until(f"{found[1]}T{found[2] or '00:00'}Z")
     # Z.ai names no zone, and means Beijing's time.
-    if found := re.search(r"(?:reset at|将在) ?(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(Z| UTC)?", body):
+    lead = r"(?:reset at|在|\\u5728) ?"
+    if found := re.search(lead + r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(Z| UTC)?", body):
         yield _until(found[1] + ("Z" if found[2] else "+08:00"))
 
 

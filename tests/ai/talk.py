@@ -8,6 +8,10 @@ from omk.ai.messages import Image, Text, ToolResultMessage
 from omk.ai.request import ProviderError, ToolSpec
 
 PNG = Image(base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(16)).decode(), "image/png")
+PIXEL = Image(  # one that image libraries can open
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
+    "image/png",
+)
 READ = ToolSpec(
     "read", "Read a file.", {"type": "object", "properties": {"path": {"type": "string"}}}
 )

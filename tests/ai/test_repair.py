@@ -28,7 +28,7 @@ from omk.ai.wires import load_wire
 from omk.system import wire
 from tests.ai.talk import PNG, READ
 from tests.support import request as received
-from tests.support.request import APIS, RESPONSES
+from tests.support.request import ALL_APIS, RESPONSES
 from tests.support.strict import objection
 
 TEXTS = ["", " ", "\n", "\0", " \0 ", "a\0b", "\ud800", "words", "€😀\u2028", "\x1c"]
@@ -72,7 +72,7 @@ class Histories:
 
     def reply(self):
         pick = self.random.choice
-        api = pick(APIS)
+        api = pick(ALL_APIS)
         blocks = [
             lambda: Text(pick(TEXTS), pick([None, '{"v":1,"id":"msg_1"}', "msg bad", "{"])),
             lambda: ToolCall(pick(IDS), pick(NAMES), {"path": pick(TEXTS)}, pick([None, "sig"])),
@@ -98,7 +98,7 @@ class Histories:
         )()
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_any_history_becomes_a_request_that_the_strict_server_takes(api):
     for seed in range(600):
         made = Histories(seed)
@@ -111,13 +111,13 @@ def test_any_history_becomes_a_request_that_the_strict_server_takes(api):
         )
         headers = {"content-type": "application/json", **load_wire(target).headers(prompt, "key")}
         body = wire.encode(load_wire(target).payload(prompt))
-        sent = received.Request(api, "/", headers, body, 0, 0)
+        sent = received.Request(api, load_wire(target).url("", prompt), headers, body, 0, 0)
         assert objection(sent, made.signed) is None, seed
         assert "\0" not in sent.text, seed
         assert history == before, seed
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_later_turns_never_change_earlier_ones(api):
     for seed in range(300):
         made = Histories(seed)

@@ -37,7 +37,7 @@ def with_skills(benchmark):
 
 BENCHMARKS = [
     *CORE,
-    *(headless.request_size, headless.json_mode, headless.rpc_mode),
+    *(headless.gemini, headless.request_size, headless.json_mode, headless.rpc_mode),
     *(app.read_loop, app.typing, app.navigate, app.fence, editor.file_search),
     *(sessions.picker, sessions.tree, sessions.load, sessions.snapshot),
     *(agents.sub_agents, agents.resumed_workflow),

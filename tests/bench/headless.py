@@ -5,6 +5,7 @@ import time
 from tests.bench.benchmark import Row, benchmark
 from tests.bench.stopwatch import ms
 from tests.bench.workload import ANSWER_END, answer, canned, source_file
+from tests.support.request import GEMINI
 from tests.support.server import Call
 
 STEPS = 100
@@ -28,6 +29,13 @@ def timed_answer(harness, *args):
 )
 def print_mode(harness):
     harness.server.script(ANSWER_END if harness.name == "codex" else canned([ANSWER_END]))
+    return [timed_answer(harness, "-p", "hi")[0]]
+
+
+@benchmark("gemini", Row("`-p` with an instant answer from Gemini", "ms", of_pi=0.5), runs=9)
+def gemini(harness):
+    harness.configure(GEMINI, models=["gemini-3.1-pro-preview"])
+    harness.server.script(canned([ANSWER_END], api=GEMINI))
     return [timed_answer(harness, "-p", "hi")[0]]
 
 

@@ -53,11 +53,11 @@ def answer(deltas):
 _numbers = itertools.count(1)
 
 
-def canned(text="", prompt_tokens=1000, **fields):
+def canned(text="", prompt_tokens=1000, api=COMPLETIONS, **fields):
     """A reply encoded in advance, so that the server's own work stays out of the timings."""
     usage = Usage(prompt_tokens, 10)
     reply = dialects.Reply(Say(text, **fields), next(_numbers), "mock", "", usage)
-    return Raw([dialects.frame(event) for event, _ in dialects.STREAMS[COMPLETIONS](reply)])
+    return Raw([dialects.frame(event) for event, _ in dialects.STREAMS[api](reply)])
 
 
 def git(harness, *args):

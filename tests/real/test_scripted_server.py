@@ -3,10 +3,11 @@
 import pytest
 
 from tests.support.process import json_lines
-from tests.support.server import APIS, Call, Say, Usage
+from tests.support.request import ALL_APIS, GEMINI
+from tests.support.server import Call, Say, Usage
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_pi_understands_the_server_and_passes_its_rules(pi, server, project, api):
     (project / "a").write_text("alpha")
     (project / "b").write_text("beta")
@@ -15,7 +16,7 @@ def test_pi_understands_the_server_and_passes_its_rules(pi, server, project, api
         Say("Reading.", thinking="Both at once.", calls=calls, chunk=3),
         Say("Done.", usage=Usage(input=10, output=5, cache_read=100)),
     )
-    pi.configure(api)
+    pi.configure(api, models=["gemini-3-flash"] if api == GEMINI else None)
 
     events = json_lines(pi.run("--mode", "json", "read both").stdout)
 

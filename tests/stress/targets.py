@@ -22,7 +22,7 @@ from omk.ai.prompt import prepare
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError, Request
 from omk.ai.sse import EventSplitter
-from omk.ai.wires import anthropic, completions, responses
+from omk.ai.wires import load_wire
 from omk.api import Effects, ToolCheck
 from omk.config import arguments, jsonedit, jsonfile
 from omk.config.frontmatter import MarkdownFile
@@ -39,8 +39,6 @@ from tests.support.process import Piped
 from tests.support.server import ScriptedServer
 from tests.support.setup import OMK, scratch_environment, write_config
 from tests.support.strict import objection
-
-WIRES = dict(zip(seen.APIS, [completions.WIRE, anthropic.WIRE, responses.WIRE], strict=True))
 
 
 class Bench(ExitStack):
@@ -75,10 +73,11 @@ def _request(api, messages):
 
 
 def _can_be_sent(messages):
-    for api, wire in WIRES.items():
+    for api in seen.ALL_APIS:
         prompt = prepare(_request(api, messages))
+        wire = load_wire(prompt.model)
         headers = {"content-type": "application/json", **wire.headers(prompt, "key")}
-        sent = seen.Request(api, "", headers, encode(wire.payload(prompt)), 0, 0)
+        sent = seen.Request(api, wire.url("", prompt), headers, encode(wire.payload(prompt)), 0, 0)
         assert not (reason := objection(sent, {})), reason
 
 
@@ -92,7 +91,7 @@ def stream(api, text, _):
     """Whatever comes is an error with words or a reply, which can be stored and sent back."""
     asked = _request(api, [UserMessage("hi")])
     reply = Reply(asked.model)
-    decoder = WIRES[api].decoder(reply, prepare(asked))
+    decoder = load_wire(asked.model).decoder(reply, prepare(asked))
     try:
         decoder.feed_all(EventSplitter().feed(_bytes(text)))
         decoder.close()
@@ -236,7 +235,7 @@ def workflow_journal(text, bench):
 
 TARGETS = {
     "sse": (sse, samples.streams(seen.ANTHROPIC)),
-    **{api: (partial(stream, api), samples.streams(api)) for api in seen.APIS},
+    **{api: (partial(stream, api), samples.streams(api)) for api in seen.ALL_APIS},
     "session": (session, samples.SESSIONS),
     "rpc": (rpc, samples.COMMANDS),
     "front-matter": (front_matter, samples.MARKDOWN),

@@ -1,5 +1,6 @@
 """A model server on loopback that follows a script and is as strict as a real provider."""
 
+import base64
 import json
 import select
 import socket
@@ -120,6 +121,8 @@ class ScriptedServer:
 
     def _reply(self, say, request, number):
         signature = f"signature-{number}" if say.signature is None else say.signature
+        if request.api == GEMINI and say.signature is None:
+            signature = base64.b64encode(signature.encode()).decode()
         if say.thinking or request.api == GEMINI:
             self._signed[signature] = (request.api, "".join(say.thinking))
         if self.strict:

@@ -243,17 +243,22 @@ class AnthropicDecoder(Decoder[_Event]):
             thought.thinking_signature = signature
 
     def _usage(self, usage: _Usage | None) -> None:
-        """Counts are totals so far, and a later event may leave out or zero the earlier ones."""
+        """Counts are totals so far. A later event may leave some out, and some gateways then send
+        zeros, so a zero is believed only beside a count of the input."""
         if not usage:
             return
+
+        def newest(count: int | None, earlier: int) -> int:
+            return earlier if count is None or not (count or usage.input_tokens) else count
+
         before = self.reply.message.usage
         if usage.cache_creation:
             self._written_long = usage.cache_creation.ephemeral_1h_input_tokens or 0
         self.reply.set_usage(
-            usage.input_tokens or before.input,
-            usage.output_tokens or before.output,
-            usage.cache_read_input_tokens or before.cache_read,
-            usage.cache_creation_input_tokens or before.cache_write,
+            newest(usage.input_tokens, before.input),
+            newest(usage.output_tokens, before.output),
+            newest(usage.cache_read_input_tokens, before.cache_read),
+            newest(usage.cache_creation_input_tokens, before.cache_write),
             written_long=self._written_long,
         )
         charge(self.reply, usage)

@@ -107,6 +107,7 @@ class CompletionsDecoder(Decoder[_Chunk]):
         self._details: list[Json] = []
         self._thinking: Thinking | None = None
         self._refusal: list[str] = []
+        self._totalled = False
 
     def handle(self, event: _Chunk) -> None:
         groq = event.x_groq
@@ -117,6 +118,7 @@ class CompletionsDecoder(Decoder[_Chunk]):
         if usage := event.usage or (groq and groq.usage):
             self._usage(usage)
         charge_copilot(self.reply, event.copilot_usage)
+        self._totalled = bool(event.usage and not event.choices)
         if not event.choices:
             return
         choice = event.choices[0]
@@ -134,6 +136,10 @@ class CompletionsDecoder(Decoder[_Chunk]):
     def close(self) -> None:
         if self._refusal:
             self.refuse("".join(self._refusal))
+        if self.ended and self._totalled and not self.complete:
+            # Snowflake never gives a reason. A stream that broke has no last count and no [DONE].
+            full = self.reply.message.usage.output >= self.prompt.max_tokens
+            self.stop("length" if full else "stop")
         super().close()
         if self._details and self._thinking:
             self._thinking.thinking_signature = wire.encode(self._details).decode()

@@ -75,7 +75,7 @@ def _items(prompt: Prompt) -> list[Json]:
         items.append({"role": "developer" if developer else "system", "content": prompt.system})
     for message in prompt.messages:
         if isinstance(message, AssistantMessage):
-            items += _reply_items(message)
+            items += _reply_items(message, len(items))
         elif isinstance(message, ToolResultMessage):
             plain = all(isinstance(block, Text) for block in message.content)
             items.append(
@@ -99,7 +99,7 @@ def _parts(content: str | list[Content]) -> list[Json]:
     ]
 
 
-def _reply_items(message: AssistantMessage) -> list[Json]:
+def _reply_items(message: AssistantMessage, position: int) -> list[Json]:
     items: list[Json] = []
     # An item's id ties it to the reasoning before it, and is refused when that is missing.
     reasoned = False
@@ -122,6 +122,8 @@ def _reply_items(message: AssistantMessage) -> list[Json]:
             item_id = str(signature.get("id") or "")
             part = {"type": "output_text", "text": block.text, "annotations": []}
             item = {"type": "message", "role": "assistant", "content": [part]}
+            # The API's schema requires both. An id that OpenAI never gave is tied to nothing.
+            item |= {"status": "completed", "id": f"msg_omk_{position + len(items)}"}
             if signature.get("phase") in ("commentary", "final_answer"):
                 item["phase"] = signature["phase"]
         if reasoned and _is_item_id(item_id, "fc" if "call_id" in item else "msg"):
@@ -174,7 +176,7 @@ class _Item(Struct):
     id: str | None = None
     call_id: str | None = None
     name: str | None = None
-    arguments: str | None = None
+    arguments: str | Json | None = None  # an object for the tools that OpenAI runs itself
     phase: str | None = None
     content: list[_Part] | None = None
     summary: list[_Part] | None = None
@@ -253,8 +255,10 @@ class ResponsesDecoder(Decoder[_Event]):
             index = self._find(position, item.id, item.call_id)
             index = self._start_call(item, position) if index is None else index
             streamed = "".join(self.reply.arguments(index))
-            if item.arguments and item.arguments.startswith(streamed):
+            if isinstance(item.arguments, str) and item.arguments.startswith(streamed):
                 self.reply.add_arguments(index, item.arguments[len(streamed) :])
+            elif item.arguments and not streamed:
+                self.reply.add_arguments(index, wire.encode(item.arguments).decode())
         elif item.type == "message":
             self._end_message(item)
         elif item.type == "reasoning":

@@ -79,14 +79,19 @@ NO = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}
         ),
         (RESPONSES, Fail(400, "It was filtered", code="content_filter"), "refused", "Reword"),
         (GEMINI, Raw([{"promptFeedback": {"blockReason": "OTHER"}}]), "refused", "OTHER"),
-        (GEMINI, Say("half", finish="MALFORMED_RESPONSE"), "server", "MALFORMED"),
-        (COMPLETIONS, chat(choice={"native_finish_reason": "MALFORMED_RESPONSE"}), "server", "MAL"),
-        (COMPLETIONS, Fail(400, "prompt too long", code="tool_use_failed"), "server", "400"),
+        (GEMINI, Say("half", finish="MALFORMED_RESPONSE"), "malformed", "MALFORMED"),
+        (
+            COMPLETIONS,
+            chat(choice={"native_finish_reason": "MALFORMED_RESPONSE"}),
+            "malformed",
+            "MAL",
+        ),
+        (COMPLETIONS, Fail(400, "prompt too long", code="tool_use_failed"), "malformed", "400"),
         (COMPLETIONS, chat(x_groq={"error": "over capacity"}), "server", "over capacity"),
         (COMPLETIONS, chat(finish=None), "network", "without finishing"),
         (COMPLETIONS, Say(finish="model_context_window_exceeded"), "overflow", "window"),
         (ANTHROPIC, Raw([{"type": "message_stop"}]), "network", "without finishing"),
-        (RESPONSES, response(status="cancelled"), "server", "cancelled"),
+        (RESPONSES, response(status="cancelled"), "malformed", "cancelled"),
     ],
 )
 async def test_a_reply_that_only_looks_finished(configure, connect, server, api, step, kind, said):

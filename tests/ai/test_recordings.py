@@ -166,7 +166,7 @@ async def test_omk_reads_what_the_sdk_reads(name, server, configure, connect):
         with pytest.raises(Exception, match="Tool c") as caught:
             JUDGES[api](server.base_url(api))
         error = await failure(ask())
-        assert (caught.value.code, error.kind) == ("tool_use_failed", "server")
+        assert (caught.value.code, error.kind) == ("tool_use_failed", "malformed")
         return
     expected = JUDGES[api](server.base_url(api))
     reply = await ask()

@@ -9,12 +9,12 @@ from omk.api import Context, OmkError, short_path, write_safely
 
 
 def save(folder: str, about: str, text: str, ctx: Context) -> Path:
-    """As Markdown under a new name, without keys."""
+    """As Markdown under a new name, without secrets."""
     slug = "-".join(re.findall(r"[a-z0-9]+", ctx.mask(about[:500]).lower())[:6])[:50]
     name = "-".join(filter(None, [time.strftime("%Y%m%d-%H%M%S"), slug, os.urandom(2).hex()]))
     path = ctx.state_dir(folder) / f"{name}.md"
     try:
-        write_safely(path, ctx.mask(text.rstrip()) + "\n")
+        write_safely(path, ctx.mask(text.rstrip()) + "\n", mode=0o600)
     except OSError as error:
         raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
     return path

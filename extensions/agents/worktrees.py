@@ -237,7 +237,7 @@ async def _to_its_end(job: Coroutine[Any, Any, object]) -> None:
 
 def _save(path: Path, patch: bytes) -> None:
     try:
-        write_safely(path, patch)
+        write_safely(path, patch, mode=0o600)
     except OSError as error:
         raise OmkError(f"Cannot write {short_path(path)}: {error.strerror}.") from None
 

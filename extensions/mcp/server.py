@@ -53,7 +53,6 @@ class Server:
         self.settled = asyncio.Event()
         self.settled.set()
         self.expanded = Expanded(entry, ctx.cwd, allowed())
-        self._secrets: list[str] = []
         self._task: asyncio.Task[None] | None = None
         self._connection: Connection | None = None
         self._remote: Remote | None = None
@@ -165,15 +164,11 @@ class Server:
         return f"{start} {verb} {what or self.slug}"
 
     def keep_secret(self, secrets: Iterable[str]) -> None:
-        for secret in set(secrets) - set(self._secrets):
+        for secret in secrets:
             self.ctx.add_secret(secret)
-            self._secrets.append(secret)
-        self._secrets.sort(key=len, reverse=True)
 
     def mask(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[masked]")
-        return text
+        return self.ctx.mask(text)
 
     def write(self, text: str) -> str:
         """Add a line to the log, and return it as it may be shown."""

@@ -92,7 +92,7 @@ class Pages:
         try:
             if text.strip():
                 self._ctx.state_dir("memory")  # which hides it from git
-                write_safely(path, data)
+                write_safely(path, data, mode=0o600)
             else:
                 path.unlink(missing_ok=True)
         except OSError as error:

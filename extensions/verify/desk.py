@@ -258,7 +258,7 @@ class Desk:
             ctx.ui.notify(text)
         if path := self.options.report:
             try:
-                write_safely(path, ctx.mask(verdict.report()))
+                write_safely(path, ctx.mask(verdict.report()), mode=0o600)
             except OSError as error:
                 ctx.ui.notify(f"Cannot write {short_path(path)}: {error.strerror}.", "error")
                 ctx.set_exit_code(1 if verdict.verified else NOT_VERIFIED)

@@ -91,7 +91,7 @@ class GoalFile:
         try:
             self.folder.mkdir(exist_ok=True)
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
-            self._ledger = os.fdopen(os.open(self.folder / "ledger.jsonl", flags, 0o666), "a")
+            self._ledger = os.fdopen(os.open(self.folder / "ledger.jsonl", flags, 0o600), "a")
             fcntl.flock(self._ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             self.release()
@@ -122,12 +122,12 @@ class GoalFile:
         """Save the goal as it is now, and add a line to the ledger."""
         assert self._ledger
         line = {"time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), "event": event} | fields
-        text = json.dumps(msgspec.to_builtins(self.goal), indent=2, ensure_ascii=False)
+        text = json.dumps(ctx.mask(msgspec.to_builtins(self.goal)), indent=2, ensure_ascii=False)
         try:
             if (path := self.folder / "goal.json").is_symlink():
                 path.unlink()
-            write_safely(path, ctx.mask(text) + "\n")
-            print(ctx.mask(json.dumps(line)), file=self._ledger, flush=True)
+            write_safely(path, text + "\n", mode=0o600)
+            print(json.dumps(ctx.mask(line)), file=self._ledger, flush=True)
         except OSError as error:
             raise OmkError(f"cannot write {short_path(self.folder)}: {error.strerror}") from None
 

@@ -40,8 +40,6 @@ class Credentials:
         self.given: dict[str, str] = {}
         self._stored_outputs: dict[str, str] = {}
         self._sent: set[str] = set()
-        self.others: set[str] = set()
-        """Secrets that are no provider's, such as an extension's tokens."""
 
     def source(self, provider: Provider) -> str:
         """Where the provider's key comes from, in words."""
@@ -102,7 +100,6 @@ class Credentials:
     def secrets(self, providers: Iterable[Provider]) -> set[str]:
         """Every key that omk knows of, in use or not."""
         found = {*self._sent, *self.given.values(), *(os.environ.get(x) for x in _CLOUD_SECRETS)}
-        found |= self.others
         written = [entry for entry in self.stored.values() if isinstance(entry, str)]
         for entry in self.stored.values():
             if isinstance(entry, Login):

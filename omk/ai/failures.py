@@ -62,9 +62,10 @@ def explain(
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "[key]")
-    return text
+    from omk.system.secrets.redactor import Redactor
+
+    keys = list(secrets)
+    return Redactor(lambda: keys).text(text)
 
 
 def _kind(refusal: Refusal, wait: float | None) -> FailureKind:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import UNSET, UnsetType, field
 
@@ -25,8 +25,14 @@ class Thinking(Record, tag="thinking"):
     thinking_signature: str | None = None
     redacted: bool = False
 
+    @property
+    def opaque(self) -> tuple[str, ...]:
+        """The fields that the redactor leaves: a provider checks signed thinking word for word."""
+        return ("thinking", "thinking_signature") if self.thinking_signature else ()
+
 
 class Image(Record, tag="image"):
+    opaque: ClassVar[tuple[str, ...]] = ("data",)
     data: str
     """Base64, without a `data:` prefix."""
     mime_type: str

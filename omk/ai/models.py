@@ -163,9 +163,6 @@ class Models:
         trial.set_key(provider, key)
         return trial
 
-    def add_secret(self, secret: str) -> None:
-        self._credentials.others.add(secret)
-
     def secrets(self) -> set[str]:
         """The keys that must not reach sessions, logs or exports."""
         return self._credentials.secrets(self._providers.values())

@@ -122,7 +122,7 @@ from omk.config.textfile import read_text
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.sessions.search import Archive
-from omk.system.files import prompts_beside, write_safely
+from omk.system.files import open_private, prompts_beside, write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
@@ -273,6 +273,7 @@ __all__ = [
     "load_image",
     "offline",
     "one_line",
+    "open_private",
     "output_limit",
     "plural",
     "printable",

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import AssistantMessage, CustomMessage, Image, Message
@@ -15,6 +15,9 @@ from omk.config.settings import Settings
 from omk.sessions.entries import Entry, Header
 from omk.sessions.totals import Totals
 from omk.system.wire import Record
+
+if TYPE_CHECKING:
+    from omk.system.secrets.redactor import Redactor
 
 T = TypeVar("T")
 Mode = Literal["tui", "inline", "print", "json", "rpc", "acp", "library"]
@@ -188,10 +191,20 @@ class Context(Protocol):
         """One reply to just these messages, under the budget. Raises OmkError if it fails."""
 
     def add_secret(self, secret: str) -> None:
-        """Mask this text wherever omk masks its own keys: in sessions, logs and exports."""
+        """Treat this text as a secret: it reaches no model, session, log or export."""
 
-    def mask(self, text: str) -> str:
-        """Without the keys that omk knows, for text that goes into a file."""
+    def mask(self, text: T) -> T:
+        """With placeholders for its secrets, for text or JSON data that is stored or leaves omk."""
+
+    def unmask(self, text: str, path: Path) -> str:
+        """With the placeholders' values, to write to `path`. Raises OmkError if it may not."""
+
+    @property
+    def redactor(self) -> "Redactor":
+        """For omk's own tools. Extensions use `mask`."""
+
+    def outputs_dir(self) -> Path:
+        """A private folder that is deleted with the session. Raises OSError."""
 
     def spent(self) -> Spent: ...
 

@@ -42,13 +42,20 @@ def export(file: str, output: str | None = None) -> int:
     """`file` is a path or an id. Prints the path written."""
     from omk.config.providers import load_models
     from omk.config.resources import ResourceOptions, discover
+    from omk.runtime.secrets import open_redactor
     from omk.view.html import chosen_theme
     from omk.view.html import export as export_tree
 
     settings = _settings()
     store = _store(settings, None)
-    store.secrets = load_models().secrets
-    tree = store.read(_find(store, file))
+    path = _find(store, file)
+    project = Path(store.other_project(store.cwd / path) or store.cwd)
+    redactor = open_redactor(
+        project, load_models().secrets, lambda: settings.current.secrets.exempt
+    )
+    redactor.refresh()
+    store.redact = redactor.json
+    tree = store.read(path)
     files = discover(store.cwd, settings, ResourceOptions()).theme_files
     theme = chosen_theme(settings.current.theme, files)
     print(export_tree(tree, paths.absolute(output or "."), theme))

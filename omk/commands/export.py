@@ -22,7 +22,7 @@ _UPLOAD_SECONDS = 120
 def install(session: "Session") -> None:
     about = "Save this session as a web page, or its branch as .jsonl"
     session.commands.add(Command("export", about, partial(_export, session), "[file]"))
-    about = "Upload this session as a secret GitHub gist"
+    about = "Upload this branch as a secret GitHub gist"
     session.commands.add(Command("share", about, partial(_share, session)))
 
 
@@ -41,12 +41,13 @@ async def _export(session: "Session", name: str) -> None:
         if not await ui.confirm(f"Replace {paths.short_path(path)}?"):
             return
     theme = chosen_theme(session.settings.current.theme, session.resources.theme_files)
+    await session.secrets.refresh()
     written = await in_thread(export, tree, path, theme)
     ui.notify(f"Exported to {paths.short_path(written)}")
 
 
 async def _share(session: "Session", _: str) -> None:
-    from omk.sessions.export import default_name, masked_copy
+    from omk.sessions.export import default_name, shared_copy
     from omk.view.html import chosen_theme, render_page
 
     ui = session.ui
@@ -55,7 +56,8 @@ async def _share(session: "Session", _: str) -> None:
         raise OmkError("omk is offline, so nothing is uploaded. /export writes the page to a file.")
     require_user(session, "share", "Use it in the app.")
     await _gh(session.cwd, "--version")
-    copy, masked = await in_thread(masked_copy, session.tree, key_shapes=True)
+    await session.secrets.refresh()
+    copy = await in_thread(shared_copy, session.tree)
     theme = chosen_theme(session.settings.current.theme, session.resources.theme_files)
     page = (await in_thread(render_page, copy, theme)).encode()
     if len(page) > MAX_GIST:
@@ -64,9 +66,9 @@ async def _share(session: "Session", _: str) -> None:
             "Use /export and send the file."
         )
     about = (
-        f"Anyone with the link can read all branches: {plural(copy.totals().messages, 'message')} "
+        f"Anyone with the link can read this branch: {plural(copy.totals().messages, 'message')} "
         f"with their files, output and images ({short_size(len(page))}).\n"
-        f"{plural(masked, 'key-shaped string')} will be masked. Other secrets are not detected."
+        "Other branches and !! commands are left out, and the secrets that omk knows are hidden."
     )
     if not await ui.confirm("Upload this session to GitHub as a secret gist?", about):
         return

@@ -94,6 +94,11 @@ class RetrySettings(Record):
     provider: ProviderRetrySettings = field(default_factory=ProviderRetrySettings)
 
 
+class SecretSettings(Record):
+    exempt: list[str] = []
+    """Names whose values the model may see, although omk takes them for secrets."""
+
+
 class ImageSettings(Record):
     auto_resize: bool = True
     """Shrink large images before sending them."""
@@ -152,6 +157,7 @@ class Settings(Record):
     """The shell that runs commands, in place of bash."""
     shell_command_prefix: str | None = None
     """Shell code that runs before every command."""
+    secrets: SecretSettings = field(default_factory=SecretSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
     session_dir: str | None = None
     """One folder for all sessions, as for `--session-dir`."""

@@ -31,7 +31,7 @@ async def run_print(
     await session.start()
     answer = await _send(session, prompts, images, piped)
     if answer:
-        text = printable(answer) if terminal else answer
+        text = session.secrets.text(printable(answer) if terminal else answer)
         output.write(text.encode(errors="replace") + b"\n")
 
 

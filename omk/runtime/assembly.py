@@ -48,7 +48,7 @@ async def assemble(session: Session, options: Options) -> Session:
         _choose_tools(session, options)
         asked = await _asked_chain(session, options)
         session.store = store = open_store(options, session.settings.current)
-        store.secrets = session.models.secrets
+        store.redact = session.secrets.json
         store.warn = lambda message: session.ui.notify(message, "warning")
         session.use(_conversation(session, options))
         if options.name is not None:

@@ -17,6 +17,7 @@ from omk.runtime.events import Listener
 from omk.runtime.options import Options
 from omk.runtime.outside import Outside
 from omk.runtime.session import Session
+from omk.sessions.outputs import outputs_of
 from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
 
@@ -96,6 +97,7 @@ async def open_child(
     if not options.cwd.is_dir():
         raise OmkError(f"The working folder {options.cwd} does not exist.")
     session = Session(options, parent.ui, parent.mode, parent.extensions.flags, parent)
+    session.secrets.watch(options.cwd)
     own = [given if isinstance(given, Tool) else tool(given) for given in tools]
     session.toolbox.confine([*_inherited(parent, active_tools), *own])
     session.family.outside = outside
@@ -133,8 +135,8 @@ def _inherited(parent: Session, names: Sequence[str] | None) -> list[Tool]:
 def _store(top: Session, cwd: Path) -> SessionStore:
     """Beside the top session's file, so that it is deleted with it and listed nowhere."""
     path = top.tree.path
-    folder = path.with_name(f"{path.name}.outputs") if path else cwd
-    return SessionStore(cwd, folder, folder, path is not None, top.store.secrets, top.store.warn)
+    folder = outputs_of(path) if path else cwd
+    return SessionStore(cwd, folder, folder, path is not None, top.store.redact, top.store.warn)
 
 
 def _saved(store: SessionStore, id: str) -> SessionTree:

@@ -34,6 +34,7 @@ from omk.system.wire import decode, encode
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
+    from omk.system.secrets.redactor import Redactor
 
 T = TypeVar("T")
 
@@ -169,11 +170,13 @@ class SessionContext:
         read_only: bool = False,
         on_output: Callable[[str], Awaitable[None]] | None = None,
     ) -> ShellResult:
-        from omk.tools.shell import run_shell
+        from omk.tools.shell import Output, run_shell
 
         argv = await self.shell_argv(command, read_only=read_only)
         folder = cwd or self.cwd
-        return await run_shell(argv, folder, self.settings, on_output=on_output, timeout=timeout)
+        return await run_shell(
+            argv, folder, self.settings, on_output=on_output, timeout=timeout, output=Output(self)
+        )
 
     async def complete(
         self,
@@ -188,13 +191,24 @@ class SessionContext:
         return await complete(self._session, messages, system, model, max_tokens)
 
     def add_secret(self, secret: str) -> None:
-        self._session.models.add_secret(secret)
+        self.redactor.add(secret)
 
-    def mask(self, text: str) -> str:
-        from omk.sessions.masking import mask_secrets
+    def mask(self, text: T) -> T:
+        return self.redactor.data(text)
 
-        line = mask_secrets(encode({"text": text}), self._session.models.secrets())
-        return str(decode(line)["text"])
+    def unmask(self, text: str, path: Path) -> str:
+        from omk.system.secrets.restore import restore
+
+        path = self.cwd / path
+        before = path.read_text("utf-8", "replace") if path.is_file() else ""
+        return restore(self.redactor, path, before, text)
+
+    @property
+    def redactor(self) -> "Redactor":
+        return self._session.secrets.redactor
+
+    def outputs_dir(self) -> Path:
+        return self._session.family.top.tree.outputs.folder()
 
     def spent(self) -> Spent:
         return self._session.budget.spent()

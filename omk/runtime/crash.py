@@ -3,19 +3,21 @@
 import os
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import omk
 from omk.config import paths
-from omk.sessions.masking import MASK, SHORTEST_SECRET
 from omk.system.files import write_safely
 
 
-def write_crash_log(error: BaseException, secrets: Iterable[str] = ()) -> str:
+def write_crash_log(error: BaseException, redact: Callable[[str], str] | None = None) -> str:
     """Returns where the log is, or why there is none."""
     text = f"omk {omk.__version__}\n{''.join(traceback.format_exception(error))}"
-    for secret in secrets:
-        text = text.replace(secret, MASK) if len(secret) >= SHORTEST_SECRET else text
+    if redact is None:
+        from omk.system.secrets.redactor import Redactor
+
+        redact = Redactor().text
+    text = redact(text)
     path = paths.log_dir() / f"crash-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
     try:
         write_safely(path, text.encode(errors="replace"), mode=0o600)

@@ -53,7 +53,7 @@ class Events:
         return await self._deliver(event)
 
     def report_bug(self, where: str, error: Exception) -> None:
-        log = write_crash_log(error, self._session.models.secrets())
+        log = write_crash_log(error, self._session.secrets.text)
         self._session.ui.notify(f"Unexpected error in {where}: {error!r}. Details: {log}", "error")
 
     async def _deliver(self, event: Event) -> Decision | None:
@@ -61,10 +61,13 @@ class Events:
         session = self._session
         if session.extensions.broken_guard and event.type in ("tool_check", "shell_start"):
             return Block(f"Blocked because a guard did not load: {session.extensions.broken_guard}")
+        if refusal := await session.secrets.admit(event):
+            return refusal
         told = event.in_subagents or session.family.parent is None
         for extension, handler in session.extensions.handlers(event.type) if told else ():
             if decision := await self._ask(extension, handler, event):
                 break
+        event = session.secrets.release(event)
         for listener in self._listeners:
             try:
                 if (waiting := listener(event)) is not None and hasattr(waiting, "__await__"):

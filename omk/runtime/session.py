@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Literal, Self
 
 from omk.agent.events import Event, MessageEnd
@@ -44,6 +45,7 @@ from omk.runtime.retry import Retry
 from omk.runtime.route import Route
 from omk.runtime.rules import Rules
 from omk.runtime.run import Run
+from omk.runtime.secrets import Secrets
 from omk.runtime.shell import UserShell
 from omk.runtime.skills import SkillWatch
 from omk.runtime.toolbox import Toolbox
@@ -63,6 +65,7 @@ class Session:
     client: Client
     extensions: Extensions
     budget: Budget
+    secrets: Secrets
 
     def __init__(
         self, options: Options, ui: UI, mode: Mode, flags: Flags, parent: "Session | None" = None
@@ -71,11 +74,18 @@ class Session:
         if parent:
             self.settings, self.models, self.client = parent.settings, parent.models, parent.client
             self.extensions, self.budget = parent.extensions, parent.budget
+            self.secrets = parent.secrets
         else:
             self.settings = SettingsStore(self.cwd, False, options.settings)
             self.models = load_models()
             self.client = Client(self.models, ui)
             self.extensions, self.budget = Extensions(self, flags), Budget(self)
+            self.secrets = Secrets(
+                self.cwd,
+                self.models.secrets,
+                lambda: self.settings.current.secrets.exempt,
+                self._unreadable,
+            )
         self.family = Family(self, parent)
         # Until trust is settled, the settings that say where sessions live are not known.
         self.store = SessionStore(self.cwd, self.cwd, persist=False)
@@ -132,6 +142,8 @@ class Session:
         self.tree.close()
         self.tree, self.image_allowance = tree, None
         self.compactor.forget()
+        if not self.family.parent:
+            self.secrets.forget()
 
     async def start(self) -> None:
         if not self._started:
@@ -251,7 +263,6 @@ class Session:
         if not self.family.parent:
             await self.extensions.unload()
             await self.client.aclose()
-        self.compactor.pruner.close()
         self.tree.close()
 
     async def __aenter__(self) -> Self:
@@ -291,6 +302,11 @@ class Session:
         self.shell.store_held()
         if self.queues and self.route.model and not self.closed:
             self._begin(self.queues.steering.take() or self.queues.follow_up.take())
+
+    async def _unreadable(self) -> list[Path]:
+        """The files that permission rules keep from the model."""
+        service = self.extensions.merged(lambda offer: offer.services).get("unreadable")
+        return await service(self.ctx) if service else []
 
     def _report_queues(self) -> None:
         self.events.post(QueueUpdate(self.queues.steering.texts, self.queues.follow_up.texts))

@@ -37,6 +37,7 @@ class UserShell:
         try:
             await emit(BashExecutionStart(event.command, exclude))
             message = event.result or await self._execute(event.command, abort, id)
+            message = self._session.secrets.redactor.data(message)
             message.exclude_from_context = exclude
             self._held.append(message)
             if not self._session.running:
@@ -69,7 +70,7 @@ class UserShell:
         from omk.tools.shell import Output, run_shell
 
         session, code = self._session, None
-        output = Output(output_limit(session.route.model))
+        output = Output(session.ctx, output_limit(session.route.model))
         folder, note = usable_folder(session.cwd)
 
         async def show(text: str) -> None:

@@ -3,28 +3,42 @@
 import re
 from pathlib import Path
 
+from omk.ai.messages import BashExecutionMessage
 from omk.errors import OmkError
-from omk.sessions.entries import now_iso
+from omk.sessions.entries import Entry, Label, MessageEntry, now_iso
 from omk.sessions.lines import amend
 from omk.sessions.listing import header_of
 from omk.sessions.load import parse
-from omk.sessions.masking import mask_key_shapes
 from omk.sessions.tree import SessionTree
 from omk.system.files import write_safely
 
 
-def masked_copy(tree: SessionTree, *, key_shapes: bool = False) -> tuple[SessionTree, int]:
-    """The session without omk's own keys, and the count of key-shaped strings also removed."""
-    leaf, count = tree.leaf_id, 0
-    lines = [tree.raw(), *tree.masked_lines(tree.entries.copy())]
-    for index, line in enumerate(lines if key_shapes else ()):
-        lines[index], found = mask_key_shapes(line)
-        count += found
-    contents = parse(lines, Path())
-    assert contents is not None
-    copy = SessionTree(contents)
+def redacted_copy(tree: SessionTree) -> SessionTree:
+    leaf = tree.leaf_id
+    copy = _tree_of(tree, tree.redacted_lines(tree.entries.copy()))
     copy.move(leaf)
-    return copy, count
+    return copy
+
+
+def shared_copy(tree: SessionTree) -> SessionTree:
+    """For other people: only the current branch, without what the user kept from the model."""
+    shown = [entry for entry in tree.branch() if not _is_private(entry)]
+    ids = {entry.id for entry in shown}
+    shown = [x for x in shown if not isinstance(x, Label) or x.target_id in ids]
+    parents = [None, *(entry.id for entry in shown)]
+    lines = zip(tree.redacted_lines(shown), parents, strict=False)
+    return _tree_of(tree, [amend(line, parentId=parent) for line, parent in lines])
+
+
+def _is_private(entry: Entry) -> bool:
+    message = entry.message if isinstance(entry, MessageEntry) else None
+    return isinstance(message, BashExecutionMessage) and message.exclude_from_context
+
+
+def _tree_of(tree: SessionTree, lines: list[bytes]) -> SessionTree:
+    contents = parse([tree.raw(), *lines], Path())
+    assert contents is not None
+    return SessionTree(contents)
 
 
 def default_name(tree: SessionTree) -> str:
@@ -33,7 +47,7 @@ def default_name(tree: SessionTree) -> str:
 
 def export_jsonl(tree: SessionTree, path: Path) -> Path:
     """The active branch as a session file of its own."""
-    lines = [amend(tree.raw(), timestamp=now_iso()), *tree.masked_lines(tree.branch())]
+    lines = [amend(tree.raw(), timestamp=now_iso()), *tree.redacted_lines(tree.branch())]
     return write_export(tree, path, b"\n".join(lines) + b"\n")
 
 

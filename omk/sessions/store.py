@@ -10,13 +10,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import VERSION, Entry, Header, Label, SessionInfo, now_iso
 from omk.sessions.file import InUse, SessionFile, Warn, lock, read_lines
-from omk.sessions.lines import amend
+from omk.sessions.lines import amend, read_entry
 from omk.sessions.listing import Summary, header_of, session_files, summarize
 from omk.sessions.load import Contents, parse
-from omk.sessions.tree import Secrets, SessionTree, begins_conversation
+from omk.sessions.outputs import copy_outputs, outputs_of, repointer
+from omk.sessions.tree import Redact, SessionTree, begins_conversation
 from omk.system.text import printable
 from omk.system.wire import encode
 
@@ -44,6 +47,11 @@ def _uuid7() -> str:
     return f"{clock[:8]}-{clock[8:]}-7{tail[:3]}-{variant}{tail[4:7]}-{tail[7:19]}"
 
 
+def _reread(entry: Entry, line: bytes) -> Entry:
+    """Loading may have mended the entry's place in the tree, which its line does not show."""
+    return replace(read_entry(line) or entry, id=entry.id, parent_id=entry.parent_id)
+
+
 class SessionStore:
     """The sessions under `root`, in a folder for each project, or all together in `flat_dir`.
 
@@ -56,7 +64,7 @@ class SessionStore:
         root: Path,
         flat_dir: Path | None = None,
         persist: bool = True,
-        secrets: Secrets = tuple,
+        redact: Redact = bytes,
         warn: Warn = _to_stderr,
     ) -> None:
         self.cwd = cwd
@@ -64,7 +72,7 @@ class SessionStore:
         self.flat_dir = cwd / flat_dir.expanduser() if flat_dir else None
         self.folder = self.flat_dir or root / folder_name(cwd)
         self.persist = persist
-        self.secrets = secrets
+        self.redact = redact
         self.warn = warn
         self._files: WeakValueDictionary[Path, SessionFile] = WeakValueDictionary()
 
@@ -86,7 +94,7 @@ class SessionStore:
         contents = self._parse(path)
         if contents is None:
             raise OmkError(f"{path} is empty. Name a session that has messages.")
-        return SessionTree(contents, secrets=self.secrets)
+        return SessionTree(contents, redact=self.redact)
 
     def open(self, path: Path) -> SessionTree:
         """A session to continue, a new one if there is no file, or a fork if it is taken."""
@@ -179,7 +187,7 @@ class SessionStore:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def delete(self, path: Path) -> None:
-        """Remove a session that nobody has open, with its backups and its pruned tool output."""
+        """Remove a session that nobody has open, with its backups and its saved output."""
         import shutil
 
         try:
@@ -192,7 +200,7 @@ class SessionStore:
             for other in path.parent.iterdir():
                 if other.name.startswith(f"{path.name}.v") and other.suffix == ".bak":
                     other.unlink()
-            shutil.rmtree(f"{path}.outputs", ignore_errors=True)
+            shutil.rmtree(outputs_of(path), ignore_errors=True)
         except OSError as error:
             raise OmkError(f"Cannot delete {path}: {error.strerror}.") from None
 
@@ -209,13 +217,15 @@ class SessionStore:
         self, contents: Contents, path: Path | None = None, descriptor: int | None = None
     ) -> SessionTree:
         if not self.persist:
-            return SessionTree(contents, secrets=self.secrets)
-        header = contents.header
-        path = path or self.folder / f"{re.sub('[:.]', '-', header.timestamp)}_{header.id}.jsonl"
+            return SessionTree(contents, redact=self.redact)
+        path = path or self._path(contents.header)
         lines = [contents.header_line, *contents.lines.values()]
         file = SessionFile(path, lines, lambda message: self.warn(message), descriptor)
         self._files[path.resolve()] = file
-        return SessionTree(contents, file, self.secrets)
+        return SessionTree(contents, file, self.redact)
+
+    def _path(self, header: Header) -> Path:
+        return self.folder / f"{re.sub('[:.]', '-', header.timestamp)}_{header.id}.jsonl"
 
     def _lock(self, path: Path) -> int:
         ours = self._files.get(path.resolve())
@@ -241,8 +251,25 @@ class SessionStore:
         header_line = amend(tree.raw(), id=header.id, timestamp=header.timestamp, cwd=header.cwd)
         if parent:
             header_line = amend(header_line, parentSession=header.parent_session)
-        lines = dict(zip((e.id for e in entries), tree.masked_lines(entries), strict=True))
-        return self._tree(Contents(header, header_line, {e.id: e for e in entries}, lines))
+        lines = tree.redacted_lines(entries)
+        if parent and self.persist and outputs_of(parent).is_dir():
+            lines = self._with_own_outputs(lines, parent, self._path(header))
+        contents = Contents(header, header_line)
+        for entry, line in zip(entries, lines, strict=True):
+            same = line == tree.raw(entry.id)
+            contents.entries[entry.id] = entry if same else _reread(entry, line)
+            contents.lines[entry.id] = line
+        return self._tree(contents)
+
+    def _with_own_outputs(
+        self, lines: builtins.list[bytes], parent: Path, fork: Path
+    ) -> builtins.list[bytes]:
+        try:
+            copy_outputs(parent, fork)
+        except OSError as error:
+            self.warn(f"The fork still needs {outputs_of(parent)}: no copy ({error.strerror}).")
+            return lines
+        return list(map(repointer(parent, fork), lines))
 
     def _folders(self, everywhere: bool) -> builtins.list[Path]:
         if self.flat_dir or not everywhere:

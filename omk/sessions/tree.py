@@ -1,7 +1,7 @@
 """A session: a tree of entries and a position in it. Everything else is derived from these."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import TypeVar
@@ -25,12 +25,13 @@ from omk.sessions.entries import (
 )
 from omk.sessions.file import SessionFile
 from omk.sessions.load import Contents
-from omk.sessions.masking import mask_secrets
+from omk.sessions.outputs import Outputs
 from omk.sessions.totals import Totals
 from omk.system.wire import encode
 
 E = TypeVar("E", bound=Entry)
-Secrets = Callable[[], Iterable[str]]
+Redact = Callable[[bytes], bytes]
+"""Takes the secrets out of a line of JSON."""
 
 POSITION = "omk.position"
 """The custom entry that makes a move outlast the process: a file reopens at its last line."""
@@ -40,7 +41,7 @@ class SessionTree:
     """Get one from `SessionStore`. Entries are shared, not copied: do not change them."""
 
     def __init__(
-        self, contents: Contents, file: SessionFile | None = None, secrets: Secrets = tuple
+        self, contents: Contents, file: SessionFile | None = None, redact: Redact = bytes
     ) -> None:
         self.header = contents.header
         self.entries: list[Entry] = list(contents.entries.values())
@@ -48,7 +49,8 @@ class SessionTree:
         self.name: str | None = None
         self._contents = contents
         self._file = file
-        self._secrets = secrets
+        self._redact = redact
+        self.outputs = Outputs(self.path)
         self._labels: dict[str, Label] = {}
         self._begun = file is not None and file.saved > 0
         for entry in self.entries:
@@ -77,10 +79,9 @@ class SessionTree:
         """An entry's JSON as it is stored, unknown keys included. Without `id`, the header's."""
         return self._contents.header_line if id is None else self._contents.lines[id]
 
-    def masked_lines(self, entries: Sequence[Entry]) -> list[bytes]:
-        """Stored lines for a copy. Another program may have written keys into them."""
-        secrets = list(self._secrets())
-        return [mask_secrets(self._contents.lines[entry.id], secrets) for entry in entries]
+    def redacted_lines(self, entries: Sequence[Entry]) -> list[bytes]:
+        """Stored lines for a copy. They may be older than what omk knows to be secret."""
+        return [self._redact(self._contents.lines[entry.id]) for entry in entries]
 
     def children(self, id: str | None) -> list[Entry]:
         """Oldest first. The children of None are the roots."""
@@ -144,7 +145,7 @@ class SessionTree:
             pass
         entry.id, entry.parent_id = id, self.leaf_id
         entry.timestamp = entry.timestamp or now_iso()
-        line = mask_secrets(encode(entry), self._secrets())
+        line = self._redact(encode(entry))
         self._contents.entries[id], self._contents.lines[id] = entry, line
         self.entries.append(entry)
         self.leaf_id = id
@@ -182,6 +183,8 @@ class SessionTree:
             if self._begun and self.entries and self.leaf_id != self.entries[-1].id:
                 self.append(CustomEntry(POSITION))
             self._file.close()
+        if not self.saved:
+            self.outputs.discard()
 
     def _require(self, id: str | None) -> None:
         if id is not None and id not in self._contents.entries:

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -42,6 +42,11 @@ def write_safely(path: Path, data: bytes | str, *, mode: int | None = None) -> N
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY):
                 raise
     _overwrite(target, content, mode)
+
+
+def open_private(path: Path) -> TextIO:
+    """Open for appending UTF-8 text. A new file can be read only by its owner."""
+    return open(path, "a", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def _require_regular(path: Path, status: os.stat_result) -> None:

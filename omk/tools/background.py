@@ -1,15 +1,19 @@
 """Starts a command that goes on after its call, with its output in a file."""
 
 import asyncio
+import contextlib
 import os
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from omk.system import leftovers, process
+from omk.api.context import Context
+from omk.system import groups, leftovers, process
+from omk.system.secrets.redactor import Redactor
+from omk.system.secrets.stream import redact_file
 from omk.system.threads import in_thread
-from omk.tools.shell import Output, environment, explained_start
+from omk.tools.shell import MAX_SPILLED, Output, environment, explained_start
 
 _SETTLE_SECONDS = 1
 """Long enough to see a command fail at once, as on a port that is in use."""
@@ -24,10 +28,12 @@ class Started(NamedTuple):
     exit_code: int | None
 
 
-async def start(argv: list[str], cwd: Path, timeout: float | None, output: Output) -> Started:
+async def start(
+    argv: list[str], cwd: Path, timeout: float | None, output: Output, ctx: Context
+) -> Started:
     """`output` gets what it prints at first. Raises OmkError if it cannot start."""
     with explained_start(argv, cwd):
-        descriptor, log = tempfile.mkstemp(".log", "omk-background-")
+        descriptor, log = tempfile.mkstemp(".log", "omk-background-", ctx.outputs_dir())
         with os.fdopen(descriptor, "wb") as file:
             leader = subprocess.Popen(
                 argv,
@@ -39,7 +45,7 @@ async def start(argv: list[str], cwd: Path, timeout: float | None, output: Outpu
                 start_new_session=True,
             )
     leftovers.adopt(leader, argv[-1])
-    watcher = asyncio.create_task(_watch(leader, timeout))
+    watcher = asyncio.create_task(_watch(leader, timeout, Path(log), ctx.redactor))
     _watchers.add(watcher)
     watcher.add_done_callback(_watchers.discard)
     try:
@@ -50,12 +56,18 @@ async def start(argv: list[str], cwd: Path, timeout: float | None, output: Outpu
     code = leader.returncode
     with Path(log).open("rb") as printed:
         output.add(printed.read(_MAX_FIRST_OUTPUT))
-    output.end()
+    await output.end()
     return Started(leader.pid, log, code if code is None or code >= 0 else 128 - code)
 
 
-async def _watch(leader: subprocess.Popen[bytes], timeout: float | None) -> None:
+async def _watch(
+    leader: subprocess.Popen[bytes], timeout: float | None, log: Path, redactor: Redactor
+) -> None:
     try:
         await asyncio.wait_for(in_thread(leader.wait), timeout)
     except TimeoutError:
         await process.stop({leader.pid})
+    # The command writes its log itself, so that it can outlive omk, and must be done with it.
+    with contextlib.suppress(OSError):
+        if not groups.living({leader.pid}) and log.stat().st_size <= MAX_SPILLED:
+            await in_thread(redact_file, redactor, log)

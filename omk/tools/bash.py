@@ -30,7 +30,7 @@ async def bash(
     middle.
     """
     limit = timeout if timeout and timeout > 0 else None
-    output = Output(output_limit(ctx.model))
+    output = Output(ctx, output_limit(ctx.model))
     await turns.earlier_changes()
     await progress(ToolResult([]))
     folder, note = usable_folder(ctx.cwd)
@@ -43,7 +43,7 @@ async def bash(
         if background:
             from omk.tools.background import start
 
-            started = await start(argv, folder, limit, output)
+            started = await start(argv, folder, limit, output, ctx)
             notes.append(_whereabouts(started.pid, started.log, started.exit_code))
             return _outcome(output, notes, _exit_status(started.exit_code))
         seconds = limit or DEFAULT_TIMEOUT

@@ -9,8 +9,11 @@ from typing import NamedTuple
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.system.files import write_safely
+from omk.system.secrets.redactor import Redactor
+from omk.system.secrets.restore import OLD_MASK, PlaceholderRefused, restore, revealing
 from omk.tools import seen, turns
 from omk.tools.files import load_bytes
+from omk.tools.marks import split_mark
 
 
 class FileChange(NamedTuple):
@@ -41,7 +44,9 @@ async def carry_out(ctx: Context, action: str, plan: Callable[[], Plan]) -> Tool
     changes_of_reply = seen.changes_of_reply(ctx.session)
 
     def work() -> ToolResult:
-        changes, result = plan()
+        with revealing(ctx.redactor):
+            changes, result = plan()
+        changes = _with_values(ctx.redactor, changes)
         _require_working_folder(ctx.cwd, changes, action)
         _write_all(changes, action)
         records = [_record(change, ctx.cwd) for change in changes]
@@ -59,6 +64,25 @@ def _record(change: FileChange, cwd: Path) -> seen.Changed:
     before = None if change.authored else seen.file_version(change.before or b"")
     after = seen.file_version(change.after or b"")
     return seen.Changed(seen.identity(change.target, cwd), before, after)
+
+
+def _with_values(redactor: Redactor, changes: Sequence[FileChange]) -> list[FileChange]:
+    """The changes with the secrets' values in place of their placeholders."""
+    restored = []
+    for change in changes:
+        mark, encoding = split_mark(change.after or b"")
+        errors = "surrogateescape" if encoding == "utf-8" else "replace"
+        after = (change.after or b"")[len(mark) :].decode(encoding, errors)
+        if "[secret:" in after or OLD_MASK in after:
+            before = (change.before or b"").removeprefix(mark).decode(encoding, errors)
+            try:
+                text = restore(redactor, change.target, before, after)
+            except PlaceholderRefused as refusal:
+                raise ToolError(f"{change.name}: {refusal} Nothing was changed.") from None
+            if text != after:
+                change = change._replace(after=mark + text.encode(encoding, errors))
+        restored.append(change)
+    return restored
 
 
 def _require_working_folder(cwd: Path, changes: Sequence[FileChange], action: str) -> None:

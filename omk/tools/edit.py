@@ -10,6 +10,7 @@ from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
+from omk.system.secrets.restore import reveal
 from omk.tools.diffs import Change, compare, describe, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out
 from omk.tools.effects import writes_path
@@ -65,6 +66,7 @@ def _plan(target: Path, path: str, edits: list[Edit]) -> Plan:
 def _locate(text: str, path: str, edits: list[Edit]) -> list[_Splice]:
     """Raises one ToolError with every fault, so that one more call can mend them all."""
     haystack = Haystack(text)
+    edits = [Edit(reveal(x.old_text, text), reveal(x.new_text, text), x.replace_all) for x in edits]
     splices: list[_Splice] = []
     faults: list[str] = []
     for index, each in enumerate(edits):

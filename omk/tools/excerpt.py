@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 
 from omk.system.text import last_frames
 from omk.tools.limits import MAX_BYTES, MAX_LINES, Truncation, keep_head, keep_tail
@@ -34,13 +35,16 @@ class Excerpt:
             self._head = self._head or bytes(self._tail[:_KEPT])
             del self._tail[:-_KEPT]
 
-    def cut(self, ended: bool) -> Truncation:
-        """Printable text within the limits. A line in its middle says what is left out."""
-        tail = last_frames(codecs.utf_8_decode(self._tail, "replace", ended)[0])
+    def cut(self, ended: bool, redact: Callable[[str], str] = str) -> Truncation:
+        """Printable text within the limits. A line in its middle says what is left out.
+
+        `redact` comes first, so that no cut falls inside a secret.
+        """
+        tail = redact(last_frames(codecs.utf_8_decode(self._tail, "replace", ended)[0]))
         cut = keep_tail(tail, MAX_LINES, self._max_bytes)
         if self._head is None and not cut.truncated:
             return cut
-        head = tail if self._head is None else last_frames(self._head.decode(errors="replace"))
+        head = redact(last_frames(self._head.decode(errors="replace"))) if self._head else tail
         head_bytes, head_lines = self._max_bytes // _HEAD_SHARE, MAX_LINES // _HEAD_SHARE
         first = keep_head(head, head_lines, head_bytes)
         start = first.content or head.encode()[:head_bytes].decode(errors="ignore")

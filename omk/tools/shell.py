@@ -7,14 +7,17 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
-from omk.api.context import ShellResult
+from omk.api.context import Context, ShellResult
 from omk.config.paths import agent_dir
 from omk.config.settings import Settings
 from omk.errors import OmkError
 from omk.system import leftovers, process
+from omk.system.secrets.stream import RedactedStream
 from omk.system.text import printable, short_size
+from omk.system.threads import in_thread
 from omk.tools.excerpt import Excerpt
 from omk.tools.limits import MAX_BYTES, Truncation, with_notices
+from omk.tools.spill import SpillFile
 
 MAX_SPILLED = 32 * 1024**2
 _KEPT = 4 * MAX_BYTES
@@ -25,8 +28,10 @@ _UPDATE_INTERVAL = 0.1
 class Output:
     """What a command has printed so far. Once that is too much to show, a file gets all of it."""
 
-    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self.full_output_path: str | None = None
+    def __init__(self, ctx: Context, max_bytes: int = MAX_BYTES) -> None:
+        self._redactor = ctx.redactor
+        self._file = SpillFile(ctx.outputs_dir, self._redactor)
+        self._updates = RedactedStream(self._redactor)
         self._spill_problem = ""
         self._spilled = self._size = self._reported = 0
         self._tail = bytearray()
@@ -42,18 +47,35 @@ class Output:
             self._spill()
             del self._tail[:-_KEPT]
 
-    def end(self) -> None:
+    @property
+    def full_output_path(self) -> str | None:
+        return str(self._file.path) if self._file.path else None
+
+    async def learn_secrets(self) -> None:
+        """The command may have made or changed a file that holds some, and then printed it."""
+        if self._size > self._reported or self._ended:
+            await in_thread(self._redactor.refresh)
+
+    async def end(self) -> None:
         self._ended = True
+        if not self._size:
+            return
+        await self.learn_secrets()
+        if self._file.path:
+            self._spill()
+            with contextlib.suppress(OSError):  # `_spill` has said what is wrong
+                await in_thread(self._file.review)
 
     def take_new(self) -> str:
         """The text since the last call. Of a flood, only the end."""
         count = min(self._size - self._reported, MAX_BYTES)
         self._reported = self._size
-        return printable(self._decoder.decode(self._tail[len(self._tail) - count :], self._ended))
+        text = printable(self._decoder.decode(self._tail[len(self._tail) - count :], self._ended))
+        return self._updates.feed(text, last=self._ended)
 
     def excerpt(self) -> Truncation:
         """Printable text within the limits."""
-        cut = self._excerpt.cut(self._ended)
+        cut = self._excerpt.cut(self._ended, self._redacted)
         if cut.truncated:
             self._spill()
         return cut
@@ -71,20 +93,17 @@ class Output:
             notices.append(f"{'Full output' if whole else part}: {self.full_output_path}")
         return with_notices(cut.content, notices)
 
+    def _redacted(self, text: str) -> str:
+        """Without the start of a secret that is still arriving."""
+        return RedactedStream(self._redactor).feed(text, last=self._ended)
+
     def _spill(self) -> None:
         count = min(self._size, MAX_SPILLED) - self._spilled
-        if self._spill_problem or not count:
+        if self._spill_problem or not (count or self._ended):
             return
         start = len(self._tail) - (self._size - self._spilled)
         try:
-            if self.full_output_path is None:
-                import tempfile
-
-                descriptor, self.full_output_path = tempfile.mkstemp(".log", "omk-bash-")
-            else:
-                descriptor = os.open(self.full_output_path, os.O_WRONLY | os.O_APPEND)
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(self._tail[start : start + count])
+            self._file.write(bytes(self._tail[start : start + count]), last=self._ended)
             self._spilled += count
         except OSError as error:
             self._spill_problem = error.strerror or str(error)
@@ -103,14 +122,13 @@ async def run_shell(
     *,
     on_output: Callable[[str], Awaitable[None]] | None = None,
     timeout: float | None = None,
-    output: Output | None = None,
+    output: Output,
 ) -> ShellResult:
     """Raises OmkError if the shell cannot start. `on_output` gets new text ten times a second.
 
-    `command` is shell code, or an argv that runs some. Pass `output`
-    to still have what was printed after a cancellation.
+    `command` is shell code, or an argv that runs some. `output` still has what was
+    printed after a cancellation.
     """
-    output = output or Output()
     argv = shell_argv(command, settings) if isinstance(command, str) else command
     job = asyncio.ensure_future(_execute(argv, cwd, timeout, output))
 
@@ -120,12 +138,14 @@ async def run_shell(
 
     try:
         while not (await asyncio.wait([job], timeout=_UPDATE_INTERVAL))[0]:
+            if on_output:
+                await output.learn_secrets()
             await report()
     finally:
         if job.cancel():
             with contextlib.suppress(asyncio.CancelledError):
                 await job
-        output.end()
+        await output.end()
         await report()
     finished, cut = job.result(), output.excerpt()
     code = finished.code if finished.code >= 0 else 128 - finished.code

@@ -240,4 +240,4 @@ class OmkApp(App[None], inherit_bindings=False):
         self.exit(return_code=1)
 
     def _print(self, text: str, stderr: bool = False) -> None:
-        write_log(text, self.session.models.secrets() if self.session else ())
+        write_log(self.session.secrets.text(text) if self.session else text)

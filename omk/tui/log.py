@@ -2,11 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from omk.config import paths
+
+if TYPE_CHECKING:
+    from omk.system.secrets.redactor import Redactor
 
 _LIMIT = 1 << 20
 
@@ -28,8 +30,14 @@ def open_log() -> TextIO:
     return os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
 
 
-def write_log(text: str, secrets: Iterable[str]) -> None:
-    for secret in secrets:
-        text = text.replace(secret, "[key]")
+def write_log(text: str) -> None:
     with contextlib.suppress(OSError), open_log() as log:
         log.write(text)
+
+
+def redact_log(redactor: "Redactor") -> None:
+    """What programs write straight to descriptors 1 and 2 can only be redacted afterwards."""
+    from omk.system.secrets.stream import redact_file
+
+    with contextlib.suppress(OSError):
+        redact_file(redactor, log_path())

@@ -14,6 +14,7 @@ import textual.screen
 from omk.errors import OmkError
 from omk.tui.app import OmkApp
 from omk.tui.driver import Terminal
+from omk.tui.log import redact_log
 from omk.view.farewell import farewell
 from omk.view.launch import Launch
 
@@ -33,6 +34,8 @@ def run(launch: Launch) -> int:
         app.failure = app.failure or error
     finally:
         Terminal.rescue()
+    if app.session:
+        redact_log(app.session.secrets.redactor)
     if isinstance(app.failure, OmkError):
         raise app.failure
     with contextlib.suppress(OSError):  # after a hang-up there is no terminal

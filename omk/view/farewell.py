@@ -12,7 +12,7 @@ def farewell(session: Session | None, error: BaseException | None = None) -> str
     """How to go on with the session and, after a crash, where its log is. May be empty."""
     lines = []
     if error is not None:
-        log = write_crash_log(error, session.models.secrets() if session else ())
+        log = write_crash_log(error, session.secrets.text if session else None)
         lines.append(f"Error: omk failed unexpectedly ({type(error).__name__}). Details: {log}")
     if session and session.tree.path and session.tree.saved:
         tree = session.tree

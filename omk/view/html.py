@@ -13,7 +13,7 @@ from omk.config.paths import short_path
 from omk.config.settings import TreeFilter
 from omk.errors import OmkError
 from omk.sessions.entries import MessageEntry
-from omk.sessions.export import default_name, export_jsonl, masked_copy, write_export
+from omk.sessions.export import default_name, export_jsonl, redacted_copy, write_export
 from omk.sessions.tree import SessionTree
 from omk.system.text import dollars, plural, short_count
 from omk.view.html_entries import EntryHtml
@@ -40,7 +40,7 @@ def export(tree: SessionTree, path: Path, theme: Theme | None = None) -> Path:
 def export_html(tree: SessionTree, path: Path, theme: Theme | None = None) -> Path:
     """Returns the file written: a folder as `path` gets one named after the session."""
     path = path / default_name(tree) if path.is_dir() else path
-    return write_export(tree, path, render_page(masked_copy(tree)[0], theme).encode())
+    return write_export(tree, path, render_page(redacted_copy(tree), theme).encode())
 
 
 def render_page(tree: SessionTree, theme: Theme | None = None) -> str:

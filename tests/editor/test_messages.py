@@ -10,6 +10,7 @@ from omk.errors import OmkError
 from omk.view import clipboard
 from omk.view.editing import history
 from omk.view.editing.history import History, history_file
+from tests.support.secrets import unmarked
 from tests.support.server import Gate, Say
 from tests.support.setup import KEY
 from tests.support.wait import eventually
@@ -147,8 +148,8 @@ async def test_history_keeps_the_draft_and_outlasts_the_run(make_typist, home, p
 
     typist = (await make_typist(persist=True)).type("draft")
     seen = [typist.press("up") and typist.shown for _ in range(6)]
-    assert seen == [
-        *("[paste #1 50 lines] |", "key [masked]|", "one|"),
+    assert unmarked(seen) == [
+        *("[paste #1 50 lines] |", "key [secret]|", "one|"),
         *("two\nlines|", "two|\nlines", "two|\nlines"),
     ]
     typist.press(*["down"] * 4)

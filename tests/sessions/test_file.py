@@ -10,7 +10,9 @@ from omk.ai.messages import ToolCall
 from omk.errors import OmkError
 from omk.sessions.entries import ModelChange
 from omk.sessions.store import SessionStore
+from omk.system.secrets.redactor import Redactor
 from tests.sessions.build import HEADER, line, reply, said, stored, talk, write
+from tests.support.secrets import unmarked
 
 HOLD = """
 import sys
@@ -118,15 +120,15 @@ def test_reopening_the_open_session_hands_the_lock_over(store, notices):
     )
 
 
-def test_keys_are_masked_on_disk_but_not_for_the_running_model(store):
+def test_a_line_is_redacted_whatever_the_entry_holds(store):
     key = 'nv"api-0123456789'
-    store.secrets = lambda: [key, "mock"]
+    store.redact = Redactor(lambda: [key]).json
     tree = store.create()
     talk(tree, f"use {key}", "mock")
     tree.append_message(reply("", ToolCall("c", "bash", {"env": [{key: key}]})))
     assert said(tree)[0] == f"use {key}"
     assert "0123456789" not in tree.path.read_text()
-    assert said(store.read(tree.path)) == ["use [masked]", "mock", ""]
+    assert unmarked(said(store.read(tree.path))) == ["use [secret]", "mock", ""]
 
 
 def test_without_persistence_nothing_is_written(project, file, tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from omk.ai.messages import CustomMessage, ToolCall
 from omk.errors import OmkError
+from omk.system.secrets.redactor import Redactor
 from omk.view import html_text
 from omk.view.html import export, render_page
 from tests.sessions.build import HEADER, line, reply, said, stored, talk, write
@@ -66,11 +67,11 @@ def test_text_past_the_limit_is_whole_but_plain(store):
 
 @pytest.mark.parametrize("name", ["out.html", "out.jsonl"])
 def test_an_export_is_private_and_holds_no_key(store, file, project, name):
-    store.secrets = lambda: ["sk-0123456789abcdef"]
+    store.redact = Redactor(lambda: ["sk-0123456789abcdef"]).json
     tree = store.open(write(file, line("a", None, "written by another: sk-0123456789abcdef")))
     talk(tree, "typed: sk-0123456789abcdef")
     path = export(tree, project / name)
-    assert "0123456789abcdef" not in path.read_text() and "typed: [masked]" in path.read_text()
+    assert "0123456789abcdef" not in path.read_text() and "typed: [secret:" in path.read_text()
     assert path.stat().st_mode & 0o777 == 0o600
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from omk.api import OmkError
 from tests.sessions.build import said
+from tests.support.secrets import unmarked
 from tests.support.setup import KEY
 
 TOKEN = "ghp_" + "A1b2" * 9
@@ -47,10 +48,11 @@ async def test_share_uploads_a_masked_page_only_after_a_yes(desk, gh):
     await desk.run(prompt=f"use {TOKEN} or {KEY}")
     await desk.type("/share", False)
     assert not (gh / "upload").exists()
-    assert "2 key-shaped strings will be masked" in desk.user.asked[0]
+    assert "Other branches and !! commands are left out" in desk.user.asked[0]
     await desk.type("/share", True)
     page = (gh / "upload").read_text()
-    assert "use [masked] or [masked] done" in page and TOKEN[:12] not in page and KEY not in page
+    assert "use [secret] or [secret] done" in unmarked(page)
+    assert TOKEN[:12] not in page and KEY not in page
     name = f"omk-session-{desk.session.tree.header.id}.html"
     assert (gh / "arguments").read_text() == f"gist create --filename {name} -\n"
     assert desk.user.notices[-1] == "Shared at https://gist.example.invalid/abc"

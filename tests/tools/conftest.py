@@ -7,9 +7,11 @@ import pytest
 from omk.agent.tool import ToolRun
 from omk.ai.messages import text_of
 from omk.config.settings import Settings
+from omk.sessions.outputs import Outputs
 from omk.sessions.store import SessionStore
 from omk.system import leftovers
 from omk.system.process import stop_all
+from omk.system.secrets.redactor import Redactor
 from omk.tools.builtin import load
 from omk.tools.shell import shell_argv
 
@@ -20,6 +22,8 @@ class Tools:
     def __init__(self, cwd):
         self.ctx = SimpleNamespace(cwd=cwd, settings=Settings(), model=None, shell_argv=self._argv)
         self.ctx.session = SessionStore(cwd, cwd, persist=False).create()
+        self.outputs = Outputs(None)
+        self.ctx.redactor, self.ctx.outputs_dir = Redactor(), self.outputs.folder
         self.updates = []
 
     async def _argv(self, command):
@@ -42,9 +46,10 @@ class Tools:
 
 @pytest.fixture
 async def tools(project):
-    yield Tools(project)
+    yield (made := Tools(project))
     await stop_all()
     leftovers.kill_all()
+    made.outputs.discard()
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ async def test_settings_and_the_bin_folder(tools, agent_dir):
 async def test_commands_that_cannot_start(tools, project):
     assert "null byte" in str(await failure(tools, "echo \0"))
     with pytest.raises(OmkError, match="no longer exists"):  # a check must not run elsewhere
-        await run_shell("true", project / "gone", tools.ctx.settings)
+        await run_shell("true", project / "gone", tools.ctx.settings, output=Output(tools.ctx))
 
 
 async def test_nothing_waits_for_a_person(tools, monkeypatch):
@@ -88,7 +88,9 @@ async def test_a_character_split_over_two_reads_survives(tools, project):
         (project / "go").touch()
 
     command = r"printf 'a\342\202'; until [ -e go ]; do sleep 0.01; done; printf '\254'"
-    result = await run_shell(command, project, tools.ctx.settings, on_output=on_output)
+    result = await run_shell(
+        command, project, tools.ctx.settings, on_output=on_output, output=Output(tools.ctx)
+    )
     assert (pieces, result.output) == (["a", "€"], "a€")
 
 
@@ -128,7 +130,7 @@ async def test_a_flood_takes_flat_memory_and_a_capped_file(tools, monkeypatch, w
 
 
 async def test_an_abort_ends_the_command_and_keeps_its_output(tools, project):
-    output = Output()
+    output = Output(tools.ctx)
     running = asyncio.create_task(
         run_shell("sleep 60 & echo $!; wait", project, tools.ctx.settings, output=output)
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, OmkError, resolve_path, short_path
+from omk.api import Context, OmkError, open_private, resolve_path, short_path
 
 VERSION = 1
 Line = dict[str, Any]
@@ -24,8 +24,8 @@ class Journal:
     def add(self, ev: str, **fields: Any) -> None:
         line = {"ev": ev} | {key: value for key, value in fields.items() if value is not None}
         try:
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(self._ctx.mask(json.dumps(line, separators=(",", ":"))) + "\n")
+            with open_private(self.path) as file:
+                file.write(json.dumps(self._ctx.mask(line), separators=(",", ":")) + "\n")
         except OSError as error:
             raise OmkError(f"Cannot write {short_path(self.path)}: {error.strerror}.") from None
         self._told(line)

@@ -94,7 +94,7 @@ class Steps:
 
         async def put() -> bool:
             try:
-                write_safely(target, text)
+                write_safely(target, self._ctx.unmask(text, target))
             except OSError as error:
                 raise OmkError(f"Cannot write {path}: {error.strerror}.") from None
             return True

@@ -68,7 +68,7 @@ def _saved(script: str, ctx: Context) -> Path:
     name = hashlib.sha256(script.encode(errors="replace")).hexdigest()[:8]
     path = ctx.state_dir("journals") / f"script-{name}.py"
     try:
-        write_safely(path, script)
+        write_safely(path, script, mode=0o600)
     except OSError as error:
         raise OmkError(f"Cannot write {path}: {error.strerror}.") from None
     return path

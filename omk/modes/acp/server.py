@@ -32,7 +32,7 @@ async def serve(options: Options, open_session: Open, stdin: int, output: Output
     agent = _Agent(options, open_session)
     try:
         # The package finds the methods by name, and answers "not found" for those left out.
-        await acp.run_agent(cast(acp.Agent, agent), _Lines(stdin, output))
+        await acp.run_agent(cast(acp.Agent, agent), _Lines(stdin, output, agent.redact))
     finally:
         await asyncio.gather(*(held.session.close() for held in agent.conversations.values()))
 
@@ -40,11 +40,11 @@ async def serve(options: Options, open_session: Open, stdin: int, output: Output
 class _Lines:
     """The package's transport, on the same private descriptors and limits as RPC mode."""
 
-    def __init__(self, stdin: int, output: Output) -> None:
-        self._lines, self._output = read_lines(stdin), output
+    def __init__(self, stdin: int, output: Output, redact: Callable[[bytes], bytes]) -> None:
+        self._lines, self._output, self._redact = read_lines(stdin), output, redact
 
     async def send(self, message: dict[str, Any]) -> None:
-        self._output.write(encode(message) + b"\n")
+        self._output.write(self._redact(encode(message)) + b"\n")
         await self._output.drain()
 
     async def receive(self) -> dict[str, Any] | None:
@@ -135,6 +135,11 @@ class _Agent:
         with _as_request_error():
             await held.configure(config_id, str(value))
         return schema.SetSessionConfigOptionResponse(config_options=held.config())
+
+    def redact(self, line: bytes) -> bytes:
+        for held in self.conversations.values():
+            line = held.session.secrets.json(line)
+        return line
 
     def _held(self, session_id: str) -> Conversation:
         if session_id not in self.conversations:

@@ -26,8 +26,10 @@ async def serve(
     open_session: Callable[[UI], Awaitable[Session]], stdin: int, output: Output
 ) -> None:
     """Returns when stdin closes."""
-    ui = RpcUI(lambda request: output.write(encode(request) + b"\n"))
+    redact: Callable[[bytes], bytes] = bytes
+    ui = RpcUI(lambda request: output.write(redact(encode(request)) + b"\n"))
     session = await open_session(ui)
+    redact = session.secrets.json
     session.subscribe(EventWriter(session, output))
     server = _Server(session, ui, output)
     ui.connected = True
@@ -103,7 +105,7 @@ class _Server:
         except OmkError as error:
             self._refuse(command.id, name, str(error))
         except Exception as error:
-            log = write_crash_log(error, self._session.models.secrets())
+            log = write_crash_log(error, self._session.secrets.text)
             self._refuse(command.id, name, f"Unexpected {type(error).__name__}. Details: {log}")
         else:
             data = msgspec.UNSET if handler.__annotations__["return"] is None else data
@@ -113,4 +115,4 @@ class _Server:
         self._write(Response(id=id, command=name, success=False, error=error))
 
     def _write(self, response: Response) -> None:
-        self._output.write(encode(response) + b"\n")
+        self._output.write(self._session.secrets.json(encode(response)) + b"\n")

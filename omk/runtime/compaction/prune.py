@@ -1,15 +1,11 @@
 """Drops old bulky tool output from the context, leaving the model a way to read it again."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.ai.messages import Message, Text, ToolResultMessage, text_of
 from omk.runtime.meter import estimate
 from omk.sessions.entries import ContextEdit, Entry, Replacement
-from omk.sessions.masking import mask_secrets
 from omk.system.files import write_safely
 
 if TYPE_CHECKING:
@@ -22,7 +18,6 @@ POINTER_TOKENS = 60
 class Pruner:
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self._scratch: Path | None = None
 
     def candidates(self, old: Sequence[tuple[Entry, Message]]) -> dict[str, ToolResultMessage]:
         if not {"read", "bash"} & self._session.toolbox.active().keys():
@@ -35,22 +30,11 @@ class Pruner:
 
     def prune(self, results: dict[str, ToolResultMessage]) -> None:
         """All in one go, so that the provider's cache is lost once. Raises OSError."""
-        folder, secrets = self._folder(), list(self._session.models.secrets())
-        folder.mkdir(mode=0o700, exist_ok=True)
+        folder = self._session.tree.outputs.folder()
         paths = {id: folder / f"{id.encode().hex()}.txt" for id in results}
         for id, result in results.items():
-            data = mask_secrets(text_of(result.content).encode(errors="replace"), secrets)
+            data = self._session.secrets.text(text_of(result.content)).encode(errors="replace")
             write_safely(paths[id], data, mode=0o600)
         for id, path in paths.items():
             pointer = f"[Old output, dropped to save context. Its text is in {path}]"
             self._session.tree.append(ContextEdit(id, Replacement([Text(pointer)])))
-
-    def close(self) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def _folder(self) -> Path:
-        if (path := self._session.tree.path) is not None:
-            return path.with_name(f"{path.name}.outputs")
-        self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="omk-outputs-"))
-        return self._scratch

@@ -43,6 +43,7 @@ class Failover:
             first = first or time.monotonic()
             await on_delta(delta)
 
+        request = session.secrets.request(request)
         async with family.slot(model), session.budget.admit(request, reply, family.me):
             started = time.monotonic()
             try:

@@ -77,7 +77,7 @@ class Composer:
         self.session = self.menu.session = session
         self._outbox = Outbox(self, session)
         if session.store.persist:
-            self.recall.history = History(session.cwd, session.models.secrets)
+            self.recall.history = History(session.cwd, session.secrets.json)
         self.menu.follow()
 
     @property

@@ -4,11 +4,10 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from omk.config import paths
-from omk.sessions.masking import mask_secrets
 from omk.system.files import open_regular, write_safely
 
 MAX_ENTRY = 128 * 1024
@@ -29,10 +28,10 @@ class History:
     """The file is read when an older prompt is first wanted. Without a project there is none."""
 
     def __init__(
-        self, project: Path | None = None, secrets: Callable[[], Iterable[str]] = tuple
+        self, project: Path | None = None, redact: Callable[[bytes], bytes] = bytes
     ) -> None:
         self._path = history_file(project) if project else None
-        self._secrets = secrets
+        self._redact = redact
         self._stored: list[Entry] | None = None
         self._new: list[Entry] = []
         self._written: set[Entry] = set()
@@ -55,7 +54,7 @@ class History:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         with os.fdopen(os.open(self._path, flags, 0o600), "ab", buffering=0) as file:
             # The line feed goes first, so that a torn line cannot spoil the next one.
-            file.write(b"\n" + mask_secrets(line, self._secrets()))
+            file.write(b"\n" + self._redact(line))
             full = file.tell() > MAX_FILE
         if full:
             write_safely(self._path, self._tail(MAX_FILE // 2).partition(b"\n")[2], mode=0o600)

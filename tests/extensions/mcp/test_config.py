@@ -7,6 +7,7 @@ import pytest
 from omk.api import Checkup
 from tests.config.files import skill, write
 from tests.extensions.mcp.rig import offered, table
+from tests.support.secrets import unmarked
 from tests.support.server import Call
 
 SECRET = "hunter2-hunter2"
@@ -119,10 +120,10 @@ async def test_the_users_settings_allow_a_secret_everywhere(
 
 async def test_secrets_are_masked(rig, stdio):
     await rig.open({"m": stdio(stderr=f"using {SECRET}").entry | {"env": {"API_KEY": SECRET}}})
-    assert await rig.call("mcp__m__echo", env="API_KEY") == "[masked]"
+    assert unmarked(await rig.call("mcp__m__echo", env="API_KEY")) == "[secret]"
     await rig.say(f"my key is {SECRET}")
     await rig.command("/mcp log m")
-    assert "using [masked]" in rig.ui.shown[0]
+    assert "using [secret:" in rig.ui.shown[0]
     assert SECRET not in rig.session.tree.path.read_text()
 
 

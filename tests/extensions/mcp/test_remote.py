@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from omk.api import OmkError
+from tests.support.secrets import unmarked
 
 ECHO = "mcp__web__echo"
 
@@ -60,7 +61,7 @@ async def test_sign_in_refresh_and_sign_out(rig, web, browser, agent_dir):
     assert rig.panel == "! web needs login" and "mcp login web" in rig.ui.said
     assert not browser.exists()
     await rig.command("/mcp login web")
-    assert await rig.call(ECHO, text="access-token-1") == 'echo {"text": "[masked]"}'
+    assert unmarked(await rig.call(ECHO, text="access-token-1")) == 'echo {"text": "[secret]"}'
     assert {x.stat().st_mode & 0o777 for x in (agent_dir / "mcp-auth").iterdir()} == {0o600}
 
     web.tokens.clear()

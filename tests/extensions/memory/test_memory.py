@@ -7,6 +7,7 @@ import pytest
 from omk.api import ToolError, text_of
 from omk.config.trust import project_items
 from tests.support.calls import bash, results
+from tests.support.secrets import unmarked
 from tests.support.server import Call
 from tests.support.setup import KEY
 from tests.support.ui import ScriptedUI
@@ -45,9 +46,9 @@ async def test_what_is_written_is_there_next_time_and_disturbs_nothing(make, ser
         Call("memory_write", page="deploy", text=f"# Deploy\nRun ship.sh with {KEY}"),
     )
     assert "Use uv" not in server.last.system, "the prompt holds still during a run"
-    assert (
-        project / ".omk/memory/deploy.md"
-    ).read_text() == "# Deploy\nRun ship.sh with [masked]\n"
+    page = project / ".omk/memory/deploy.md"
+    assert unmarked(page.read_text()) == "# Deploy\nRun ship.sh with [secret]\n"
+    assert page.stat().st_mode & 0o777 == 0o600
     assert subprocess.check_output(["git", "status", "--short"]) == b""
     assert project_items(project) == []
     prompt = await system(await make(), server)

@@ -11,6 +11,7 @@ from extensions.notify.messages import notice, request
 from omk import OmkError
 from tests.extensions.site import Site
 from tests.support.calls import bash, results, write_json
+from tests.support.secrets import unmarked
 from tests.support.server import Call, Fail, Gate, Say
 from tests.support.setup import KEY
 from tests.support.ui import ScriptedUI
@@ -60,8 +61,10 @@ def test_each_service_gets_its_own_form(run_omk, configure, server, site, projec
     server.script(f"a<b & $(touch x) @all {KEY}")
     done = run_omk("-p", "go", env={"HOOK": SECRET, "BOT": TOKEN})
     assert (done.returncode, done.stderr) == (0, "")
-    seen, text = {x.path.split("/")[-1]: x for x in site.seen}, "a<b & $(touch x) ＠all [masked]"
-    assert (project / "text").read_text() == f"finished {text}" and not (project / "x").exists()
+    seen = {x.path.split("/")[-1]: x for x in site.seen}
+    event, text = (project / "text").read_text().split(" ", 1)
+    assert (event, unmarked(text)) == ("finished", "a<b & $(touch x) ＠all [secret]")
+    assert not (project / "x").exists()
     hook = seen["hook"].json
     assert hook == json.loads((project / "sent").read_text()) | {"mentions": []}
     assert re.fullmatch(r"omk in project finished after [\d.]+s", hook["title"])
@@ -172,7 +175,7 @@ async def test_a_failed_send_disturbs_nothing_and_shows_no_key(make, server, sit
     await eventually(lambda: len(site.seen) == 4)
     site.released.set()
     await session.close()
-    assert len(ui.notices) == 2 and "403 bad key [masked]" in ui.said and "code 7" in ui.said
+    assert len(ui.notices) == 2 and "403 bad key [secret:" in ui.said and "code 7" in ui.said
 
 
 @pytest.mark.parametrize("typo", [{}, {"evnts": []}])

@@ -90,7 +90,7 @@ def test_a_report_holds_no_key_and_no_markup(run_omk, configured, tmp_path):
     report = tmp_path / "report.md"
     run_omk("-p", "--until", f"{CHECK} | cat", "--report", report, f"use {KEY}\n```")
     text = report.read_text()
-    assert KEY not in text and "@all" not in text and "````\nuse [masked]" in text
+    assert KEY not in text and "@all" not in text and "````\nuse [secret:" in text
     assert "\\[x\\](y)\\<b\\>" in text and "\\| cat |" in text
 
 

@@ -1,0 +1,179 @@
+"""Puts a session's redactor where text enters the conversation, and where it leaves omk."""
+
+import contextlib
+import os
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from omk.agent.events import (
+    Block,
+    Event,
+    MessageEnd,
+    MessageStart,
+    MessageUpdate,
+    ToolCheck,
+    ToolResultEvent,
+    WireEvent,
+)
+from omk.agent.tool import Effects
+from omk.ai.messages import AssistantMessage, CustomMessage, Message, UserMessage, text_of
+from omk.ai.request import Request
+from omk.api.events import BashExecutionStart, ShellStart, UserBash
+from omk.config import paths
+from omk.config.repository import find_project
+from omk.errors import OmkError
+from omk.system.threads import in_thread
+from omk.system.wire import encode
+
+if TYPE_CHECKING:
+    from omk.system.secrets.files import Throttle
+    from omk.system.secrets.redactor import Redactor
+
+_SALT_BYTES = 16
+
+
+def open_redactor(
+    cwd: Path, keys: Callable[[], Iterable[str]], exempt: Callable[[], Collection[str]]
+) -> "Redactor":
+    from omk.system.secrets.files import SecretFiles
+    from omk.system.secrets.redactor import Redactor
+
+    project = find_project(cwd)
+    files = SecretFiles(project.checkout, project.cwd, [paths.agent_dir() / "mcp-auth"])
+    files.watch(project.root)
+    return Redactor(keys, files, exempt, _salt)
+
+
+class Secrets:
+    """A session shares it with its sub-agents. Nothing is loaded until there is text to redact."""
+
+    def __init__(
+        self,
+        cwd: Path,
+        keys: Callable[[], Iterable[str]],
+        exempt: Callable[[], Collection[str]],
+        denied: Callable[[], Awaitable[list[Path]]],
+    ) -> None:
+        self._open = partial(open_redactor, cwd, keys, exempt)
+        self._denied = denied
+        self._sent: dict[int, tuple[Message, Message]] = {}
+        """By the id of a message that has been in a request: it, and its redacted form."""
+        self._generation = -1
+
+    @cached_property
+    def redactor(self) -> "Redactor":
+        return self._open()
+
+    def text(self, text: str) -> str:
+        return self.redactor.text(text)
+
+    def json(self, line: bytes) -> bytes:
+        return self.redactor.json(line)
+
+    def watch(self, folder: Path) -> None:
+        if files := self.redactor.files:
+            files.watch(folder)
+
+    async def refresh(self, *, deep: bool = True, mentions: str = "") -> None:
+        """Take in what has changed on disk, before text that may quote it is redacted."""
+        files = self.redactor.files
+        if files and self._denied_search.due:
+            # A rule that cannot be searched for is reported by the guard that owns it.
+            with self._denied_search.timed(), contextlib.suppress(OmkError):
+                files.denied = await self._denied()
+        await in_thread(self.redactor.refresh, deep=deep, mentions=mentions)
+
+    async def admit(self, event: Event) -> Block | None:
+        """Before handlers see an event, since a hook may send it on."""
+        match event:
+            case ToolCheck(effects=None):
+                return self._refusal(encode(event.input).decode())
+            case ToolCheck(effects=Effects() as effects):
+                event.effects = self._with_redacted_diff(effects)
+                return self._refusal("\n".join(effects.commands))
+            case ShellStart() | UserBash():
+                return self._refusal(event.command)
+            case ToolResultEvent():
+                await self.refresh(mentions=f"{event.input}\n{text_of(event.content)}")
+            case BashExecutionStart():
+                await self.refresh(mentions=event.command)
+            case MessageStart(UserMessage() | CustomMessage() as message):
+                await self.refresh(deep=False, mentions=text_of(message.content))
+            case MessageEnd(AssistantMessage() as reply):
+                self.redactor.spare(reply.content)
+        self._redact_incoming(event)
+        return None
+
+    def release(self, event: Event) -> Event:
+        """After handlers, which may have added text: the event as subscribers get it."""
+        self._redact_incoming(event)
+        if isinstance(event, WireEvent) and not isinstance(event, MessageUpdate):
+            return self.redactor.data(event)
+        return event
+
+    def request(self, request: Request) -> Request:
+        """Instructions, and messages from before a secret was known, are redacted only here."""
+        redactor = self.redactor
+        system, tools = redactor.data((request.system, request.tools))
+        if self._generation != redactor.generation or len(self._sent) > 50_000:
+            self._sent, self._generation = {}, redactor.generation
+        new = [message for message in request.messages if id(message) not in self._sent]
+        for message, redacted in zip(new, redactor.data(new), strict=True):
+            self._sent[id(message)] = message, redacted
+        messages = [self._sent[id(message)][1] for message in request.messages]
+        return replace(request, system=system, tools=tools, messages=messages)
+
+    def forget(self) -> None:
+        """Let go of the messages of a conversation that has ended."""
+        self._sent = {}
+
+    @cached_property
+    def _denied_search(self) -> "Throttle":
+        from omk.system.secrets.files import Throttle
+
+        return Throttle()
+
+    def _redact_incoming(self, event: Event) -> None:
+        if isinstance(event, ToolResultEvent):
+            event.content, event.details = self.redactor.data((event.content, event.details))
+        # A reply's calls must run as the model wrote them.
+        elif isinstance(event, MessageStart | MessageEnd) and not isinstance(
+            event.message, AssistantMessage
+        ):
+            event.message = self.redactor.data(event.message)
+
+    def _with_redacted_diff(self, effects: Effects) -> Effects:
+        from omk.system.secrets.restore import revealing
+
+        def diff() -> str:
+            with revealing(self.redactor):
+                return self.text(effects.diff() if effects.diff else "")
+
+        return replace(effects, diff=diff) if effects.diff else effects
+
+    def _refusal(self, code: str) -> Block | None:
+        from omk.system.secrets.restore import PlaceholderRefused, refuse_placeholders
+
+        try:
+            refuse_placeholders(self.redactor, code)
+        except PlaceholderRefused as refusal:
+            return Block(str(refusal))
+        return None
+
+
+def _salt() -> bytes:
+    """The user's own, so that a placeholder's mark is the same after a resume."""
+    path, salt = paths.agent_dir() / "placeholder-salt", os.urandom(_SALT_BYTES)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        with os.fdopen(descriptor, "r+b", buffering=0) as file:
+            # Two that start at once both append, and both then read what the first wrote.
+            if len(file.read(_SALT_BYTES)) < _SALT_BYTES:
+                file.write(salt)
+            return os.pread(descriptor, _SALT_BYTES, 0)
+    return salt

@@ -1,0 +1,179 @@
+"""Finds the files that hold secrets, and notices when they are made or changed."""
+
+import contextlib
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from omk.system.files import open_regular
+from omk.system.secrets import git
+
+CREDENTIALS = (
+    *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/git/credentials", ".npmrc"),
+    *(".pypirc", ".pgpass", ".my.cnf", ".docker/config.json", ".kube/config", ".vault-token"),
+    *(".config/gh/hosts.yml", ".config/gcloud/application_default_credentials.json"),
+    *(".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
+    *(".claude/.credentials.json", ".codex/auth.json", ".pi/agent/auth.json"),
+)
+"""Where well-known programs keep credentials, from the home folder."""
+MAX_FILE = 256 * 1024
+MAX_FOLDERS = 10_000
+MAX_LISTED = 2000
+"""Files that are read of the credential folders, and again of the denied ones."""
+
+_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.+\.env|\.dev\.vars")
+_TEMPLATE = re.compile(r"(?i)[._-](example|sample|template|dist|defaults?)\b")
+_NOT_SEARCHED = {
+    *(".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"),
+    *(".cache", ".mypy_cache", ".ruff_cache", ".gradle", "target", "vendor", "Library"),
+}
+_SETTLED_NS = 2 * 10**9
+"""A second change within one tick of the file system's clock leaves the same timestamp."""
+
+_Stamp = tuple[int, int, int]
+
+
+def is_env_file(path: Path) -> bool:
+    return bool(_ENV_FILE.fullmatch(path.name)) and not _TEMPLATE.search(path.name)
+
+
+class Throttle:
+    """Keeps work that turns out to be slow to about a tenth of the time."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        took = time.monotonic() - started
+        self._next = started + 10 * took if took > 0.05 else 0
+
+
+class SecretFiles:
+    """Untracked `.env` files, the user's credentials, and the files that the model may not read."""
+
+    def __init__(self, root: Path, cwd: Path, credentials: Iterable[Path] = ()) -> None:
+        self.root = root
+        self.denied: list[Path] = []
+        self._credentials = [*(Path.home() / name for name in CREDENTIALS), *credentials]
+        self._roots = {root}
+        self._near = {root, *(x for x in (cwd, *cwd.parents) if x.is_relative_to(root))}
+        self._found: dict[Path, bool] = {}
+        """Every `.env` file met so far, and whether git tracks it."""
+        self._listings: dict[str, tuple[_Stamp | None, list[str]]] = {}
+        self._stamps: dict[Path, _Stamp | None] = {}
+        self._walks = Throttle()
+
+    def watch(self, folder: Path) -> None:
+        """Also search another folder, such as a sub-agent's worktree."""
+        self._near = self._near | {folder}
+        if not folder.is_relative_to(self.root):
+            self._roots = self._roots | {folder}
+
+    def changed(self, *, deep: bool, mentions: str = "") -> Iterator[tuple[Path, str]]:
+        """The files that are new or changed, with their text. One that is gone has none.
+
+        Without `deep`, new ones are looked for only around the working folder and in `mentions`.
+        """
+        self._near = {folder for folder in self._near if folder.is_dir()}
+        for folder in self._near:
+            self._list(str(folder))
+        if deep and self._walks.due:
+            with self._walks.timed():
+                self._walk()
+        for name in islice(_mentioned(mentions), 200):
+            for folder in self._near:
+                self._meet(folder / os.path.expanduser(name))  # noqa: PTH111
+        private = [path for path, tracked in self._found.items() if not tracked]
+        others = [*_files_in(self._credentials), *_files_in(self.denied)]
+        for path in dict.fromkeys([*private, *others]):
+            stamp = _stamp(path)
+            if stamp is None or stamp != self._stamps.get(path):
+                self._stamps[path] = stamp
+                yield path, _read(path)
+
+    def template_of(self, path: Path) -> str:
+        """The text of the tracked example that a `.env` file was copied from."""
+        names = (".env.example", ".env.sample", ".env.template", ".env.dist")
+        beside = [path.with_name(name) for name in names] if is_env_file(path) else []
+        return "\n".join(_read(x) for x in beside if x.is_file() and git.is_tracked(x))
+
+    def _walk(self) -> None:
+        waiting = deque(map(str, self._roots))
+        for _ in range(MAX_FOLDERS):
+            if not waiting:
+                return
+            waiting += self._list(waiting.popleft())
+
+    def _list(self, folder: str) -> list[str]:
+        """Its subfolders. It is read again only when it has changed."""
+        stamp = _stamp(folder)
+        known, subfolders = self._listings.get(folder, (None, []))
+        if stamp is not None and stamp == known:
+            return subfolders
+        subfolders = []
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name not in _NOT_SEARCHED:
+                        subfolders.append(entry.path)
+                elif "env" in entry.name or entry.name == ".dev.vars":
+                    self._meet(Path(entry.path))
+        self._listings[folder] = stamp, subfolders
+        return subfolders
+
+    def _meet(self, path: Path) -> None:
+        if path not in self._found and is_env_file(path) and os.path.isfile(path):  # noqa: PTH113
+            self._found[path] = git.is_tracked(path)
+
+
+def _mentioned(text: str) -> Iterator[str]:
+    """The words that may be paths of `.env` files."""
+    for match in re.finditer(r"\.env[\w.-]*", text):
+        start = re.split(r"""[\s"'`=<>(@]""", text[max(0, match.start() - 300) : match.start()])[-1]
+        if not start.endswith(("process", "os", "meta")):  # source code is full of these
+            yield start + match[0].rstrip(".")
+
+
+def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    def every() -> Iterator[Path]:
+        for path in paths:
+            if os.path.isfile(path):  # noqa: PTH113
+                yield path
+            else:
+                for folder, _, names in os.walk(path):
+                    yield from (Path(folder, name) for name in names)
+
+    return islice(every(), MAX_LISTED)
+
+
+def _stamp(path: Path | str) -> _Stamp | None:
+    """None if it may change again without a new one."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return 0, 0, 0
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return None
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _read(path: Path) -> str:
+    try:
+        with open_regular(path) as file:
+            data = file.read(MAX_FILE)
+    except OSError:
+        return ""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace")
+    return "" if b"\0" in data else data.decode("utf-8-sig", "replace")

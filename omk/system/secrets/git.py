@@ -1,0 +1,53 @@
+"""What git says about a project's files. Without git or a repository, it says nothing."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+_FIXTURES = ("test", "spec", "fixture", "mock", "example", "sample")
+_MAX_OUTPUT = 32 * 1024**2
+
+
+def is_tracked(path: Path) -> bool:
+    return bool(_git(path.parent, "ls-files", "--", f":(literal){path.name}"))
+
+
+def is_ignored(path: Path) -> bool:
+    """The file and its folder need not exist. A tracked file is never ignored."""
+    folder = _nearest_folder(path)
+    return bool(_git(folder, "check-ignore", "--", f"./{path.relative_to(folder)}"))
+
+
+def in_repository(path: Path) -> bool:
+    return bool(_git(_nearest_folder(path), "rev-parse", "--git-dir"))
+
+
+def committed_fixtures(root: Path) -> str:
+    """The text of the last commit's tests and examples, as much of it as is quick to read."""
+    folders = [f":(icase,glob)**/*{word}*/**" for word in _FIXTURES]
+    files = [f":(icase,glob)**/*{word}*" for word in _FIXTURES]
+    options = ["-h", "-I", "--no-color", "--no-line-number", "--no-column", "-e", ""]
+    return _git(root, "grep", *options, "HEAD", "--", *folders, *files).decode(errors="replace")
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.is_dir())
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    # The repository may be untrusted, and its configuration can name programs to run.
+    argv = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
+    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    nothing = subprocess.DEVNULL
+    with (
+        contextlib.suppress(OSError),
+        subprocess.Popen(
+            argv, cwd=folder, env=env, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing
+        ) as git,
+    ):
+        assert git.stdout is not None
+        output = git.stdout.read(_MAX_OUTPUT)
+        git.kill()
+        return output
+    return b""

@@ -1,0 +1,101 @@
+"""Finds known values, and long pieces of them, in a time that does not grow with their number."""
+
+import re
+from collections.abc import Iterator
+
+from omk.system.secrets.names import looks_random
+from omk.system.secrets.shapes import Span
+
+_WORD = 8
+_PIECE = 2 * _WORD - 1
+"""Any run of this many bytes holds a word that starts at a multiple of `_WORD`."""
+_SHORTEST_START = 4
+
+
+def one_byte_each(text: str) -> bytes:
+    return text.encode("ascii", "replace")
+
+
+class KnownValues:
+    def __init__(self) -> None:
+        self._short: dict[str, str] = {}
+        self._words: dict[int, list[tuple[str, int, str]]] = {}
+        """For every eight bytes of a long value: the value, the offset and the name."""
+        self._weak: dict[tuple[str, str], re.Pattern[str]] = {}
+        self._starts: dict[str, list[str]] = {}
+
+    def add(self, name: str, value: str) -> None:
+        self._starts.setdefault(value[:_SHORTEST_START], []).append(value)
+        if len(value) < _PIECE:
+            self._short[value] = name
+            return
+        plain = one_byte_each(value)
+        for offset in range(len(plain) - _WORD + 1):
+            word = memoryview(plain)[offset : offset + _WORD].cast("Q")[0]
+            places = self._words.setdefault(word, [])
+            # A value that repeats itself must not make the search quadratic.
+            if offset < _WORD or not places or places[-1][0] != value:
+                places.append((value, offset, name))
+
+    def add_weak(self, name: str, value: str) -> None:
+        """One that could be an ordinary word. It counts after its name, in a URL or on its own."""
+        after = rf"(?i:{re.escape(name)})\\?[\"']?[ \t]*[:=][ \t]*\\?[\"'`]?"
+        same = re.escape(value)
+        self._weak[name, value] = re.compile(
+            rf"(?m){after}({same})(?![\w-])|:({same})@|^({same})\r?$"
+        )
+
+    def find(self, text: str, plain: bytes) -> Iterator[Span]:
+        """Spans may overlap."""
+        for value, name in self._short.items():
+            for start in _places(value, text):
+                yield Span(start, start + len(value), name)
+        for (name, value), pattern in self._weak.items():
+            for start in _places(value, text):
+                reach = max(0, start - len(name) - 20), start + len(value) + 2
+                for match in pattern.finditer(text, *reach):
+                    if match.start(match.lastindex or 0) == start:
+                        yield Span(start, start + len(value), name)
+        if self._words:
+            words = memoryview(plain)[: len(plain) - len(plain) % _WORD].cast("Q")
+            if not self._words.keys().isdisjoint(words):
+                yield from self._long(text, words)
+
+    def unfinished(self, text: str) -> int:
+        """Where the start of a value ends the text, or else the text's length."""
+        for start in range(max(0, len(text) - 512), len(text) - _SHORTEST_START + 1):
+            for value in self._starts.get(text[start : start + _SHORTEST_START], ()):
+                if len(value) > len(text) - start and value.startswith(text[start:]):
+                    return start
+        return len(text)
+
+    def _long(self, text: str, words: memoryview) -> Iterator[Span]:
+        seen: set[tuple[str, int]] = set()
+        for index, word in enumerate(words):
+            for value, offset, name in self._words.get(word, ()):
+                at = index * _WORD
+                origin = at - offset
+                if (value, origin) in seen:
+                    continue
+                if origin >= 0 and text.startswith(value, origin):
+                    seen.add((value, origin))
+                    yield Span(origin, origin + len(value), name)
+                    continue
+                after = _agreement(text[at : origin + len(value)], value[offset:])
+                before = _agreement(text[max(0, origin) : at][::-1], value[:offset][::-1])
+                # A piece that is all words, such as a well-known prefix, gives nothing away.
+                if before + after >= _PIECE and looks_random(text[at - before : at + after]):
+                    yield Span(at - before, at + after, name)
+
+
+def _agreement(first: str, second: str) -> int:
+    """How many characters they start with in common."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (x, y) in pairs if x != y), min(len(first), len(second)))
+
+
+def _places(value: str, text: str) -> Iterator[int]:
+    start = text.find(value)
+    while start >= 0:
+        yield start
+        start = text.find(value, start + len(value))

@@ -1,0 +1,328 @@
+"""Replaces secrets with placeholders such as `[secret:DB_PASSWORD]`."""
+
+import json
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+import msgspec
+
+from omk.system.secrets import git, names
+from omk.system.secrets.files import SecretFiles
+from omk.system.secrets.known import KnownValues, one_byte_each
+from omk.system.secrets.shapes import UNFINISHED, Span, find_shapes, url_secrets
+from omk.system.wire import decode, encode
+
+T = TypeVar("T")
+
+PLACEHOLDER = re.compile(r"\[secret:(?P<name>[\w.-]{1,120})(?:#(?P<mark>[0-9a-f]{6}))?\]")
+_MAX_REMEMBERED = 16 * 1024**2
+"""Characters of text whose result is kept: a conversation passes through on every request."""
+_MAX_SEEN = 50_000
+
+
+@dataclass
+class Secret:
+    name: str
+    value: str
+    placeholder: str
+    files: set[Path] = field(default_factory=set)
+    """Where it has been found, now or earlier."""
+
+
+class Redactor:
+    """One value always gets one placeholder, and no two values share one. Safe among threads.
+
+    A name with several values, and a secret known only by its shape, get a mark after the name. It
+    is a hash keyed with `salt`, so it outlasts the process and cannot be used to guess a password.
+    """
+
+    def __init__(
+        self,
+        keys: Callable[[], Iterable[str]] = tuple,
+        files: SecretFiles | None = None,
+        exempt: Callable[[], Collection[str]] = tuple,
+        salt: Callable[[], bytes] = lambda: os.urandom(16),
+    ) -> None:
+        self.files = files
+        self.generation = 0
+        """Grows whenever a text that was clean may no longer be."""
+        self._keys, self._exempt_names, self._make_salt = keys, exempt, salt
+        self._lock, self._refreshing = threading.RLock(), threading.Lock()
+        self._secrets: dict[str, Secret] = {}
+        """By value: all that have a placeholder."""
+        self._searched: set[tuple[str, str]] = set()
+        self._known = KnownValues()
+        self._texts: dict[Path, str] = {}
+        self._environment: dict[str, str] = {}
+        self._harmless: set[str] = set()
+        self._exempt: tuple[set[str], set[str]] = set(), set()
+        """The names, and their values."""
+        self._results: dict[str, str] = {}
+        self._remembered = 0
+        self._fresh = False
+
+    def refresh(self, *, deep: bool = True, mentions: str = "") -> None:
+        """Take in the environment and the files as they are now. It may block."""
+        with self._refreshing:
+            found: list[tuple[str, str, Path | None]] = []
+            for path, text in self._changed_files(deep, mentions):
+                found += [(*entry, path) for entry in self._entries_of(path, text)]
+            if (environment := dict(os.environ)) != self._environment:
+                self._environment = environment
+                for name, value in environment.items():
+                    found += [(*entry, None) for entry in _secret_entries(name, value.strip())]
+            with self._lock:
+                self._learn(found)
+                self._fresh = True
+
+    def add(self, value: str, name: str = "token") -> None:
+        self._prepare()
+        with self._lock:
+            self._learn([(name, value, None)], marked=True)
+
+    def text(self, text: str) -> str:
+        return self.data(text)
+
+    def data(self, value: T) -> T:
+        """A copy with each string redacted, or `value` itself if it holds no secret."""
+        self._prepare()
+        with self._lock:
+            changed: T = _map_strings(value, self._redacted)
+            return changed
+
+    def json(self, line: bytes) -> bytes:
+        """String by string, because a replacement in the JSON text could break an escape."""
+        try:
+            value = decode(line)
+            changed = self.data(value)
+        except (ValueError, RecursionError):
+            return self.text(line.decode(errors="replace")).encode()
+        return line if changed is value else encode(changed)
+
+    def spans(self, text: str) -> list[tuple[int, int, Secret]]:
+        """The secrets in a text, in order."""
+        self._prepare()
+        with self._lock:
+            return self._spans(text)
+
+    def settled(self, text: str) -> int:
+        """How much of a text that is still arriving can be shown without the start of a secret."""
+        self._prepare()
+        with self._lock:
+            shape = UNFINISHED.search(text, max(0, len(text) - 2048))
+            return min(self._known.unfinished(text), shape.start() if shape else len(text))
+
+    def spare(self, value: object) -> None:
+        """Leave alone what only looks like a secret in `value`: a key made up for a test."""
+
+        def note(text: str) -> str:
+            found = {text[x.start : x.end] for x in find_shapes(text, one_byte_each(text))}
+            self._harmless |= found - self._secrets.keys()
+            return text
+
+        with self._lock:
+            _map_strings(value, note)
+
+    def lookup(self, placeholder: str) -> Secret | None:
+        """It also knows the marked form of a placeholder that has no mark in this process."""
+        self._prepare()
+        parts = PLACEHOLDER.fullmatch(placeholder)
+        with self._lock:
+            for secret in self._secrets.values():
+                if secret.placeholder == placeholder:
+                    return secret
+            if parts and parts["mark"]:
+                marks = ((self._mark(x.value), x) for x in self._secrets.values())
+                return next((secret for mark, secret in marks if mark == parts["mark"]), None)
+        return None
+
+    def has_name(self, name: str) -> bool:
+        with self._lock:
+            return any(name == known for known, _ in self._searched)
+
+    def is_current(self, secret: Secret) -> bool:
+        """False if it came from files, and none of them holds it any more."""
+        return not secret.files or any(secret.value in self._texts[x] for x in secret.files)
+
+    def _prepare(self) -> None:
+        if not self._fresh:
+            self.refresh(deep=False)
+        exempt = {name.upper() for name in self._exempt_names()}
+        with self._lock:
+            if keys := [key for key in self._keys() if key not in self._secrets]:
+                self._learn([("api-key", key, None) for key in keys], marked=True)
+            if exempt != self._exempt[0]:
+                self._exempt = exempt, set()
+                self._note_change()
+
+    def _changed_files(self, deep: bool, mentions: str) -> Iterator[tuple[Path, str]]:
+        for path, text in self.files.changed(deep=deep, mentions=mentions) if self.files else ():
+            if text != self._texts.get(path):
+                self._texts[path] = text
+                yield path, text
+
+    def _entries_of(self, path: Path, text: str) -> list[tuple[str, str]]:
+        assert self.files is not None
+        found = [x for name, value in names.entries(text) for x in _secret_entries(name, value)]
+        found += names.unnamed_entries(path.name, text)
+        shaped = find_shapes(text, one_byte_each(text))
+        values = "\n".join(value for _, value in found)
+        found += [(x.name, y) for x in shaped if (y := text[x.start : x.end]) not in values]
+        public = set(names.entries(self.files.template_of(path))) if found else set()
+        return [entry for entry in found if entry not in public]
+
+    def _learn(self, found: list[tuple[str, str, Path | None]], *, marked: bool = False) -> None:
+        new = {value: name for name, value, _ in reversed(found) if value not in self._secrets}
+        counts = Counter([*new.values(), *(x.name for x in self._secrets.values())] if new else [])
+        for name, value, path in found:
+            secret = self._secret(name, value, marked or counts[name] > 1)
+            if path:
+                secret.files.add(path)
+            if (name, value) in self._searched:
+                continue
+            self._searched.add((name, value))
+            self._note_change()
+            # A password that is also the project's name would garble every path.
+            if names.is_distinctive(value) and not (self.files and value in str(self.files.root)):
+                for spelling in _spellings(value):
+                    self._known.add(name, spelling)
+            else:
+                self._known.add_weak(name.rpartition(".")[2], value)
+
+    def _note_change(self) -> None:
+        exempt = self._exempt[0]
+        values = {value for name, value in self._searched if exempt and _is_in(name, exempt)}
+        self._exempt = exempt, values
+        self.generation += 1
+        self._results, self._remembered = {}, 0
+
+    def _secret(self, name: str, value: str, marked: bool) -> Secret:
+        if not (secret := self._secrets.get(value)):
+            name = re.sub(r"[^\w.-]", "_", name)[-120:]
+            mark = f"#{self._mark(value)}" if marked else ""
+            secret = Secret(name, value, f"[secret:{name}{mark}]")
+            if not marked or len(self._secrets) < _MAX_SEEN:
+                self._secrets[value] = secret
+        return secret
+
+    def _mark(self, value: str) -> str:
+        from hashlib import blake2s
+
+        return blake2s(value.encode(errors="replace"), key=self._salt, digest_size=3).hexdigest()
+
+    @cached_property
+    def _salt(self) -> bytes:
+        return self._make_salt()[:32]
+
+    @cached_property
+    def _fixtures(self) -> set[str]:
+        text = git.committed_fixtures(self.files.root) if self.files else ""
+        return {text[x.start : x.end] for x in find_shapes(text, one_byte_each(text))}
+
+    def _redacted(self, text: str) -> str:
+        if len(text) < 3:
+            return text
+        if (result := self._results.get(text)) is None:
+            result = replace_spans(text, self._spans(text))
+            self._remembered += len(text) + 100
+            if self._remembered > _MAX_REMEMBERED:
+                self._results, self._remembered = {}, 0
+            self._results[text] = self._results[result] = result
+        return text if result == text else result
+
+    def _spans(self, text: str) -> list[tuple[int, int, Secret]]:
+        plain = one_byte_each(text)
+        found = list(self._known.find(text, plain))
+        for span in find_shapes(text, plain):
+            value = text[span.start : span.end]
+            if value not in self._harmless and value not in self._fixtures:
+                found.append(span)
+        if not found:
+            return []
+        exempt, values = self._exempt
+        taken = {i for match in PLACEHOLDER.finditer(text) for i in range(*match.span())}
+        return [
+            (start, end, self._secret(name, value, marked=True))
+            for start, end, name in _joined(x for x in found if x.start not in taken)
+            if not _is_in(name, exempt)
+            for value in [text[start:end]]
+            if not any(value in whole for whole in values)
+        ]
+
+
+def replace_spans(text: str, spans: Iterable[tuple[int, int, Secret]], start: int = 0) -> str:
+    """The text from `start` on, with placeholders."""
+    parts = []
+    for first, end, secret in spans:
+        if end > start:
+            parts += [text[start:first], secret.placeholder]
+            start = end
+    return "".join([*parts, text[start:]])
+
+
+def _is_in(name: str, exempt: set[str]) -> bool:
+    return name.upper() in exempt or name.upper().removesuffix(".PASSWORD") in exempt
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that overlap as one."""
+    joined: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if joined and span.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
+        else:
+            joined.append(span)
+    return joined
+
+
+def _secret_entries(name: str, value: str) -> Iterator[tuple[str, str]]:
+    if "PRIVATE KEY" in value:
+        yield from ((name, value[x.start : x.end]) for x in find_shapes(value, b""))
+    elif names.is_secret(name, value):
+        lines = re.sub(r"^(Bearer|Basic) ", "", value).splitlines()
+        yield from ((name, x.strip()) for x in lines if len(lines) == 1 or len(x.strip()) >= 12)
+    elif "://" in value:
+        yield from ((f"{name}.{x.name}", value[x.start : x.end]) for x in url_secrets(value))
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as JSON and URLs escape it, and as it is once a file's own escapes are read."""
+    read = re.sub(r"\\(.)", r"\1", value)
+    in_url = quote(value, safe="", errors="replace")
+    forms = {read, unquote(value), json.dumps(value)[1:-1], in_url}
+    return {value, *filter(names.is_distinctive, forms)}
+
+
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Copies only what changes. A struct names in `opaque` its fields that hold no text."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list | tuple):
+        items = [_map_strings(item, change) for item in value]
+        return value if all(x is y for x, y in zip(items, value, strict=True)) else items
+    if isinstance(value, dict):
+        if value.get("type") == "image":
+            return value
+        pairs = list(value.items())
+        changed = _map_strings(pairs, change)
+        if changed is pairs:
+            return value
+        # A provider refuses thinking that no longer fits its signature.
+        return {key: item for key, item in changed if key != "thinkingSignature"}
+    if isinstance(value, msgspec.Struct):
+        fields = {
+            name: new
+            for name in value.__struct_fields__
+            if name not in getattr(value, "opaque", ())
+            and (new := _map_strings(old := getattr(value, name), change)) is not old
+        }
+        return msgspec.structs.replace(value, **fields) if fields else value
+    return value

@@ -1,0 +1,157 @@
+"""Finds secrets by how they look: well-known keys, passwords in URLs and private keys.
+
+Each search starts with a literal, which `re` finds about ten times as fast as a choice of them.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from omk.system.secrets.names import is_secret_name, is_stand_in, looks_random
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+_PREFIXES = {
+    "api-key": "sk- xai- pplx- csk- nvapi- gsk_ hf_ r8_ fw_",
+    "stripe-key": "sk_ rk_ whsec_",
+    "github-token": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+    "gitlab-token": "glpat- glrt- gldt-",
+    "slack-token": "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-",
+    "npm-token": "npm_",
+    "pypi-token": "pypi-",
+    "google-secret": "GOCSPX-",
+    "token": "dckr_pat_ dop_v1_ shpat_ lin_api_ sntrys_ sbp_ sb_secret_",
+}
+_KINDS = {prefix: kind for kind, prefixes in _PREFIXES.items() for prefix in prefixes.split()}
+_IN_WORD = re.compile(r"(?<=[A-Za-z0-9+_-])(?<!\\[nrt])(?<!%3D)(?<!^[+-])", re.MULTILINE)
+"""Where a key cannot start. It can after an escape, and after the sign of a line in a diff."""
+
+
+def _after(mark: str) -> re.Pattern[str]:
+    """Finds the end of a prefix that ends in `mark`, with the rest of the key."""
+    by_length: dict[int, list[str]] = {}
+    for prefix in _KINDS:
+        if prefix.endswith(mark):
+            by_length.setdefault(len(prefix), []).append(prefix)
+    behind = "|".join(f"(?<=({'|'.join(same)}))" for same in by_length.values())
+    return re.compile(rf"{mark}(?=[\w-]{{16}})(?:{behind})[\w-]++", re.ASCII)
+
+
+_PREFIXED = _after("-"), _after("_")
+_WHOLE = {
+    "cloud-key": re.compile(r"A(?:[KS]IA[A-Z0-9]{16}(?!\w)|Iza[\w-]{30,}+)", re.ASCII),
+    "google-token": re.compile(r"ya29\.[\w-]{30,}+", re.ASCII),
+    "jwt": re.compile(r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+", re.ASCII),
+}
+_IN_URL = re.compile(
+    r"://(?:(?P<user>[^\s:/@\"'<>]{0,100}+):(?P<password>[^\s/\"'<>]{3,200})@(?=[\w\[$])"
+    r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<hook>[\w/-]{20,}+))"
+)
+_VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
+_ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
+_NAMED = [re.compile(f"{word}{_ASSIGNED}".encode()) for word in ("key", "secret", "token", "passw")]
+_SCHEMES = re.compile(rf"B(?:earer|asic) {_VALUE}", re.ASCII)
+_NAME = re.compile(r"(?<![\w.-])[\w.-]+\Z", re.ASCII)
+
+_KEY_MARK = re.compile(r"PRIVATE KEY(?: BLOCK)?-----")
+_KEY_LINE = re.compile(
+    r"(?:(?<=\\n)|(?<![A-Za-z0-9+/\\]))[A-Za-z0-9+/]++=*+(?=[ \t]*+(?:[\r\n\"'`$]|\\[rn]|\Z)| )"
+)
+_MORE_WORDS = re.compile(r" +[^\s-]")
+_FULL_LINE = 40
+_MAX_GAP = 300
+"""Characters between two lines of a key: a path and a line number, or a header."""
+MAX_KEY = 16 * 1024
+
+UNFINISHED = re.compile(
+    rf"(?:(?<![A-Za-z0-9])(?:{'|'.join(_KINDS)}|A[KS]IA|AIza|ya29\.|eyJ|Bearer |Basic )[\w.+/-]*+"
+    r"|://[^\s:/@]*+:(?!\d*+\Z)[^\s/]*+"
+    r"|(?i:key|secret|token|passw)[\w-]{0,40}+[\"']? ?[:=] ?[\"']?[\w+/.-]++)\Z"
+)
+"""The end of a text that may grow into one of the shapes."""
+
+
+def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
+    """`plain` is the text with one byte for each character. Spans may overlap."""
+    for pattern in _PREFIXED:
+        for match in pattern.finditer(text):
+            prefix = match[match.lastindex or 0]
+            start = match.start() + 1 - len(prefix)
+            if not _IN_WORD.match(text, start) and _is_key(match[0]):
+                yield Span(start, match.end(), _KINDS[prefix])
+    for kind, pattern in _WHOLE.items():
+        for match in pattern.finditer(text):
+            if not _IN_WORD.match(text, match.start()) and "EXAMPLE" not in match[0]:
+                yield Span(*match.span(), kind)
+    for match in _SCHEMES.finditer(text):
+        if _is_key(match["value"]):
+            yield Span(*match.span("value"), "token")
+    yield from url_secrets(text)
+    yield from _assigned(text, plain.lower())
+    yield from _private_keys(text)
+
+
+def url_secrets(text: str) -> Iterator[Span]:
+    for match in _IN_URL.finditer(text):
+        if match["hook"]:
+            if _is_key(match["hook"]):
+                yield Span(*match.span("hook"), "webhook")
+        elif match["password"] != match["user"] and not is_stand_in(match["password"]):
+            yield Span(*match.span("password"), "password")
+
+
+def _is_key(text: str) -> bool:
+    return looks_random(text) and "EXAMPLE" not in text
+
+
+def _assigned(text: str, lower: bytes) -> Iterator[Span]:
+    """A random value after a secret name, as another machine's `env` prints it."""
+    for pattern in _NAMED:
+        for match in pattern.finditer(lower):
+            sign = match.start("sign")
+            name = _NAME.search(text[max(0, sign - 100) : sign])
+            # A bare `key` is as often that of a map or a cache.
+            if not name or name[0].lower() in ("key", "keys") or not is_secret_name(name[0]):
+                continue
+            if _is_key(text[match.start("value") : match.end("value")]):
+                yield Span(*match.span("value"), name[0])
+
+
+def _private_keys(text: str) -> Iterator[Span]:
+    """Line by line, so that line numbers stay right and a prefix such as grep's does no harm."""
+    marks = list(_KEY_MARK.finditer(text))
+    for index, mark in enumerate(marks):
+        before = text[max(0, mark.start() - 30) : mark.start()]
+        if "BEGIN " in before.rpartition("-----")[2]:
+            end = marks[index + 1].start() if index + 1 < len(marks) else len(text)
+            yield from _key_lines(text, mark.end(), min(end, mark.end() + MAX_KEY))
+        elif index == 0:  # its start was cut off
+            lines = _KEY_LINE.finditer(text, max(0, mark.start() - MAX_KEY), mark.start())
+            start = reach = mark.start()
+            for line in reversed([line for line in lines if _is_full(line[0])]):
+                if reach - line.end() > _MAX_GAP:
+                    break
+                start = reach = line.start()
+            yield from _key_lines(text, start, mark.start())
+
+
+def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
+    reach, after_full = start, False
+    for line in _KEY_LINE.finditer(text, start, end):
+        if line.start() - reach > _MAX_GAP:
+            return
+        full = _is_full(line[0])
+        # The last line is short, and so is one that has not all arrived.
+        last = after_full and not _MORE_WORDS.match(text, line.end())
+        if full or (len(line[0]) >= 4 and (last or line.end() == len(text))):
+            yield Span(*line.span(), "private-key")
+            reach, after_full = line.end(), full
+
+
+def _is_full(line: str) -> bool:
+    return len(line) >= _FULL_LINE and not line.islower()

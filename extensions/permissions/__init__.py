@@ -1,15 +1,20 @@
-"""Permission rules, modes, /plan and the sandbox. With none in use, nothing more is loaded."""
+"""Permission rules, modes, /plan and the sandbox.
 
-from typing import TYPE_CHECKING
+With nothing configured, the rest is loaded at the first call that changes something.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from omk.api import (
     Block,
     Checkup,
     Context,
+    CustomEntry,
     Extension,
     SessionStart,
     SessionTreeEvent,
     ShellStart,
+    Span,
     ToolCheck,
 )
 
@@ -20,24 +25,37 @@ if TYPE_CHECKING:
 
     from .guard import Guard
 
-MODES = ("plan", "dontAsk", "default", "acceptEdits", "auto", "bypassPermissions")
+MODES = ("plan", "dontAsk", "default", "acceptEdits", "auto", "guarded", "bypassPermissions")
 """The strictest first."""
+DEFAULT_MODE = "guarded"
 STORED = "omk.permissions"
 
 
+def last_stored(ctx: Context) -> dict[str, Any]:
+    """The session's last record on any branch: /undo takes back work, not the choice of a mode."""
+    entries = (x for x in reversed(ctx.session.entries) if isinstance(x, CustomEntry))
+    data = next((x.data for x in entries if x.custom_type == STORED), None)
+    return data if isinstance(data, dict) else {}
+
+
 def activate(omk: Extension) -> None:
-    mode = omk.flag("permission-mode", "", "default, acceptEdits, plan, auto, dontAsk or bypass")
+    modes = "guarded, default, acceptEdits, plan, auto, dontAsk or bypass"
+    mode = omk.flag("permission-mode", "", modes)
     sandbox = omk.flag("sandbox", "", "Confine commands and file tools: read-only, workspace, off")
     network = omk.flag("sandbox-network", False, "Let commands in the sandbox use the network")
-    sections = omk.settings_sections("permissions"), omk.settings_sections("sandbox")
+    rules = omk.settings_sections("permissions", untrusted=True)
+    boxes = omk.settings_sections("sandbox", untrusted=True)
     live: list[Guard] = []
+    started: list[Context] = []
 
     def guard() -> "Guard":
         if not live:
             from .config import read_config
             from .guard import Guard
 
-            live.append(Guard(omk, read_config(*sections, mode, sandbox, network)))
+            live.append(Guard(omk, read_config(rules, boxes, mode, sandbox, network)))
+            if started:
+                live[0].enter(started[0])
         return live[0]
 
     def needed(ctx: Context) -> bool:
@@ -47,7 +65,7 @@ def activate(omk: Extension) -> None:
         return await guard().unreadable(ctx) if live else []
 
     omk.provide("unreadable", unreadable)
-    if mode or sandbox or network or any(sections):
+    if mode or sandbox or network or rules or boxes:
         guard()
     omk.provide("permissions", guard)
     omk.provide("frozen", lambda ctx: guard().frozen(ctx) if needed(ctx) else "")
@@ -55,12 +73,16 @@ def activate(omk: Extension) -> None:
     @omk.on("session_start")
     @omk.on("session_tree")
     def arrive(event: SessionStart | SessionTreeEvent, ctx: Context) -> None:
-        if live or ctx.stored(STORED):
+        started[:] = [ctx]
+        if live or last_stored(ctx):
             guard().arrive(getattr(event, "reason", "tree"), ctx)
+        else:
+            ctx.ui.set_editor_label([Span(DEFAULT_MODE, "muted")])
 
     @omk.on("tool_check")
     async def check(event: ToolCheck, ctx: Context) -> "Block | Amend | None":
-        return await guard().check(event, ctx) if needed(ctx) else None
+        changes = event.effects and (event.effects.commands or event.effects.writes)
+        return await guard().check(event, ctx) if changes or needed(ctx) else None
 
     @omk.on("shell_start")
     async def confine(event: ShellStart, ctx: Context) -> Block | None:
@@ -68,8 +90,7 @@ def activate(omk: Extension) -> None:
 
     @omk.on("checkup")
     def checkup(event: Checkup, ctx: Context) -> None:
-        if live:
-            guard().examine(event, ctx)
+        guard().examine(event, ctx)
 
     @omk.command("permissions", hint="[mode]", complete=lambda _: MODES)
     async def permissions(args: str, ctx: Context) -> None:

@@ -7,17 +7,18 @@ from omk.api import Effects, ToolCheck
 from omk.api.shell import ShellCode
 
 from . import repository
+from .option_sets import has_options
 from .rules import Rule
 
 
 class Call:
     """It looks at the disk, so use it off the event loop."""
 
-    def __init__(self, check: ToolCheck, cwd: Path, project: Path) -> None:
+    def __init__(self, check: ToolCheck, cwd: Path, *others: Path) -> None:
         self.tool, self.input, self.cwd = check.tool_name, check.input, cwd
         self.declared = check.effects is not None
         self.effects = check.effects or Effects()
-        self.folders = {cwd, project}
+        self.folders = {cwd, *others}
         self.shell = ShellCode(self.effects.commands, cwd)
 
     @cached_property
@@ -33,9 +34,10 @@ class Call:
         match rule.subject:
             case "command":
                 whole = {" ".join(code.split()) for code in self.effects.commands}
-                return any(
-                    map(rule.has_command, whole.union(*(x.texts for x in self.shell.readings)))
-                )
+                readings = self.shell.readings
+                if any(map(rule.has_command, whole.union(*(x.texts for x in readings)))):
+                    return True
+                return rule.kind != "allow" and any(has_options(rule.pattern, x) for x in readings)
             case "read":
                 read = any(rule.has_path(path, self.folders) for path in self.reads)
                 return read or (rule.kind == "deny" and self._changes(rule))

@@ -1,25 +1,28 @@
 """Reads the `permissions` and `sandbox` keys of all settings files, and the flags."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from omk.api import OmkError, SettingsSection, UsageError, respell
+from omk.api import OmkError, SettingsSection, UsageError, claude_dir, resolve_path, respell
 
-from . import MODES
+from . import DEFAULT_MODE, MODES
 from .rules import KINDS, Rule, parse_rule
 
 SANDBOXES = ("read-only", "workspace", "off")
 _ALIASES = {"manual": "default", "bypass": "bypassPermissions"}
 _PERMISSIONS = (*KINDS, "defaultMode", "additionalDirectories", "disableBypassPermissionsMode")
+# Claude Code's own keys that resemble those.
+_FOREIGN = ("disableAutoMode", "enableWeakerNestedSandbox", "enabledPlatforms")
 _SANDBOX = ("mode", "enabled", "network", "writable")
 
 
 @dataclass
 class Config:
     rules: list[Rule] = field(default_factory=list)
-    mode: str = "bypassPermissions"
+    mode: str = DEFAULT_MODE
     plan: bool = False
     no_bypass: bool = False
     folders: list[str] = field(default_factory=list)
@@ -28,6 +31,16 @@ class Config:
     network: bool = False
     writable: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    mode_flag: bool = False
+    sandbox_flag: bool = False
+    """Whether a flag chose it. That outranks what a session remembers."""
+    usual_mode: str = DEFAULT_MODE
+    """What the settings alone say."""
+    imposed: bool = False
+    """An untrusted project chose the sandbox or plan mode, so neither may spare a question."""
+
+
+_Choices = list[tuple[SettingsSection, str]]
 
 
 def read_config(
@@ -48,13 +61,19 @@ def read_config(
         raise UsageError(str(error)) from None
     if config.no_bypass and asked == "bypassPermissions":
         raise UsageError("disableBypassPermissionsMode in your settings forbids this mode.")
-    config.plan = (asked or _settle(modes, MODES)) == "plan"
+    config.mode_flag, config.sandbox_flag = bool(asked), bool(box)
+    unset = "default" if config.no_bypass else DEFAULT_MODE
+    config.plan = (asked or _settle(modes, MODES, unset)) == "plan"
     # What holds once the plan is approved.
-    beneath = _settle([x for x in modes if x[1] != "plan"], MODES)
-    config.mode = asked if asked and not config.plan else beneath
-    if config.no_bypass and config.mode == "bypassPermissions":
-        config.mode = "default"
-    config.sandbox = box or _settle(boxes, SANDBOXES)
+    config.usual_mode = _settle([x for x in modes if x[1] != "plan"], MODES, unset)
+    if config.no_bypass and config.usual_mode == "bypassPermissions":
+        config.usual_mode = "default"
+    config.mode = asked if asked and not config.plan else config.usual_mode
+    config.sandbox = box or _settle(boxes, SANDBOXES, "off")
+    trusted_plan = asked or _settle(_trusted(modes), MODES, unset) == "plan"
+    trusted_box = box or _settle(_trusted(boxes), SANDBOXES, "off") != "off"
+    config.imposed = config.plan and not trusted_plan
+    config.imposed |= config.sandbox != "off" and not trusted_box
     config.network |= network
     if network and config.sandbox == "off":
         raise UsageError("--sandbox-network has no effect without --sandbox. Leave it out.")
@@ -65,23 +84,43 @@ def mode_named(name: object, where: str) -> str:
     return _one_of(_ALIASES.get(str(name).lower(), name), MODES, where)
 
 
-def _settle(given: list[tuple[str, str]], order: Sequence[str]) -> str:
+def _settle(given: _Choices, order: Sequence[str], unset: str) -> str:
     """The user's last word, unless the project's is stricter."""
-    users = [order[-1], *(value for scope, value in given if scope != "project")]
-    projects = [order[-1], *(value for scope, value in given if scope == "project")]
-    return min(users[-1], projects[-1], key=order.index)
+    users = [unset, *(value for section, value in given if section.scope != "project")]
+    projects = [value for section, value in _trusted(given) if section.scope == "project"]
+    untrusted = [value for section, value in given if not section.trusted]
+    return min([users[-1], *projects[-1:], *untrusted], key=order.index)
 
 
-def _read_permissions(config: Config, sections: list[SettingsSection]) -> list[tuple[str, str]]:
-    modes: list[tuple[str, str]] = []
+def _trusted(given: _Choices) -> _Choices:
+    return [(section, value) for section, value in given if section.trusted]
+
+
+def _implied_modes(modes: _Choices, allowing: list[SettingsSection]) -> _Choices:
+    """Claude Code asks unless told otherwise, and whoever lists what it may run counts on that."""
+    named = {section.scope for section, mode in _trusted(modes) if mode != "plan"}
+    claudes = (
+        x for x in allowing if x.path.parent == claude_dir() or x.path.parent.name == ".claude"
+    )
+    return [(x, "default") for x in claudes if named.isdisjoint(("user", "program", x.scope))]
+
+
+def _read_permissions(config: Config, sections: list[SettingsSection]) -> _Choices:
+    modes: _Choices = []
+    allowing = []
     for section, key, value, where in _entries(config, sections, "permissions", _PERMISSIONS):
         if key == "defaultMode":
-            modes.append((section.scope, mode_named(value, where)))
+            modes.append((section, mode_named(value, where)))
+        elif key in ("allow", "additionalDirectories") and not section.trusted:
+            continue
         elif key == "additionalDirectories":
-            config.folders += _strings(value, where)
+            names, base = _strings(value, where), section.folder
+            config.folders += [str(resolve_path(x, base)) if base else x for x in names]
         elif key == "disableBypassPermissionsMode":
             config.no_bypass |= value is not False
         else:
+            if key == "allow" and value:
+                allowing.append(section)
             for text in value if isinstance(value, list) else [value]:
                 try:
                     config.rules.append(parse_rule(text, key, section))
@@ -90,22 +129,22 @@ def _read_permissions(config: Config, sections: list[SettingsSection]) -> list[t
                     if key != "allow":
                         raise OmkError(f"{problem} Mend or remove it.") from None
                     config.warnings.append(f"{problem} It allows nothing until then.")
-    return modes
+    return modes + _implied_modes(modes, allowing)
 
 
-def _read_sandbox(config: Config, sections: list[SettingsSection]) -> list[tuple[str, str]]:
-    boxes: list[tuple[str, str]] = []
+def _read_sandbox(config: Config, sections: list[SettingsSection]) -> _Choices:
+    boxes: _Choices = []
     for section in sections:
         if isinstance(section.value, str):
             section.value = {"mode": section.value}
     for section, key, value, where in _entries(config, sections, "sandbox", _SANDBOX):
         if key == "mode":
-            boxes.append((section.scope, _one_of(value, SANDBOXES, where)))
+            boxes.append((section, _one_of(value, SANDBOXES, where)))
         elif key == "enabled":
             if not isinstance(value, bool):
                 raise OmkError(f"{where} must be true or false.")
             if not value or not any(respell(x, ["mode"]) for x in section.value):
-                boxes.append((section.scope, "workspace" if value else "off"))
+                boxes.append((section, "workspace" if value else "off"))
         elif value is False:
             config.network &= key != "network"
         elif section.scope == "project":
@@ -132,10 +171,27 @@ def _entries(
             if key := respell(written, keys):
                 if value is not None:
                     yield section, key, value, where
-            elif near := difflib.get_close_matches(written.lower(), keys[:4], 1, 0.6):
-                raise OmkError(f'{where} is not a setting. Did you mean "{near[0]}"?')
+            elif near := _meant(written, value, keys):
+                raise OmkError(f'{where} is not a setting. Did you mean "{near}"?')
             else:
                 config.warnings.append(f"{where} is ignored. omk reads {', '.join(keys)}.")
+
+
+def _meant(written: str, value: object, keys: Sequence[str]) -> str | None:
+    """The key that an unknown one is a slip for."""
+    if written in _FOREIGN:
+        return None
+    by_case = {key.lower(): key for key in keys}
+    if near := difflib.get_close_matches(written.lower(), by_case, 1, 0.6):
+        return by_case[near[0]]
+    if "deny" not in keys:
+        return None
+    if written.lower() == "mode":
+        return "defaultMode"
+    rules = isinstance(value, list) and any(
+        re.fullmatch(r"[A-Z]\w+(\(.+\))?", str(x)) for x in value
+    )
+    return "deny" if rules else None
 
 
 def _one_of(value: object, known: Sequence[str], where: str) -> str:

@@ -5,45 +5,47 @@ Other extensions get it from `omk.service("permissions")()`.
 
 import asyncio
 import difflib
-import json
 import os
 import tempfile
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from omk.api import (
     Amend,
     Block,
     Checkup,
     Context,
-    Document,
+    Event,
     Extension,
+    Handled,
     OmkError,
     ShellStart,
     Text,
     ToolCheck,
     ToolError,
     ToolResultEvent,
+    find_project,
     in_thread,
     one_line,
     resolve_path,
-    short_path,
     text_of,
 )
 
-from . import MODES, STORED, sandbox
+from . import MODES, STORED, last_stored, question, sandbox
 from .call import Call
 from .config import Config
-from .display import label, panel
+from .display import MEANINGS, label, panel
+from .losses.finder import Loss, LossFinder
+from .losses.places import Places
 from .names import TRANSLATED, names_of
 from .plan import Plan
-from .policy import EDITS, Policy, Verdict, describe
-from .rules import Rule, parse_rule
+from .policy import EDITS, Policy, Verdict
+from .remembered import Remembered
+from .rules import Rule, is_within, parse_rule
 from .saved import Saved
-
-_LABEL_WIDTH = 70  # of a choice, in a terminal of 80 columns
 
 
 class Guard:
@@ -54,7 +56,11 @@ class Guard:
         self.plan = Plan(omk, self.switch)
         self.saved: Saved | None = None
         self.refused: deque[str] = deque(maxlen=50)
-        self._project: Path | None = None
+        self._cwd: Path | None = None
+        """The top session's."""
+        self._made: set[Path] = set()
+        self._typos: list[tuple[Rule, str]] = []
+        self._sandbox_chosen = config.sandbox_flag
         self._advice: deque[tuple[ToolCheck, Verdict]] = deque(maxlen=100)
         self._asking = asyncio.Lock()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
@@ -64,34 +70,67 @@ class Guard:
         if whole:
             omk.hide_tools(lambda name: any(rule.names(name) for rule in whole))
         omk.on("tool_result")(self._hide_matches)
+        omk.on("before_agent_start")(self._run_begins)
+        omk.on("input")(self._stop_at_typos)
         omk.background(self._outlive)
 
     @property
     def mode_name(self) -> str:
         return "plan" if self.plan.on else self.mode
 
+    def enter(self, ctx: Context) -> None:
+        """Given the top session's context, before any call is checked."""
+        self._cwd = self._cwd or ctx.cwd
+
     def arrive(self, reason: str, ctx: Context) -> None:
-        """Resuming, reloading or moving in the tree can tighten the mode, but never loosens it."""
-        self._project = ctx.cwd
+        """Resuming, reloading or moving in the tree can tighten the guard, but never loosens it."""
+        self._cwd = ctx.cwd
         if reason in ("startup", "reload"):
-            for warning in (*self.config.warnings, *self._mistyped(ctx)):
+            self._typos = [*self._mistyped(ctx)]
+            for warning in (*self.config.warnings, *(text for _, text in self._typos)):
                 ctx.ui.notify(warning, "warning")
-        last = (ctx.stored(STORED) or [{}])[-1]
-        plan = self.plan.on or last.get("plan") or (reason == "startup" and self.config.plan)
-        modes = [x for x in MODES if x in (self.mode, last.get("mode"))]
-        self.mode = modes[0]
-        self.plan.apply(bool(plan), ctx)
-        if plan and not last.get("plan"):
-            self.switch("plan", ctx)
+        last = Remembered.read(last_stored(ctx))
+        if reason == "startup":
+            last = last.without_flags(self.config)
+        if reason in ("startup", "resume") and (looser := last.looser_than(self.mode)):
+            ctx.ui.notify(
+                f"This session last ran in the mode {looser}, and goes on in {self.mode}. "
+                "Use --permission-mode or /permissions to change that."
+            )
+        self.mode = next(x for x in MODES if x in (self.mode, last.mode))
+        self._sandbox_chosen |= last.tighten_sandbox(self.config)
+        plan = self.plan.on or last.plan or (reason == "startup" and self.config.plan)
+        self.plan.apply(plan, ctx)
         self.show(ctx)
 
     def switch(self, mode: str | None, ctx: Context) -> None:
         """None leaves plan mode for the mode that held before it."""
         self.mode = self.mode if mode in ("plan", None) else str(mode)
         self.plan.apply(mode == "plan", ctx)
-        chosen = None if self.mode == self.config.mode else self.mode
-        ctx.store(STORED, {"mode": chosen, "plan": self.plan.on})
+        self._remember(ctx)
         self.show(ctx)
+
+    def _remember(self, ctx: Context) -> None:
+        """Only what was chosen for this session: the rest follows the settings as they change."""
+        config = self.config
+        now = Remembered(None if self.mode == config.usual_mode else self.mode, self.plan.on)
+        if self._sandbox_chosen and config.sandbox != "off":
+            now.sandbox, now.network = config.sandbox, config.network
+        on_branch = (ctx.stored(STORED) or [{}])[-1]
+        if any(Remembered.read(x) != now for x in (on_branch, last_stored(ctx))):
+            ctx.store(STORED, asdict(now))
+
+    def _run_begins(self, _: Event, ctx: Context) -> None:
+        if not ctx.agent:
+            self._remember(ctx)
+
+    def _stop_at_typos(self, _: Event, ctx: Context) -> Handled | None:
+        """Headless, nobody would see the warning before the calls that the rule was to stop."""
+        if ctx.ui.interactive or all(rule.kind == "allow" for rule, _ in self._typos):
+            return None
+        ctx.ui.notify("omk does not run unattended with a misspelt rule. Mend it.", "error")
+        ctx.set_exit_code(1)
+        return Handled()
 
     def show(self, ctx: Context) -> None:
         ctx.ui.set_editor_label(label(self.mode_name, self.config.sandbox))
@@ -99,13 +138,18 @@ class Guard:
 
     def examine(self, checkup: Checkup, ctx: Context) -> None:
         checkup.problems += self.config.warnings
+        checkup.problems += [text for _, text in self._mistyped(ctx)]
+        mode = "plan" if self.config.plan else self.mode
+        checkup.facts.append(
+            f"Permission mode {mode}: omk {MEANINGS[mode]}. Sandbox {self.config.sandbox}"
+        )
         tools = [tool.name for tool in ctx.tools()]
         for rule in self.config.rules:
             general = rule.subject in ("command", "read", "write") or rule.tool.startswith("mcp__")
             if not general and not any(map(rule.names, tools)):
                 checkup.notes.append(f"The rule {rule} names a tool that omk does not have.")
 
-    def _mistyped(self, ctx: Context) -> Iterator[str]:
+    def _mistyped(self, ctx: Context) -> Iterator[tuple[Rule, str]]:
         """Rules for tools of Claude Code's that omk lacks are common, so only near misses count."""
         tools = [*ctx.active_tools(), *TRANSLATED]
         names = {x.lower(): x for tool in tools for x in reversed(names_of(tool))}
@@ -113,7 +157,7 @@ class Guard:
             for near in difflib.get_close_matches(rule.tool, names, 1, 0.75):
                 # Only now, because listing all tools loads the toolsets that are off.
                 if not any(rule.names(tool.name) for tool in ctx.tools()):
-                    yield f"The rule {rule} matches nothing. Did you mean {names[near]}?"
+                    yield rule, f"The rule {rule} matches nothing. Did you mean {names[near]}?"
 
     def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
         """A hook's word on the event that this guard gets next."""
@@ -134,29 +178,32 @@ class Guard:
         advice = next((word for about, word in self._advice if about is check), None)
         policy = await self._policy(ctx)
         verdict = await in_thread(lambda: policy.judge(call, advice))
+        losses = [] if verdict.kind == "deny" else await self._losses(call, policy, ctx)
+        if losses:
+            verdict = await in_thread(lambda: policy.judge(call, advice, losses))
         if verdict.kind == "ask":
             async with self._asking:  # an answer to another agent may have settled it meanwhile
                 policy = await self._policy(ctx)
-                verdict = await in_thread(lambda: policy.judge(call, advice))
+                verdict = await in_thread(lambda: policy.judge(call, advice, losses))
                 outcome = await self._ask(verdict, check, ctx) if verdict.kind == "ask" else verdict
             if isinstance(outcome, Amend):
                 return outcome
             verdict = outcome
         if verdict.kind == "allow":
             return None
-        self.refused.append(one_line(f"{check.tool_name} {_subject(check, ctx)}")[:200])
+        self.refused.append(one_line(f"{check.tool_name} {question.subject_of(check, ctx)}")[:200])
         self.show(ctx)
         return Block(verdict.reason)
 
     async def confine(self, event: ShellStart, ctx: Context) -> Block | None:
         frozen = bool(event.read_only or self.frozen(ctx))
         bounds = self._bounds(ctx, "read-only" if frozen else self.config.sandbox)
-        if bounds.mode == "off" or not await _can_confine():
+        if bounds.mode == "off" or (self.config.sandbox == "off" and not await _can_confine()):
             return None  # the sandbox was not demanded, and the policy let only looking through
         self._scratch = self._scratch or tempfile.TemporaryDirectory(
             prefix="omk-sandbox-", ignore_cleanup_errors=True
         )
-        bases, scratch = {ctx.cwd, self._project or ctx.cwd}, Path(self._scratch.name)
+        bases, scratch = self._bases(ctx), Path(self._scratch.name)
         try:
             event.wrapper += await in_thread(
                 lambda: bounds.wrapper(self.config.rules, bases, scratch)
@@ -166,11 +213,35 @@ class Guard:
         return None
 
     def answers(self, ctx: Context) -> Saved:
-        self.saved = self.saved or Saved(self._project or ctx.cwd)
+        self.saved = self.saved or Saved(ctx.project_root, self._cwd or ctx.cwd)
         return self.saved
 
     def _call(self, check: ToolCheck, ctx: Context) -> Call:
-        return Call(check, ctx.cwd, self._project or ctx.cwd)
+        return Call(check, ctx.cwd, *self._bases(ctx))
+
+    def _bases(self, ctx: Context) -> set[Path]:
+        """The folders that a rule's relative path starts from."""
+        folders = {ctx.cwd, self._cwd or ctx.cwd}
+        return folders | {find_project(x).checkout for x in folders}
+
+    async def _losses(self, call: Call, policy: Policy, ctx: Context) -> list[Loss]:
+        effects, bounds = call.effects, policy.bounds
+        if self.mode == "bypassPermissions" or policy.frozen:
+            return []
+        if not (effects.commands or effects.writes):
+            return []
+
+        def reaches(path: Path) -> bool:
+            return bounds.mode == "off" or (
+                bounds.mode == "workspace" and is_within(path, bounds.folders)
+            )
+
+        project, own = (find_project(x).checkout.resolve() for x in (self._cwd or ctx.cwd, ctx.cwd))
+        worktrees = ctx.state_dir("worktrees", create=False).resolve()
+        scratch = [own] if own != project and own.is_relative_to(worktrees) else []
+        places = Places(project, scratch, self._made)
+        finder = LossFinder(places, self._omk.service("snapshots"), ctx.trusted, reaches)
+        return await finder.find(effects, call.cwd)
 
     def frozen(self, ctx: Context) -> str:
         """Why nothing may be changed, or nothing."""
@@ -179,7 +250,7 @@ class Guard:
         return "Plan mode is on" if self.plan.on else ""
 
     def _bounds(self, ctx: Context, mode: str) -> sandbox.Bounds:
-        more = [resolve_path(x, self._project or ctx.cwd) for x in self.config.writable]
+        more = [resolve_path(x, self._cwd or ctx.cwd) for x in self.config.writable]
         return sandbox.Bounds(mode, self.config.network, [ctx.cwd, *more])
 
     async def _policy(self, ctx: Context) -> Policy:
@@ -187,10 +258,11 @@ class Guard:
         bounds = self._bounds(ctx, config.sandbox)
         if notes := self._omk.service("memory_folders"):  # the model's own, though in .omk
             bounds.folders.extend(notes(ctx))
-        more = [resolve_path(x, self._project or ctx.cwd) for x in config.folders]
+        more = [resolve_path(x, self._cwd or ctx.cwd) for x in config.folders]
         boxed = bool(frozen or config.sandbox != "off") and await _can_confine()
         rules = config.rules + self.answers(ctx).rules
-        return Policy(rules, self.mode, bounds, bounds.folders + more, frozen, boxed, ctx.trusted)
+        folders = bounds.folders + more
+        return Policy(rules, self.mode, bounds, folders, frozen, boxed, ctx.trusted, config.imposed)
 
     async def _ask(self, verdict: Verdict, check: ToolCheck, ctx: Context) -> Verdict | Amend:
         why = verdict.reason or f"The permission mode is {self.mode}."
@@ -203,22 +275,15 @@ class Guard:
         if answer:
             return answer if isinstance(answer, Amend) else Verdict("allow")
         if not ctx.ui.interactive:
-            way = [x for x in verdict.remember if x != EDITS]
-            hint = f" Add {', '.join(way)} to permissions.allow to let it run." if way else ""
-            ctx.ui.notify(f"Refused {check.tool_name}: nobody is there to ask.{hint}", "warning")
-            return Verdict("deny", f"Refused: it needs approval, and nobody can be asked. {why}")
+            ctx.ui.notify(question.unasked(verdict, check), "warning")
+            stay = " Do not look for another way to do it." if verdict.is_loss else ""
+            return Verdict(
+                "deny", f"Refused: it needs approval, and nobody can be asked. {why}{stay}"
+            )
         try:
-            subject = await in_thread(lambda: _document(check, ctx))
+            approval = await question.ask(verdict, check, ctx)
         except ToolError as error:  # it would fail, so there is nothing to approve
             return Verdict("deny", str(error))
-        who = f"{ctx.agent.name}: " if ctx.agent else ""
-        what = "Run this command" if check.effects and check.effects.commands else ""
-        title = f"{who}{what or f'Allow {check.tool_name} {_subject(check, ctx)}'.strip()}?"
-        subject, always = _offer(subject, verdict.remember)
-        await ctx.publish("user:question", f"{title}\n{_subject(check, ctx)}" if what else title)
-        approval = await ctx.ui.approve(
-            one_line(f"{title} {verdict.reason}"), subject, always=always
-        )
         if approval.verdict == "refuse":
             return Verdict("deny", f"The user refused this call. {approval.reason}".strip())
         if approval.verdict == "always":
@@ -229,7 +294,7 @@ class Guard:
 
     async def unreadable(self, ctx: Context) -> list[Path]:
         """The real files and folders whose text no search may show. Raises OmkError."""
-        config, bases = self.config, {ctx.cwd, self._project or ctx.cwd}
+        config, bases = self.config, self._bases(ctx)
         hidden = await in_thread(lambda: sandbox.denied(config.rules, "read", bases))
         return hidden + [x.resolve() for x in sandbox.secrets() if config.sandbox != "off"]
 
@@ -250,7 +315,7 @@ class Guard:
             event.content = [Text("\n".join([*kept, "[Matches in denied files are left out.]"]))]
 
     async def _outlive(self, ctx: Context) -> None:
-        self._project = ctx.cwd
+        self.enter(ctx)
         try:
             await asyncio.Event().wait()
         finally:
@@ -261,41 +326,3 @@ class Guard:
 
 async def _can_confine() -> bool:
     return await in_thread(lambda: not sandbox.unavailable())
-
-
-def _subject(check: ToolCheck, ctx: Context) -> str:
-    if not (effects := check.effects):
-        return ""
-    real = [path.resolve() for path in (*effects.writes, *effects.reads)]
-    cwd = ctx.cwd.resolve()
-    paths = [str(x.relative_to(cwd)) if x.is_relative_to(cwd) else short_path(x) for x in real]
-    return ", ".join([*effects.commands, *paths, *effects.urls])
-
-
-def _document(check: ToolCheck, ctx: Context) -> Document:
-    effects = check.effects
-    if effects and effects.commands:
-        return Document("\n".join(map(_visible, effects.commands)))
-    try:
-        if effects and effects.diff:
-            return Document(effects.diff(), "diff")
-    except OSError as error:
-        raise ToolError(f"Cannot change {_subject(check, ctx)}: {error.strerror}.") from None
-    given: Any = check.input
-    return Document(json.dumps(given, indent=2, ensure_ascii=False))
-
-
-def _offer(subject: Document, remember: list[str]) -> tuple[Document, str]:
-    """A long label is cut off, and nobody should save a rule that they could not read."""
-    always, rules = describe(remember), [x for x in remember if x != EDITS]
-    if len(always) <= _LABEL_WIDTH or not rules or subject.kind != "text":
-        return subject, always
-    listed = "".join(f"\n  {_visible(x)}" for x in rules)
-    named = "that rule" if len(rules) == 1 else f"those {len(rules)} rules"
-    always = describe([named, *(x for x in remember if x == EDITS)])
-    return Document(f'{subject.text}\n\n"Always" saves:{listed}'), always
-
-
-def _visible(code: str) -> str:
-    """The screen drops control characters, but whoever approves a command must see all of it."""
-    return "".join(x if x.isprintable() or x in "\n\t" else ascii(x)[1:-1] for x in code)

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -12,11 +12,13 @@ from omk.api import short_path
 from omk.api.shell import Command
 
 from .call import Call
-from .rules import Rule, is_within
+from .losses.finder import Loss
+from .rules import SAVED, Rule, is_within
 from .sandbox import Bounds, is_setup
 
 EDITS = "acceptEdits"
 """In place of a rule to remember: the offer to switch to this mode."""
+_UNASKED = ("guarded", "bypassPermissions")
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Verdict:
     reason: str = ""
     remember: list[str] = field(default_factory=list)
     """The rules that would allow it from now on, if there can be any."""
+    is_loss: bool = False
 
 
 @dataclass
@@ -40,8 +43,10 @@ class Policy:
     """Whether a command would run in the sandbox."""
     trusted: bool = False
     """Whether the project may run code."""
+    imposed: bool = False
+    """An untrusted project chose the sandbox, which therefore spares no question."""
 
-    def judge(self, call: Call, advice: Verdict | None) -> Verdict:
+    def judge(self, call: Call, advice: Verdict | None, losses: Sequence[Loss] = ()) -> Verdict:
         """`advice` is a hook's. It can ask, or stand in for an allow rule."""
         if rule := self._first("deny", call):
             return Verdict("deny", f"Denied by the rule {rule}.")
@@ -61,11 +66,26 @@ class Policy:
             return Verdict("allow")
         if not call.declared and self.bounds.mode != "off":
             return Verdict("ask", "This tool works outside the sandbox.", [call.tool])
-        lacking = [] if self.mode == "bypassPermissions" else list(self._lacking(call))
+        if open_losses := [x for x in losses if not self._may_lose(x, call)]:
+            return _about_losses(open_losses)
+        lacking = [] if self.mode in _UNASKED else list(self._lacking(call))
         if not lacking:
             return Verdict("allow")
         remember = [] if None in lacking else [x for x in dict.fromkeys(lacking) if x]
         return Verdict("ask", "", remember)
+
+    def _may_lose(self, loss: Loss, call: Call) -> bool:
+        # "Always" for an ordinary push saves `git push *`, which says nothing of a forced one.
+        rules = [x for x in self._allowing("command") if x.source != SAVED or "*" not in x.pattern]
+        if any(x.pattern in call.effects.commands for x in rules):
+            return True
+        if command := loss.command:
+            texts = command.texts | (command.unwrapped() or command).texts
+            if any(rule.has_command(text) for rule in rules for text in texts):
+                return True
+        edits = self._allowing("write")
+        allowed = (any(x.has_path(path, call.folders) for x in edits) for path in loss.paths)
+        return bool(loss.paths) and all(allowed)
 
     def _first(self, kind: str, call: Call) -> Rule | None:
         return next((x for x in self.rules if x.kind == kind and call.hits(x)), None)
@@ -108,7 +128,8 @@ class Policy:
             listed = any(rule.has_url(url) for rule in self._allowing("url"))
             if not (listed or self._allows_any("webfetch")):
                 yield f"WebFetch(domain:{urlsplit(url).hostname})"
-        trusted = self._allows_any("bash") or (self.boxed and (self.frozen or self.mode == "auto"))
+        confined = self.boxed and not self.imposed and (self.frozen or self.mode == "auto")
+        trusted = self._allows_any("bash") or confined
         exact = {x.pattern for x in self._allowing("command") if "*" not in x.pattern}
         if not trusted and not set(effects.commands) <= exact:
             yield from self._lacking_in_shell(call)
@@ -156,6 +177,21 @@ class Policy:
         if is_setup(path, self.folders):
             return None
         return EDITS if is_within(path, self.folders) else _path_rule("Edit", path)
+
+
+def _about_losses(losses: list[Loss]) -> Verdict:
+    whats = [*dict.fromkeys(x.what for x in losses)][:3]
+    rules = [*dict.fromkeys(map(_loss_rule, losses))]
+    remember = [] if None in rules else [x for x in rules if x]
+    return Verdict("ask", f"It would {', and '.join(whats)}.", remember, is_loss=True)
+
+
+def _loss_rule(loss: Loss) -> str | None:
+    """One that allows this loss and no other."""
+    if loss.command:
+        exact = loss.command.exact()
+        return exact and f"Bash({exact})"
+    return _path_rule("Edit", loss.paths[0]) if len(loss.paths) == 1 else None
 
 
 def _path_rule(tool: str, path: Path) -> str | None:

@@ -1,5 +1,6 @@
-"""An unpacked archive brings its own git config, and with it programs that `git status` runs."""
+"""Asks git about a repository, without running the programs that its config may name."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -8,16 +9,26 @@ _RUNS = re.compile(
     r"(?m)^(local|worktree)\t(core\.(fsmonitor|pager)|diff\.(external|.+\.(textconv|command))"
     r"|filter\..+|gpg\.(.+\.)?program|pager\..+)=(?!true$|false$|git-lfs )"
 )
+_SECONDS = 10
+
+
+def git_output(folder: Path, *args: str) -> str | None:
+    """None if it fails. A command that compares files runs filters: ask `runs_code` first."""
+    argv = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *args]
+    env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+    try:
+        done = subprocess.run(
+            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
 
 
 def runs_code(folder: Path) -> bool:
-    def git(*args: str) -> str:
-        argv = ["git", "-C", str(folder), *args]
-        return subprocess.run(argv, capture_output=True, timeout=5).stdout.decode(errors="replace")
-
-    try:
-        hook = git("rev-parse", "--git-path", "hooks/post-index-change").strip()
-        settings = git("config", "--show-scope", "--list")
-        return bool(_RUNS.search(settings) or (hook and (folder / hook).exists()))
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return True
+    """An unpacked archive brings its own git config, with programs that `git status` runs."""
+    if not os.path.isdir(folder):  # noqa: PTH112 (which never raises)
+        return False
+    hook = (git_output(folder, "rev-parse", "--git-path", "hooks/post-index-change") or "").strip()
+    settings = git_output(folder, "config", "--show-scope", "--list")
+    return settings is None or bool(_RUNS.search(settings) or (hook and (folder / hook).exists()))

@@ -15,6 +15,7 @@ from omk.api import SettingsSection
 from .names import inputs_of, names_of
 
 KINDS = ("deny", "ask", "allow")
+SAVED = "your saved answers"
 _RULE = re.compile(r"(?s)([\w*.-]+)\s*(?:\((.*)\))?")
 _SUBJECTS = {
     "bash": "command",
@@ -38,6 +39,8 @@ class Rule:
     pattern: str
     root: Path | None = None
     """What `/` stands for in a path, if that is not the project."""
+    folders: tuple[Path, ...] = ()
+    """Where a project's rule comes from: in this checkout, then where its file is."""
 
     def __str__(self) -> str:
         return f"{self.text} in {self.source}"
@@ -62,8 +65,7 @@ class Rule:
         return value is not None and bool(wildcard(wanted.strip())(text))
 
     def has_command(self, text: str) -> bool:
-        alone = self.pattern.endswith(" *") and wildcard(self.pattern[:-2])(text)
-        return bool(alone or wildcard(self.pattern)(text))
+        return matches_command(self.pattern, text)
 
     def may_have_command(self, start: str) -> bool:
         """Whether it could match a command of which only the start is known."""
@@ -104,6 +106,12 @@ class Rule:
     def anchors(self, folders: Iterable[Path]) -> list[tuple[Path, str]]:
         """Each folder that the path starts from, with the gitignore pattern below it."""
         pattern, bases = self.pattern, list(folders)
+        if self.kind != "allow":
+            bases = [*dict.fromkeys([*bases, *self.folders])]
+        elif self.folders and pattern.startswith("/"):
+            own = self.folders[0]
+            elsewhere = (x for x in bases if not (x.is_relative_to(own) or own.is_relative_to(x)))
+            bases = [own, *elsewhere]  # such as a sub-agent's worktree
         if pattern.startswith("//"):
             bases, pattern = [Path("/")], pattern[1:]
         elif pattern == "~" or pattern.startswith("~/"):
@@ -147,8 +155,9 @@ def parse_rule(text: object, kind: str, section: SettingsSection | None = None) 
     if kind == "allow" and "*" in tool and tool.count("__") < 2:
         raise ValueError("an allow rule must name its tool or server")
     root = section.path.parent if section and section.scope == "user" else None
-    source = section.source if section else "your saved answers"
-    return Rule(found[0], kind, source, tool, subject, pattern, root)
+    source = section.source if section else SAVED
+    folders = (section.folder, section.path.parents[1]) if section and section.folder else ()
+    return Rule(found[0], kind, source, tool, subject, pattern, root, folders)
 
 
 def _check_path(pattern: str) -> None:
@@ -161,6 +170,11 @@ def _check_path(pattern: str) -> None:
         _gitignore(f"/{pattern.lstrip('/')}")
     except re.error as error:
         raise ValueError(f"its path has a {error.msg}") from None
+
+
+def matches_command(pattern: str, text: str) -> bool:
+    alone = pattern.endswith(" *") and wildcard(pattern[:-2])(text)
+    return bool(alone or wildcard(pattern)(text))
 
 
 def spellings(path: Path) -> set[Path]:

@@ -11,8 +11,9 @@ from .rules import Rule, parse_rule
 
 
 class Saved:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, cwd: Path) -> None:
         self._key, self._file = str(project.resolve()), agent_dir() / "approvals.json"
+        self._keys = {self._key, str(cwd.resolve())}  # answers were once kept by working folder
         self.rules: list[Rule] = []
         with contextlib.suppress(OmkError):  # it then allows nothing, and saving names the fault
             self._take(self._listed(read_json(self._file)))
@@ -32,12 +33,15 @@ class Saved:
                 self.rules.append(parse_rule(text, "allow"))
 
     def _listed(self, data: dict[str, Any]) -> list[str]:
-        texts = data.get(self._key)
-        return [str(text) for text in texts] if isinstance(texts, list) else []
+        lists = (data.get(key) for key in sorted(self._keys))
+        return [str(text) for texts in lists if isinstance(texts, list) for text in texts]
 
     def _change(self, change: Callable[[list[str]], list[str]], ctx: Context) -> None:
         def edit(data: dict[str, Any]) -> None:
-            data[self._key] = change(self._listed(data))
+            texts = change(self._listed(data))
+            for key in self._keys:
+                data.pop(key, None)
+            data[self._key] = texts
 
         try:
             update_json(self._file, edit, mode=0o600)

@@ -78,9 +78,11 @@ class SkillUse(Event, tag="skill_use"):
 class Checkup(Event, tag="checkup"):
     """`omk doctor` is running. A handler may add findings, each saying how to mend it."""
 
-    changeable = ("problems", "notes")
+    changeable = ("problems", "notes", "facts")
     problems: list[str] = []
     notes: list[str] = []
+    facts: list[str] = []
+    """What is in order, and worth knowing."""
 
 
 class SessionBeforeSwitch(Event, tag="session_before_switch"):

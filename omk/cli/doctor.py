@@ -69,6 +69,7 @@ async def _examine(approve: bool) -> dict[str, list[Finding]]:
         checkup = Checkup()
         await session.events.emit(checkup)
         extensions = [*_extensions(session), *_problems([*ui.heard, *checkup.problems])]
+        extensions += [("ok", text) for text in checkup.facts]
         ui.heard.clear()
         return {
             "Settings": list(_settings(session)),

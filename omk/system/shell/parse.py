@@ -45,6 +45,8 @@ class Script:
     """Why there may be commands that are not listed."""
     evaluates: bool = False
     """It has arithmetic or the like, which no allow rule can vouch for."""
+    root: Node | None = None
+    """Its syntax tree, unless it is past a limit."""
     deadline: float = field(default_factory=lambda: time.thread_time() + MAX_SECONDS)
     """On some broken or deeply nested code, the grammar's time grows with the square."""
 
@@ -86,6 +88,8 @@ def _add(script: Script, code: str, depth: int) -> None:
         if script.is_late():
             return
         _visit(script, node, depth)
+    if depth == 0:
+        script.root = root
 
 
 def _tree(code: bytes, script: Script) -> Node | None:
@@ -108,7 +112,7 @@ def _is_too_deep(root: Node) -> bool:
 def _visit(script: Script, node: Node, depth: int) -> None:
     kind = node.type
     if kind == "command":
-        command = _command(node)
+        command = command_of(node)
         script.commands.append(command)
         if any(x.words[0].source in _KEYWORDS for x in command.readings[:2]):
             script.unclear = "it cannot be parsed"  # the grammar took `! {` or `time if` for words
@@ -118,9 +122,11 @@ def _visit(script: Script, node: Node, depth: int) -> None:
             else:
                 _add(script, code, depth + 1)
     elif kind in ("declaration_command", "unset_command"):
-        script.commands.append(Command([], [Word(_text(x), _text(x)) for x in node.children]))
+        script.commands.append(
+            Command([], [Word(source_of(x), source_of(x)) for x in node.children])
+        )
     elif kind in ("variable_assignment", "for_statement"):
-        name = _text(node.child_by_field_name("name") or node.child_by_field_name("variable"))
+        name = source_of(node.child_by_field_name("name") or node.child_by_field_name("variable"))
         script.variables.setdefault(name, []).extend(
             map(_word, node.children_by_field_name("value"))
         )
@@ -131,7 +137,7 @@ def _visit(script: Script, node: Node, depth: int) -> None:
         _redirect(script, node)
     elif _hides_code(node):
         script.unclear = "it has a substitution that cannot be parsed"
-    elif kind in _EVALUATORS and _EVALUATING.match(_text(node)):
+    elif kind in _EVALUATORS and _EVALUATING.match(source_of(node)):
         script.evaluates = True
 
 
@@ -144,13 +150,13 @@ def _walk(root: Node) -> Iterator[Node]:
 
 def _hides_code(node: Node) -> bool:
     if node.type == "command_substitution":
-        return _text(node).startswith("`") and "\\" in _text(node)
+        return source_of(node).startswith("`") and "\\" in source_of(node)
     if node.type == "heredoc_redirect":
         parts = {child.type: child for child in node.children}
         body = parts.get("heredoc_body")
-        if body is None or re.search(r"['\"\\]", _text(parts.get("heredoc_start"))):
+        if body is None or re.search(r"['\"\\]", source_of(parts.get("heredoc_start"))):
             return False
-        text = _unescaped(_text(body))
+        text = _unescaped(source_of(body))
         parsed = sum(
             x.type in ("command_substitution", "arithmetic_expansion") for x in _walk(body)
         )
@@ -158,12 +164,18 @@ def _hides_code(node: Node) -> bool:
     if node.type == "raw_string" and _parent(node) in ("expansion", "concatenation"):
         # Inside "${x:-'…'}" single quotes are ordinary characters.
         inside = node.parent and "expansion" in (_parent(node), _parent(node.parent))
-        return bool(inside and _SUBSTITUTION.search(_text(node)))
+        return bool(inside and _SUBSTITUTION.search(source_of(node)))
     plain = node.type in ("word", "regex", "extglob_pattern")
-    return plain and bool(_SUBSTITUTION.search(_unescaped(_text(node))))
+    return plain and bool(_SUBSTITUTION.search(_unescaped(source_of(node))))
 
 
-def _command(node: Node) -> Command:
+def command_of(node: Node) -> Command:
+    assigned = (x for x in node.children if x.type == "variable_assignment")
+    names = [source_of(x.child_by_field_name("name")) for x in assigned]
+    return Command(names, [_word(x) for x in words_of(node)])
+
+
+def words_of(node: Node) -> list[Node]:
     name = node.child_by_field_name("name")
     nodes = [*(name.children if name else ()), *node.children_by_field_name("argument")]
     redirects = node.children_by_field_name("redirect")
@@ -179,14 +191,12 @@ def _command(node: Node) -> Command:
         nodes += redirect.children_by_field_name("destination")[1:]
         nodes += redirect.children_by_field_name("argument")
         redirects += redirect.children_by_field_name("redirect")
-    assigned = (x for x in node.children if x.type == "variable_assignment")
-    names = [_text(x.child_by_field_name("name")) for x in assigned]
-    return Command(names, [_word(x) for x in sorted(nodes, key=lambda x: x.start_byte)])
+    return sorted(nodes, key=lambda x: x.start_byte)
 
 
 def _redirect(script: Script, node: Node) -> None:
     target = node.child_by_field_name("destination")
-    operator = next((_text(x) for x in node.children if not x.is_named), ">")
+    operator = next((source_of(x) for x in node.children if not x.is_named), ">")
     if target is None or target.type == "process_substitution":
         return
     word = _word(target)
@@ -198,15 +208,15 @@ def _redirect(script: Script, node: Node) -> None:
 
 def _word(node: Node) -> Word:
     parts = node.children if node.type == "concatenation" else [node]
-    bare = _unescaped("".join(_text(x) for x in parts if x.type == "word"))
+    bare = _unescaped("".join(source_of(x) for x in parts if x.type == "word"))
     values = [_value(part) for part in parts]
     known = None not in values and not _BRACES.search(bare)
     value = "".join(x or "" for x in values) if known else None
-    return Word(_text(node), value, glob=bool(re.search(r"[*?\[]", bare)))
+    return Word(source_of(node), value, glob=bool(re.search(r"[*?\[]", bare)))
 
 
 def _value(node: Node) -> str | None:
-    text = _text(node)
+    text = source_of(node)
     match node.type:
         case "word" | "number" if not node.named_children:
             return re.sub(r"(?s)\\(.)", r"\1", text)
@@ -220,7 +230,7 @@ def _value(node: Node) -> str | None:
     return None
 
 
-def _text(node: Node | None) -> str:
+def source_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 

@@ -151,6 +151,10 @@ class Command:
         narrow = all(re.fullmatch(r"[a-z][\w:-]*|-m", x) for x in texts[1:size])
         if narrow and len(texts) >= size and (self.program not in _GENERAL or size == 3):
             return None if "*" in texts[0] else f"{' '.join(texts[:size])} *"
+        return self.exact()
+
+    def exact(self) -> str | None:
+        """What a rule for just this command should say."""
         exact = " ".join(x.source for x in self.words)
         return exact if self.known_start is None and not re.search(r"\*|\s\s|\n", exact) else None
 

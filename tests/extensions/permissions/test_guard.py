@@ -12,13 +12,16 @@ from tests.tui.driving import running
 ASKING = {"permissions": {"defaultMode": "default"}}
 
 
-def test_with_nothing_configured_nothing_is_loaded_or_asked(run_omk, configured, project):
-    configured.script(bash("touch marker"), "done")
+def test_with_nothing_configured_nothing_is_loaded_until_a_call_changes_things(
+    run_omk, configured, project
+):
+    configured.script(Call("read", path="missing"), "done")
     done = run_omk("-p", "go", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.stdout == "done\n" and (project / "marker").exists()
-    assert "omk.runtime" in done.stderr
-    assert not any(name in done.stderr for name in ("tree_sitter", ".guard", ".moments"))
+    assert done.stdout == "done\n" and "omk.runtime" in done.stderr
+    assert not any(name in done.stderr for name in ("tree_sitter", ".guard\n", ".moments"))
     assert configured.last.tool_names == ["read", "bash", "edit", "write"]
+    configured.script(bash("touch marker"), "done")
+    assert run_omk("-p", "go").stderr == "" and (project / "marker").exists()
 
 
 async def test_a_project_tightens_but_does_not_loosen(make_session, server, home, project):

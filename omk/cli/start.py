@@ -64,7 +64,7 @@ class Start:
             if mode in ("rpc", "acp") and (args.files or args.messages):
                 raise UsageError(f"--mode {mode} takes its prompts over stdin, not as arguments.")
             resize = session.settings.current.images.auto_resize
-            prompts, images = inputs.gather(
+            prompts, images = await inputs.gather(
                 self.piped, args.files, args.messages, session.cwd, resize
             )
             if mode in ("print", "json") and not prompts:

@@ -27,6 +27,7 @@ _MAX_JSON5_CHARACTERS = 32 * 1024
 # The closing marks are optional so that an unclosed string or comment is scanned only once.
 STRING = r""""(?:[^"\\\r\n]|\\(?s:.))*+"?|'(?:[^'\\\r\n]|\\(?s:.))*+'?"""
 COMMENT = r"//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+TRAILING_COMMA = r",(?=\s*+[}\]])"
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def parse(text: str, path: Path) -> dict[str, Any]:
 def _decode(text: str) -> Any:
     with contextlib.suppress(ValueError):
         return wire.decode(text)
-    plain = _blank(_blank(text, COMMENT), r",(?=\s*+[}\]])")
+    plain = blank_out(blank_out(text, COMMENT), TRAILING_COMMA)
     try:
         return json.loads(plain) if plain.strip() else {}
     except json.JSONDecodeError as error:
@@ -73,7 +74,7 @@ def _decode(text: str) -> Any:
     raise problem
 
 
-def _blank(text: str, pattern: str) -> str:
+def blank_out(text: str, pattern: str) -> str:
     """Spaces in place of `pattern` outside strings, so that errors keep their line and column."""
 
     def blank(found: re.Match[str]) -> str:

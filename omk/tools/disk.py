@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from omk.agent.tool import ToolError, ToolResult
+from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.system.files import write_safely
 from omk.system.secrets.redactor import Redactor
 from omk.system.secrets.restore import OLD_MASK, PlaceholderRefused, restore, revealing
-from omk.tools import seen, turns
+from omk.tools import notebooks, seen, syntax, turns
 from omk.tools.files import load_bytes
-from omk.tools.marks import split_mark
+from omk.tools.limits import with_notices
+from omk.tools.marks import split_mark, text_of_bytes
 
 
 class FileChange(NamedTuple):
@@ -43,17 +45,38 @@ async def carry_out(ctx: Context, action: str, plan: Callable[[], Plan]) -> Tool
     """
     changes_of_reply = seen.changes_of_reply(ctx.session)
 
-    def work() -> ToolResult:
+    def work() -> Plan:
         with revealing(ctx.redactor):
             changes, result = plan()
         changes = _with_values(ctx.redactor, changes)
         _require_working_folder(ctx.cwd, changes, action)
+        for change in changes:
+            refuse_damage(change)
         _write_all(changes, action)
         records = [_record(change, ctx.cwd) for change in changes]
         changes_of_reply.extend(records)
-        return ToolResult(result.content, (result.details or {}) | seen.as_details(records))
+        details = (result.details or {}) | seen.as_details(records)
+        return Plan(changes, ToolResult(result.content, details))
 
-    return await turns.change(action, work)
+    changes, result = await turns.change(action, work)
+    errors = await syntax.new_errors(
+        (x.target, x.name, x.before or b"", x.after) for x in changes if x.after is not None
+    )
+    return ToolResult.text(with_notices(text_of(result.content), errors), result.details)
+
+
+def refuse_damage(change: FileChange) -> None:
+    """A model that was shown a notebook's cells can take them for the content of the file."""
+    target, name, before, after = change[:4]
+    if before is None or after is None or not notebooks.is_named_as_one(target):
+        return
+    was, stays = (notebooks.is_notebook(target, text_of_bytes(x)) for x in (before, after))
+    if was and not stays:
+        raise ToolError(
+            f"{name} was not changed, as it would no longer be a notebook. read shows its cells, "
+            "but it is stored as JSON. Use edit, with a cell's text as read shows it. "
+            f"{notebooks.CELLS_ONLY}"
+        )
 
 
 def overtaken(name: str) -> str:

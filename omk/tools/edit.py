@@ -11,10 +11,13 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.system.secrets.restore import reveal
+from omk.tools import notebooks
 from omk.tools.diffs import Change, compare, describe, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out
+from omk.tools.documents import is_pdf
 from omk.tools.effects import writes_path
-from omk.tools.files import load
+from omk.tools.files import TextFile, load
+from omk.tools.marks import has_foreign_bytes
 from omk.tools.matching import Haystack
 
 _MAX_COUNTED = 100
@@ -48,19 +51,57 @@ async def edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResult:
 
 def _plan(target: Path, path: str, edits: list[Edit]) -> Plan:
     file = load(target, path)
+    if is_pdf(file.data):
+        raise ToolError(f"{path} is a PDF. read shows its text, but that cannot be edited.")
     text = file.text
-    splices = _locate(text, path, edits)
+    sources = notebooks.Sources.of(text) if notebooks.is_named_as_one(target) else None
+    if sources and (splices := _locate_in_cells(sources, text, path, edits)):
+        edited = sources.stored_with([splice[:3] for splice in splices])
+        lines = compare(split_lines(text), split_lines(edited))
+    else:
+        splices = _locate(text, path, edits)
+        edited = _spliced(text, splices, 0, len(text))
+        lines = list(_line_changes(text, splices))
+        _refuse_loss_of_letters(file, splices, path)
+    if edited == text:
+        raise ToolError(f"No changes made to {path}: the result is identical to the original.")
+    details = describe(path, split_lines(text), lines)
+    result = ToolResult.text(f"Successfully replaced {len(splices)} block(s) in {path}.", details)
+    return Plan([FileChange(target, path, file.data, file.encode(edited))], result)
+
+
+def _locate_in_cells(
+    sources: notebooks.Sources, stored: str, path: str, edits: list[Edit]
+) -> list[_Splice]:
+    """Nothing if the edits quote the notebook's JSON, as those of its metadata must."""
+    try:
+        return _locate(sources.text, path, edits)
+    except ToolError as error:
+        if all('"' in edit.old_text and edit.old_text in stored for edit in edits):
+            return []
+        raise ToolError(f"{error} {notebooks.CELLS_ONLY}") from None
+
+
+def _refuse_loss_of_letters(file: TextFile, splices: list[_Splice], path: str) -> None:
+    text = file.text
+    if not has_foreign_bytes(text):
+        return
+    if any(_may_split_letter(text, x) for x in splices):
+        raise ToolError(
+            f"{path} is not UTF-8, and an edit changes the byte after a \ufffd, which may be the "
+            "second half of that letter. Convert the file first, with iconv."
+        )
     if any(file.would_mix_encodings(text[x.start : x.end], x.text) for x in splices):
         raise ToolError(
             f"{path} is not UTF-8, so the lines that an edit changes can only hold ASCII. "
             "Match a smaller part of the line, or use bash with iconv."
         )
-    edited = _spliced(text, splices, 0, len(text))
-    if edited == text:
-        raise ToolError(f"No changes made to {path}: the result is identical to the original.")
-    details = describe(path, split_lines(text), list(_line_changes(text, splices)))
-    result = ToolResult.text(f"Successfully replaced {len(splices)} block(s) in {path}.", details)
-    return Plan([FileChange(target, path, file.data, file.encode(edited))], result)
+
+
+def _may_split_letter(text: str, splice: _Splice) -> bool:
+    """In Shift-JIS, GBK and Big5 a letter's second byte can be an ASCII one, from `@` to `~`."""
+    before, first = text[splice.start - 1 : splice.start], text[splice.start]
+    return has_foreign_bytes(before) and "@" <= first <= "~" and not splice.text.startswith(first)
 
 
 def _locate(text: str, path: str, edits: list[Edit]) -> list[_Splice]:

@@ -1,7 +1,6 @@
 """Files as the tools see them, for `edit` and for extensions: which exist, and their text."""
 
 import itertools
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +8,9 @@ from omk.agent.tool import ToolError
 from omk.system.files import open_regular
 from omk.system.text import short_size
 from omk.tools import turns
-from omk.tools.marks import split_mark
+from omk.tools.marks import has_foreign_bytes, split_mark
 
 MAX_FILE = 10 * 1024**2
-NOT_UTF8 = (
-    "This is not UTF-8: each \ufffd stands for a byte in another encoding. Edits keep those bytes. "
-    "To see the letters, use iconv -f with that encoding."
-)
 
 
 class TextFile(NamedTuple):
@@ -33,19 +28,6 @@ class TextFile(NamedTuple):
         if self.encoding != "utf-8" or all(c.isascii() for c in set(new) - set(old)):
             return False
         return has_foreign_bytes(self.text)
-
-
-def has_foreign_bytes(text: str) -> bool:
-    """Whether the text comes from a file that is not UTF-8."""
-    return not text.isascii() and re.search("[\udc80-\udcff]", text) is not None
-
-
-def refuse_binary(head: bytes, name: str, size: int) -> None:
-    if b"\0" in head and split_mark(head)[1] == "utf-8":
-        raise ToolError(
-            f"{name} is a binary file of {short_size(size)}, or UTF-16 without a byte order mark. "
-            "Inspect it with a command such as file, xxd or strings."
-        )
 
 
 def load_bytes(target: Path, name: str) -> bytes:

@@ -1,9 +1,18 @@
-"""Byte order marks: the model never sees one, and a file never loses its own."""
+"""Turns a file's bytes into text, for every tool and for `@file`.
+
+The model never sees a byte order mark, and a file never loses its own. Without one a file is taken
+as UTF-8: no encoding is guessed.
+"""
 
 import codecs
 import io
+import re
 from typing import BinaryIO
 
+NOT_UTF8 = (
+    "This is not UTF-8: each \ufffd stands for a byte in another encoding. Edits keep those bytes. "
+    "To see the letters, use iconv -f with that encoding."
+)
 _MARKS = (  # UTF-32 comes first, because its little-endian mark begins with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -28,3 +37,16 @@ def as_text(file: BinaryIO) -> io.TextIOWrapper:
     file.seek(len(mark))
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
     return io.TextIOWrapper(file, encoding, errors=errors, newline="\n")
+
+
+def text_of_bytes(data: bytes) -> str:
+    return as_text(io.BytesIO(data)).read()
+
+
+def has_foreign_bytes(text: str) -> bool:
+    """Whether the text comes from a file that is not UTF-8."""
+    return not text.isascii() and re.search("[\udc80-\udcff]", text) is not None
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8192] and split_mark(data)[1] == "utf-8"

@@ -7,8 +7,8 @@ from typing import NamedTuple, TextIO
 from omk.agent.tool import ToolError, ToolResult
 from omk.system.text import plural, short_size
 from omk.tools.diffs import readable
-from omk.tools.files import NOT_UTF8, has_foreign_bytes
 from omk.tools.limits import keep_head, with_notices
+from omk.tools.marks import NOT_UTF8, has_foreign_bytes
 
 _CHUNK = 64 * 1024
 _MAX_SKIPPED = 1024**3
@@ -29,7 +29,8 @@ class Page(NamedTuple):
     total: int
 
 
-def read_page(file: TextIO, window: Window, size: int, path: Path) -> Page:
+def read_page(file: TextIO, window: Window, size: int, path: Path | None) -> Page:
+    """`path` is None if the text is not that of a file as it is stored."""
     first, limit, max_bytes = window
     text = _skip_to(file, first)
     if len(text) <= max_bytes:
@@ -48,7 +49,10 @@ def read_page(file: TextIO, window: Window, size: int, path: Path) -> Page:
     lines, exact = _count_lines(text, file)
     total = first - 1 + lines
     about = "" if exact else "at least "
-    if cut.first_line_exceeds_limit:
+    if cut.first_line_exceeds_limit and path is None:
+        notice = f"Line {first} is over the {short_size(max_bytes)} limit."
+        notice += f" Use offset={first + 1} to continue." if first < total else ""
+    elif cut.first_line_exceeds_limit:
         command = f"sed -n '{first}{{p;q}}' {shlex.quote(str(path))} | head -c {max_bytes}"
         notice = f"Line {first} is over the {short_size(max_bytes)} limit. Use bash: {command}"
     elif cut.truncated:

@@ -7,18 +7,23 @@ from typing import Annotated
 
 from omk.agent.tool import ToolError, ToolResult
 from omk.ai.images import image_type, load_image
-from omk.ai.messages import Text
+from omk.ai.messages import Text, text_of
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.files import open_regular
 from omk.system.paths import resolve_path
-from omk.tools import seen, turns
+from omk.system.text import short_size
+from omk.system.threads import in_thread
+from omk.tools import notebooks, seen, turns
+from omk.tools.documents import is_pdf, notebook_text, pdf_text
 from omk.tools.effects import reads_path
-from omk.tools.files import MAX_FILE, refuse_binary
+from omk.tools.files import MAX_FILE
 from omk.tools.limits import output_limit, with_notices
-from omk.tools.marks import as_text
+from omk.tools.marks import as_text, is_binary
 from omk.tools.paging import Window, read_page
+
+_DAMAGED_NOTEBOOK = "This is not a valid notebook, so it is shown as it is stored."
 
 
 async def read(
@@ -27,32 +32,50 @@ async def read(
     offset: Annotated[int | None, "First line, from 1"] = None,
     limit: Annotated[int | None, "Number of lines"] = None,
 ) -> ToolResult:
-    """Read a text file (up to 2000 lines or 50KB a call) or an image."""
+    """Read a text file (up to 2000 lines or 50KB a call), a PDF, a notebook or an image."""
+    count = limit if limit and limit > 0 else None
+    window = Window(max(offset or 1, 1), count, output_limit(ctx.model))
 
-    window = Window(
-        max(offset or 1, 1), limit if limit and limit > 0 else None, output_limit(ctx.model)
-    )
-
-    def work() -> ToolResult:
+    def work() -> ToolResult | Path:
+        """The result, or the path of a PDF, which another process must read."""
         target = resolve_path(path, ctx.cwd)
         with open_regular(target) as file:
             head = file.read(8192)
             if image_type(head):
                 return _image(target, ctx)
+            if is_pdf(head):
+                return target
+            if (cells := notebook_text(target, path)) is not None:
+                return _document(cells, window)
             size = os.fstat(file.fileno()).st_size
-            refuse_binary(head, path, size)
+            if is_binary(head):
+                raise ToolError(
+                    f"{path} is a binary file of {short_size(size)}, or UTF-16 without a byte "
+                    "order mark. Inspect it with a command such as file, xxd or strings."
+                )
             data = head + file.read(MAX_FILE + 1 - len(head)) if size <= MAX_FILE else None
             if data is None or len(data) > MAX_FILE:  # too large to change, so none is recorded
                 return read_page(as_text(file), window, size, target).result
-        # The page and the version come from the same bytes, even if the file is being changed.
-        page = read_page(as_text(io.BytesIO(data)), window, size, target)
-        name, version = seen.identity(target, ctx.cwd), seen.file_version(data)
-        shown = seen.Shown(name, version, window.first, page.last, page.total)
-        return ToolResult(
-            page.result.content, (page.result.details or {}) | seen.as_details([shown])
-        )
+        return _text(data, window, target, ctx.cwd)
 
-    return await turns.look(f"read {path}", work)
+    found = await turns.look(f"read {path}", work)
+    if isinstance(found, ToolResult):
+        return found
+    return await in_thread(_document, await pdf_text(found, path), window)
+
+
+def _text(data: bytes, window: Window, target: Path, cwd: Path) -> ToolResult:
+    """The page and the version come from the same bytes, even if the file is being changed."""
+    result, last, total = read_page(as_text(io.BytesIO(data)), window, len(data), target)
+    name, version = seen.identity(target, cwd), seen.file_version(data)
+    shown = seen.Shown(name, version, window.first, last, total)
+    notices = [_DAMAGED_NOTEBOOK] if notebooks.is_named_as_one(target) else []
+    text = with_notices(text_of(result.content), notices)
+    return ToolResult.text(text, (result.details or {}) | seen.as_details([shown]))
+
+
+def _document(text: str, window: Window) -> ToolResult:
+    return read_page(io.StringIO(text, newline="\n"), window, len(text.encode()), None).result
 
 
 def _image(path: Path, ctx: Context) -> ToolResult:

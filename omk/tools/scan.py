@@ -59,7 +59,8 @@ def main(root: str, only: str, pattern: str, flags: str, context: str, glob: str
                 continue
             file.seek(start)
             for row in _rows(text, regex, int(context), stop_at_nul=not only):
-                sys.stdout.buffer.write(b"./%b\0%b\n" % (os.fsencode(name), row.encode()))
+                data = row.encode(errors="surrogateescape")
+                sys.stdout.buffer.write(b"./%b\0%b\n" % (os.fsencode(name), data))
             sys.stdout.buffer.flush()
     return 0
 

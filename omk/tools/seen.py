@@ -7,7 +7,6 @@ text, so a file that was only touched, or changed and put back, is the same vers
 
 import contextlib
 import hashlib
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +31,7 @@ from omk.sessions.entries import MessageEntry
 from omk.system.files import write_safely
 from omk.system.paths import resolve_path
 from omk.system.wire import encode
-from omk.tools.marks import as_text
+from omk.tools.marks import text_of_bytes
 
 _KEY = "seen"
 _ATTACHMENT = re.compile(r'^<file name="([^\n]{1,4096})">\n', re.M)
@@ -83,7 +82,7 @@ def version(text: str) -> str:
 
 
 def file_version(data: bytes) -> str:
-    return version(as_text(io.BytesIO(data)).read())
+    return version(text_of_bytes(data))
 
 
 def as_details(records: Sequence[Record]) -> dict[str, Any]:

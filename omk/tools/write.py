@@ -10,12 +10,14 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.system.text import one_line, plural
-from omk.tools import seen
+from omk.tools import notebooks, seen
 from omk.tools.diffs import compare, describe, readable, split_lines
-from omk.tools.disk import FileChange, Plan, carry_out
+from omk.tools.disk import FileChange, Plan, carry_out, refuse_damage
+from omk.tools.documents import is_pdf
 from omk.tools.effects import writes_path
 from omk.tools.elision import find_placeholder
-from omk.tools.files import TextFile, decode, has_foreign_bytes, load
+from omk.tools.files import TextFile, decode, load
+from omk.tools.marks import has_foreign_bytes, is_binary
 from omk.tools.rewrite import LINE_END_NAMES, usual_line_end, with_letters_of, with_line_ends_of
 
 _MAX_COMPARED = 2 * 1024**2
@@ -44,6 +46,7 @@ async def _write(ctx: Context, path: str, content: str, history: seen.History | 
         file = _existing(target, path)
         planned = _plan(target, path, file, content)
         if history:
+            refuse_damage(planned.changes[0])  # first, as a second call would not get past it
             _refuse_once(ctx, history.of(target), planned.changes[0])
         return planned
 
@@ -103,7 +106,9 @@ def _refuse_once(ctx: Context, known: seen.Knowledge, change: FileChange) -> Non
         return
     version = seen.file_version(old.data)
     doubts = _doubts_about_content(old, new)
-    if old.text.strip() and (doubt := _doubt_about_reading(ctx, known, version, old.text)):
+    if old.text.strip() and (
+        doubt := _doubt_about_reading(ctx, known, version, change.target, old)
+    ):
         doubts = {"unseen": doubt} | doubts
     if all(known.was_refused(version, reason) for reason in doubts):
         return
@@ -116,13 +121,20 @@ def _refuse_once(ctx: Context, known: seen.Knowledge, change: FileChange) -> Non
 
 
 def _doubt_about_reading(
-    ctx: Context, known: seen.Knowledge, version: str, text: str
+    ctx: Context, known: seen.Knowledge, version: str, target: Path, old: TextFile
 ) -> str | None:
-    total = len(split_lines(text))
+    total = len(split_lines(old.text))
     gaps = known.unread(version, total)
     # An attachment, or a command's output, is in the conversation with its secrets masked.
-    if not gaps or not known.unread(seen.version(ctx.mask(readable(text))), total):
+    if not gaps or not known.unread(seen.version(ctx.mask(readable(old.text))), total):
         return None
+    if is_pdf(old.data) or is_binary(old.data):
+        return "It is not a text file, and text in its place would destroy it."
+    if notebooks.is_notebook(target, old.text):
+        return (
+            "It is a notebook, of which read shows only the cells, so its outputs and metadata "
+            "would be lost. Use edit."
+        )
     if known.version is None:
         return (
             f"It exists, with {plural(total, 'line')}, and you have not read it (or that read has "

@@ -180,3 +180,8 @@ async def test_ls(tools, project):
     assert result.details == {"entryLimitReached": 1}
     with pytest.raises(ToolError, match=f"Not a directory: {project}/b"):
         await tools.text("ls", path="b")
+
+
+async def test_grep_shows_a_line_that_is_not_utf8(search, project):
+    make(project, {"old.txt": "hit Grüße\n".encode("cp1252")})
+    assert await search.text("grep", pattern="hit") == "old.txt:1: hit Gr\ufffd\ufffde"

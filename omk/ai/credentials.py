@@ -1,4 +1,4 @@
-"""Finds a provider's key: `--api-key`, then auth.json, the environment, and models.json."""
+"""Finds a provider's key: `--api-key`, then auth.json, models.json and the environment."""
 
 import contextlib
 import os
@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
 from omk.ai import values
+from omk.ai.addresses import host_of, public_address
 from omk.ai.declarations import Login
-from omk.ai.model import Model
 from omk.ai.provider import Provider
 from omk.ai.request import Endpoint, ProviderError
 
@@ -28,6 +28,8 @@ class _Key(NamedTuple):
     value: str
     source: str
     literal: bool = False
+    variable: str = ""
+    """The variable that it was found in."""
 
 
 class Credentials:
@@ -51,10 +53,35 @@ class Credentials:
     def has_key(self, provider: Provider) -> bool:
         return self._key(provider) is not None
 
+    def has_own_key(self, provider: Provider) -> bool:
+        """Whether it has a key that is surely there for its models."""
+        key, row = self._key(provider), provider.row
+        return bool(key and not (row and key.variable and key.variable == row.shared_key_variable))
+
+    def is_chosen(self, provider: Provider) -> bool:
+        """Whether the user gave omk its key, which does not merely happen to be set."""
+        key = self._key(provider)
+        return bool(key and not key.variable)
+
+    def redirection(self, provider: Provider) -> str:
+        """Why saved keys are not used: they are the vendor's, and a variable names another host."""
+        named, row = provider.named_address, provider.row
+        if not (row and named and named.elsewhere) or provider.config.base_url:
+            return ""
+        return (
+            f"{named.variable} sends {provider.id} to {public_address(named.url)}, and omk sends "
+            "no saved key there. Set that server's key in "
+            f"{row.token_variable or row.key_variable}, or give its baseUrl in models.json."
+        )
+
     def missing(self, provider: Provider, base_url: str = "") -> str | None:
         """Why a request cannot be made, or None if it can be tried. Runs no command."""
+        if provider.fault:
+            return provider.fault
         key, row = self._key(provider), provider.row
         if not key and row and not (row.local or provider.stream or self._is_ambient(provider)):
+            if problem := self.redirection(provider) or _key_of_another_host(provider):
+                return f"No API key for {provider.id}. {problem}"
             if row.login:
                 return f"Not signed in to {row.name}. Run omk login {provider.id}."
             ways = " or ".join([row.key_variable, *(" and ".join(x) for x in row.ambient[:2])])
@@ -74,17 +101,15 @@ class Credentials:
             )
         return None
 
-    async def endpoint(self, provider: Provider, model: Model | None = None) -> Endpoint:
-        """Without a `model`, that of the provider itself."""
-        base_url = model.base_url if model else provider.base_url
+    async def endpoint(self, provider: Provider, base_url: str, model_id: str = "") -> Endpoint:
         if problem := self.missing(provider, base_url):
             raise ProviderError("auth", problem)
         login = await self._fresh_login(provider)
         if login and login.enterprise_url and not provider.config.base_url:
-            base_url = f"https://copilot-api.{login.enterprise_url}"
+            base_url = base_url.replace(host_of(base_url), f"copilot-api.{login.enterprise_url}", 1)
         key = await self._resolve_key(provider)
         headers = {}
-        for name, value in provider.headers(model.id if model else "").items():
+        for name, value in (_headers_in_environment(provider) | provider.headers(model_id)).items():
             source = f'the header "{name}" of "{provider.id}"'
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise ProviderError("invalid", f"Cannot send {source}. Check its name.")
@@ -93,8 +118,8 @@ class Credentials:
                 self._sent.add(headers[name].rpartition(" ")[2])
         if key and provider.config.auth_header:
             headers["authorization"] = f"Bearer {key}"
-        if key and provider.row and provider.row.key_header:
-            headers[provider.row.key_header], key = f"Bearer {key}", None
+        if key and (header := self._bearer_header(provider)):
+            headers[header], key = f"Bearer {key}", None
         return Endpoint(values.expand(base_url), key, headers)
 
     def secrets(self, providers: Iterable[Provider]) -> set[str]:
@@ -105,8 +130,9 @@ class Credentials:
             if isinstance(entry, Login):
                 found |= {entry.access, entry.refresh}
         for provider in providers:
-            if provider.row:
-                found.add(os.environ.get(provider.row.key_variable, "").strip())
+            if row := provider.row:
+                variables = row.key_variable, row.token_variable, row.shared_key_variable
+                found |= {os.environ.get(name, "").strip() for name in variables}
             if provider.config.api_key:
                 written.append(provider.config.api_key)
             for name, value in provider.config.headers.items():
@@ -120,17 +146,24 @@ class Credentials:
     def _key(self, provider: Provider) -> _Key | None:
         if key := self.given.get(provider.id):
             return _Key(key, self._given_as, literal=True)
+        if self.redirection(provider):
+            return _key_in_environment(provider)
         if isinstance(entry := self.stored.get(provider.id), Login):
             # Copilot takes the lasting GitHub token, which other harnesses keep as `refresh`.
             token = entry.refresh if provider.id == "github-copilot" else entry.access
             return _Key(token, f"your plan, or run omk login {provider.id} again", literal=True)
         if entry:
             return _Key(entry, f'the key of "{provider.id}" in auth.json')
-        if provider.row and (key := os.environ.get(provider.row.key_variable, "").strip()):
-            return _Key(key, provider.row.key_variable, literal=True)
         if key := provider.config.api_key:
             return _Key(key, f'the apiKey of "{provider.id}" in models.json')
-        return None
+        return None if _key_of_another_host(provider) else _key_in_environment(provider)
+
+    def _bearer_header(self, provider: Provider) -> str | None:
+        """The header that carries the key as a bearer token, if it is not the API's usual one."""
+        key, row = self._key(provider), provider.row
+        if row and key and key.variable and key.variable == row.token_variable:
+            return "authorization"
+        return row.key_header if row else None
 
     async def _fresh_login(self, provider: Provider) -> Login | None:
         login = self.stored.get(provider.id)
@@ -155,6 +188,42 @@ class Credentials:
                 self._stored_outputs[found.value] = key
         self._sent.add(key)
         return _sendable(key, found.source)
+
+
+def _key_in_environment(provider: Provider) -> _Key | None:
+    if not (row := provider.row):
+        return None
+    names = [row.key_variable, row.token_variable, row.shared_key_variable]
+    # Beside a gateway's address, the token is the gateway's and the key is likely the vendor's.
+    if (named := provider.named_address) and named.elsewhere:
+        names.insert(0, row.token_variable)
+    for name in filter(None, names):
+        if key := os.environ.get(name, "").strip():
+            return _Key(key, name, literal=True, variable=name)
+    return None
+
+
+def _key_of_another_host(provider: Provider) -> str:
+    """Why the environment's key is not used: it belongs with the environment's address."""
+    named, declared = provider.named_address, provider.config.base_url
+    if not (named and named.elsewhere and declared) or host_of(declared) == host_of(named.url):
+        return ""
+    return (
+        f"models.json and {named.variable} name different servers, so the environment's key is "
+        "not sent. Give an apiKey in models.json, or remove one of the addresses."
+    )
+
+
+def _headers_in_environment(provider: Provider) -> dict[str, str]:
+    """Unresolved, like those of models.json."""
+    if not provider.row or _key_of_another_host(provider):
+        return {}
+    lines = []
+    for variable, header in provider.row.header_variables.items():
+        if value := os.environ.get(variable, "").strip():
+            lines += [f"{header}: {value}"] if header else value.splitlines()
+    pairs = (line.partition(":") for line in lines if ":" in line)
+    return {name.strip().lower(): values.literal(value.strip()) for name, _, value in pairs}
 
 
 async def _resolve(value: str, source: str) -> str:

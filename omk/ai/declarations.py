@@ -1,11 +1,14 @@
 """How providers and models are declared: in models.json, by extensions and in the table."""
 
-from typing import Annotated, Any, Literal
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from omk.ai.model import LongPrice, Price
+from omk.ai.model import THINKING_LEVELS, LongPrice, Model, Price
 from omk.system.wire import Record
 
 DIRECT_APIS = ("openai-completions", "anthropic-messages", "openai-responses")
@@ -31,6 +34,12 @@ class Rates(Record):
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
 
+    @staticmethod
+    def per_token(input: Any, output: Any, read: Any = None, write: Any = None) -> "Rates":
+        """From dollars per token. Without a rate of its own, the cache costs what input does."""
+        each = (input, output, input if read is None else read, input if write is None else write)
+        return Rates(*(round(max(float(dollars or 0), 0) * 1e6, 6) for dollars in each))
+
     def over(self, price: Price) -> Price:
         """`price` with the rates that are stated here."""
         stated = {name: getattr(self, name) for name in Rates.__struct_fields__}
@@ -43,6 +52,13 @@ class TierConfig(Rates, kw_only=True):
 
 class PriceConfig(Rates):
     tiers: list[TierConfig] | None = None
+
+    @classmethod
+    def of(cls, rates: Mapping[int, Rates]) -> Self:
+        """From rates by the size of prompt above which they hold."""
+        base, *rest = sorted(rates)
+        tiers = [TierConfig(**asdict(rates[above]), input_tokens_above=above) for above in rest]
+        return cls(**asdict(rates[base]), tiers=tiers or None)
 
 
 class ModelTraits(Record, kw_only=True):
@@ -61,11 +77,78 @@ class ModelTraits(Record, kw_only=True):
     headers: dict[str, str] | None = None
     compat: dict[str, Any] | None = None
 
+    def apply(self, model: Model) -> None:
+        for field in ("name", "reasoning", "input", "context_window", "max_tokens"):
+            if (value := getattr(self, field)) is not None:
+                setattr(model, field, value)
+        for field in ("compat", "thinking_level_map", "sampling_params"):
+            if value := getattr(self, field):
+                setattr(model, field, (getattr(model, field) or {}) | value)
+        for level, params in (self.sampling_params_by_thinking_level or {}).items():
+            known = model.sampling_params_by_thinking_level or {}
+            model.sampling_params_by_thinking_level = known | {level: known.get(level, {}) | params}
+        self._apply_price(model)
+
+    def _apply_price(self, model: Model) -> None:
+        if cost := self.cost:
+            model.cost = cost.over(model.cost)
+            model.price_known = True
+            # The old tiers belong to the old price of input.
+            if cost.tiers is not None or cost.input is not None:
+                tiers = sorted(cost.tiers or (), key=lambda tier: tier.input_tokens_above)
+                model.price_tiers = [
+                    LongPrice(tier.input_tokens_above, tier.over(model.cost)) for tier in tiers
+                ]
+        if self.long_cost:
+            model.price_tiers = [self.long_cost]
+        model.long_cost = next(iter(model.price_tiers), None)
+
 
 class ModelConfig(ModelTraits, kw_only=True):
     id: Annotated[str, Meta(min_length=1)]
     api: str | None = None
     base_url: str | None = None
+
+
+class Entry(ModelConfig, kw_only=True):
+    """A model in a catalogue or in a gateway's list."""
+
+    retires: str = ""
+    successor: str = ""
+    alias: bool = False
+    """The id means something only to litellm."""
+
+    @property
+    def retired(self) -> bool:
+        return bool(self.retires) and self.retires <= time.strftime("%Y-%m-%d")
+
+    def set_limits(self, window: int | None, output: int | None) -> None:
+        window, output = max(window or 0, 0), max(output or 0, 0)
+        if window and output > window // 2:  # that only says that output shares the window
+            output = min(window // 4, 32768)
+        self.context_window, self.max_tokens = window or None, output or None
+
+
+def plain_name(id: str) -> str:
+    """What one model's ids have in common: `zai/GLM-5.3:free` and `glm-5p3` are `glm-5-3`."""
+    name = id.lower().rpartition("/")[2].partition(":")[0].removesuffix("-free")
+    return re.sub(r"\.|(?<=\d)p(?=\d)", "-", name)
+
+
+def levels_of(efforts: Collection[str]) -> dict[str, str | None]:
+    """The `thinkingLevelMap` of a model that takes exactly those words."""
+    words = {level: "none" if level == "off" else level for level in THINKING_LEVELS}
+    return {level: word if word in efforts else None for level, word in words.items()}
+
+
+def api_of(paths: Collection[str]) -> str | None:
+    """The best API among the paths that serve a model. The first two keep its signed thinking."""
+    apis = {
+        "/messages": "anthropic-messages",
+        "/responses": "openai-responses",
+        "/chat/completions": "openai-completions",
+    }
+    return next((api for end, api in apis.items() if any(x.endswith(end) for x in paths)), None)
 
 
 class ProviderConfig(Record, kw_only=True):
@@ -94,13 +177,17 @@ class Login(Record):
         return "Login(...)"
 
 
-class Family(Record, forbid_unknown_fields=True):
-    """Models that a gateway serves differently from the rest, known by how their ids start."""
+class Family(ModelTraits, kw_only=True, forbid_unknown_fields=True):
+    """Models that a provider serves differently from the rest, known by how their ids start.
 
-    prefix: str
+    Every family that holds a model applies to it, and the last one wins.
+    """
+
+    prefix: str | list[str]
     api: str | None = None
-    base_url: str | None = None
-    compat: dict[str, Any] = {}
+
+    def holds(self, id: str) -> bool:
+        return id.startswith(self.prefix if isinstance(self.prefix, str) else tuple(self.prefix))
 
 
 class BuiltIn(Record, kw_only=True, forbid_unknown_fields=True):
@@ -108,6 +195,12 @@ class BuiltIn(Record, kw_only=True, forbid_unknown_fields=True):
 
     name: str
     key_variable: str = ""
+    token_variable: str = ""
+    """Holds a token that is sent as `Authorization: Bearer`, in place of a key."""
+    shared_key_variable: str = ""
+    """Holds a key that may be there for the vendor's other services."""
+    header_variables: dict[str, str] = {}
+    """From a variable to the header that it fills; "" for one with lines of `Name: value`."""
     login: bool = False
     """It has a device login."""
     local: str = ""
@@ -118,15 +211,27 @@ class BuiltIn(Record, kw_only=True, forbid_unknown_fields=True):
     """Sets of variables, any one of which lets the cloud's own library sign in without a key."""
     api: str
     base_url: str = ""
-    base_url_variable: str | None = None
-    default_model: str = ""
-    catalogue: str | None = None
-    """The provider's name in litellm's catalogue."""
+    base_urls: dict[str, str] = {}
+    """By API, for a provider that serves each model on one of several."""
+    base_url_variables: dict[str, str] = {}
+    """Each with the path that the vendor's SDK adds to it."""
+    models_url: str = ""
+    """Where a gateway lists its models."""
+    defaults: list[str] = []
+    """Families, with `*` for the version. The default is the newest of the first one served."""
+    catalogue: list[str] = []
+    """The provider's names in litellm's catalogue."""
+    prices: str = ""
+    """Its name in genai-prices."""
+    resells: bool = False
+    """Its models are other makers', whose entries fill in what its own leave out."""
     only: str = ""
     """A pattern that the catalogue's ids must match."""
     plan: bool = False
-    """A subscription, to which the catalogue's prices do not apply."""
+    """The catalogue's prices do not apply, as with a subscription."""
     compat: dict[str, Any] = {}
     families: list[Family] = []
-    models: list[ModelConfig] = []
-    """For ids that the catalogue lacks."""
+    serves: list[str] = []
+    """Ids that the catalogue has only under the model's maker."""
+    models: list[Entry] = []
+    """For models that the catalogue lacks."""

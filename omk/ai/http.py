@@ -12,6 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from omk import __version__
+from omk.ai.addresses import public_address
 from omk.ai.request import ProviderError
 
 if TYPE_CHECKING:
@@ -183,11 +184,6 @@ async def read_start(response: "httpx.Response", limit: int, seconds: float) -> 
     except (TimeoutError, httpx.HTTPError):
         pass
     return bytes(body[:limit])
-
-
-def public_address(url: str) -> str:
-    """`url` without the password or query that it may hold."""
-    return re.sub(r"(?<=//).*@|\?.*", "", url)
 
 
 def unreachable(where: str, error: BaseException) -> ProviderError:

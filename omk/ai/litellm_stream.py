@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from omk.ai import http
+from omk.ai.addresses import public_address
 from omk.ai.litellm_errors import translated
 from omk.ai.litellm_import import finish_reasons, load_litellm, loaded_litellm
 from omk.ai.litellm_targets import target
@@ -49,7 +49,7 @@ async def stream(
     payload = wire.decode(wire.encode(_payload(prompt, name)))
     if request.on_payload:
         payload = await request.on_payload(payload)
-    where = http.public_address(endpoint.base_url) or prompt.model.ref
+    where = public_address(endpoint.base_url) or prompt.model.ref
     given_reasons: list[str] = []
     finish_reasons.set(given_reasons)
     async with watchdog.watching():

@@ -10,9 +10,12 @@ import msgspec
 from omk.ai.catalogue import Catalogue
 from omk.ai.credentials import Credentials, Renew
 from omk.ai.declarations import Login, ProviderConfig
+from omk.ai.listings import Listings
 from omk.ai.model import Model
 from omk.ai.provider import Provider, built_in
 from omk.ai.request import Endpoint, ProviderError, StreamFunction
+from omk.ai.spelling import respell_provider
+from omk.ai.validation import check
 from omk.errors import OmkError
 
 
@@ -36,7 +39,9 @@ class Models:
         keys: Mapping[str, str | Login] | None = None,
         catalogue: Catalogue | None = None,
         renew: Renew | None = None,
+        listings: Listings | None = None,
     ) -> None:
+        self._listings = listings
         self._catalogue = catalogue or Catalogue()
         self._registered: dict[str, tuple[ProviderConfig, StreamFunction | None]] = {}
         self._credentials = Credentials(renew)
@@ -44,12 +49,17 @@ class Models:
         self.configure(configs or {}, keys or {})
 
     def configure(
-        self, configs: Mapping[str, ProviderConfig], keys: Mapping[str, str | Login]
+        self,
+        configs: Mapping[str, ProviderConfig],
+        keys: Mapping[str, str | Login],
+        faults: Mapping[str, str] | None = None,
     ) -> None:
-        """Take new contents of the two files. Given keys and registered providers stay."""
-        for id, config in configs.items():
-            Provider(id, config, self._catalogue).check()
+        """Take new contents of the two files. Given keys and registered providers stay.
+
+        `faults` says which providers of models.json cannot be used, and why.
+        """
         self._configs = dict(configs)
+        self.faults = dict(faults or {})
         self._credentials.stored = dict(keys)
         ids = (*built_in(), *configs, *self._registered)
         old = self._providers
@@ -79,11 +89,31 @@ class Models:
         from omk.ai.probe import Probe
 
         try:
-            endpoint = await self._credentials.endpoint(provider)
+            endpoint = await self._credentials.endpoint(provider, provider.base_url)
             async with Connections(proxy_loopback=False) as connections:
                 provider.list_served(await Probe(provider.id, endpoint, connections).models())
         except ProviderError as error:
             provider.served, provider.unreachable = None, str(error)
+
+    async def ask_all(self, name: str | None = None) -> None:
+        """Before showing a list: ask every server and gateway that is set up, or that is named."""
+        await asyncio.gather(self.discover([name], configured=True), self.ask_gateways())
+
+    async def ask_gateways(self, only: str | None = None) -> None:
+        """Bring the lists of the gateways that have credentials up to date, or that of one."""
+        gateways = (x for x in self._providers.values() if only in (None, x.id) and x.list_address)
+        usable = (x for x in gateways if not self._credentials.missing(x, x.list_address))
+        await asyncio.gather(*map(self._ask_gateway, usable))
+
+    async def _ask_gateway(self, provider: Provider) -> None:
+        if not self._listings or not self._listings.is_due(provider.id, provider.list_address):
+            return
+        try:
+            endpoint = await self._credentials.endpoint(provider, provider.list_address)
+            await self._listings.refresh(provider.id, provider.list_address, endpoint)
+            provider.take_new_listing()
+        except ProviderError as error:
+            provider.unreachable = str(error)
 
     def all(self) -> list[Model]:
         return [model for provider in self._providers.values() for model in provider.models()]
@@ -125,12 +155,29 @@ class Models:
         return found.find(id) if found else None
 
     def default(self) -> Model | None:
-        """The default model of the first provider with credentials."""
-        usable = [x for x in self._providers.values() if not self._credentials.missing(x)]
+        """The default model of the first provider with credentials.
+
+        Once models.json declares a server, keys that are merely in the environment do not count.
+        If that server cannot be used, the result has no credentials or is None.
+        """
+        credentials, providers = self._credentials, list(self._providers.values())
+        servers = [x for x in providers if self._is_declared_server(x)]
+        if servers:
+            providers = [x for x in providers if x in servers or credentials.is_chosen(x)]
+        usable = [x for x in providers if not credentials.missing(x)]
         # A cloud login is often there for other work, so a key or a declared server comes first.
-        usable.sort(key=lambda x: not (x.declared or x.stream or self._credentials.has_key(x)))
-        defaults = (provider.default() for provider in usable)
-        return next((x for x in defaults if x and self.has_credentials(x)), None)
+        usable.sort(key=lambda x: not (x.declared or x.stream or credentials.has_own_key(x)))
+        ready = (x for x in map(Provider.default, usable) if x and self.has_credentials(x))
+        return next(ready, None) or next(filter(None, map(Provider.default, servers)), None)
+
+    def _is_declared_server(self, provider: Provider) -> bool:
+        config = self._configs.get(provider.id)
+        if not config:
+            return False
+        if not provider.row or provider.local:
+            return True
+        addresses = (config.base_url, *(model.base_url for model in config.models))
+        return any(addresses) and bool(provider.fault or self._credentials.has_key(provider))
 
     def has_credentials(self, model: Model) -> bool:
         return not self.explain_missing_key(model)
@@ -149,6 +196,11 @@ class Models:
     def stored(self) -> list[str]:
         """The providers that auth.json has an entry for."""
         return list(self._credentials.stored)
+
+    def redirection(self, id: str) -> str:
+        """Why a key that omk saves for the provider would not be used; "" if it would."""
+        provider = self._providers.get(id)
+        return self._credentials.redirection(provider) if provider else ""
 
     def key_in_use(self, id: str) -> str:
         """Where a provider's key comes from, in words; "" if it has none."""
@@ -175,21 +227,23 @@ class Models:
     ) -> None:
         """Add or change a provider. Its `models`, if given, replace all that it had."""
         try:
-            entry = msgspec.convert(config, ProviderConfig), stream
-        except msgspec.ValidationError as error:
-            raise OmkError(f'Provider "{name}" is not valid: {error}.') from None
+            fields = respell_provider(dict(config)) if isinstance(config, Mapping) else config
+            entry = msgspec.convert(fields, ProviderConfig), stream
+        except (msgspec.ValidationError, OmkError) as error:
+            raise OmkError(f'Provider "{name}" is not valid: {str(error).rstrip(".")}.') from None
         provider = self._assemble(name, entry)
-        provider.check()
+        check(provider)
         self._registered[name], self._providers[name] = entry, provider
 
     def unregister(self, name: str) -> None:
         if self._registered.pop(name, None):
-            self.configure(self._configs, self._credentials.stored)
+            self.configure(self._configs, self._credentials.stored, self.faults)
 
     async def endpoint(self, model: Model) -> Endpoint:
         if model.provider not in self._providers:
             raise ProviderError("auth", self.explain_missing_key(model))
-        return await self._credentials.endpoint(self._providers[model.provider], model)
+        provider = self._providers[model.provider]
+        return await self._credentials.endpoint(provider, model.base_url, model.id)
 
     def key_source(self, model: Model) -> str:
         provider = self._providers.get(model.provider)
@@ -199,13 +253,14 @@ class Models:
         self, id: str, registered: tuple[ProviderConfig, StreamFunction | None] | None
     ) -> Provider:
         config = self._configs.get(id) or ProviderConfig()
-        if not registered:
-            return Provider(id, config, self._catalogue)
-        added, stream = registered
+        added, stream = registered or (ProviderConfig(), None)
         changes = {name: value for name, value in msgspec.structs.asdict(added).items() if value}
         for name in ("headers", "compat", "model_overrides"):
             changes[name] = getattr(config, name) | getattr(added, name)
         config = msgspec.structs.replace(config, **changes)
-        return Provider(
-            id, config, self._catalogue, stream=stream, only_declared=bool(added.models)
+        own = bool(added.models)
+        provider = Provider(
+            id, config, self._catalogue, self._listings, stream=stream, only_declared=own
         )
+        provider.fault = self.faults.get(id, "")
+        return provider

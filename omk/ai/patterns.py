@@ -30,6 +30,8 @@ def resolve(models: Models, text: str, provider: str | None = None) -> Selection
         named = models.provider(provider)
         if not named:
             raise _unknown("provider", provider, [x.id for x in models.providers()])
+        if named.fault:
+            raise OmkError(named.fault)
         if not text and (default := named.default()):
             return Selection(default)
         if not text and named.local:
@@ -39,6 +41,8 @@ def resolve(models: Models, text: str, provider: str | None = None) -> Selection
     else:
         head, slash, rest = text.partition("/")
         named = models.provider(head) if slash else None
+    if named and named.fault:
+        raise OmkError(named.fault)
     if named and named.local and (local := _local(named, rest)):
         return local
     found = _within(named, rest) if named else None
@@ -55,6 +59,24 @@ def resolve(models: Models, text: str, provider: str | None = None) -> Selection
         warning = f"{model.ref} is not a known model. Its limits are guessed and it has no price."
         return Selection(model, level, warning)
     raise _unknown("model", text, [model.id for model in models.available() or models.all()])
+
+
+async def look_up(models: Models, text: str, provider: str | None = None) -> Selection:
+    """`resolve`, for a name that the user has just given. Servers that may have it are asked."""
+    await models.discover([f"{provider}/{text}" if provider else text])
+    try:
+        found = resolve(models, text, provider)
+    except OmkError:
+        if provider or models.provider(text.partition("/")[0]):
+            raise
+        await models.ask_gateways()
+        return resolve(models, text)
+    name = _split(text.strip().lower())[0]
+    # A name with a version is meant whole, and may be a new model that an old id merely contains.
+    if found.warning or (re.search(r"\d", name) and not name.endswith(found.model.id.lower())):
+        await models.ask_gateways(found.model.provider)
+        return resolve(models, text, provider)
+    return found
 
 
 def scope(models: Models, patterns: Iterable[str]) -> tuple[list[Selection], list[str]]:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from omk.ai import http
+from omk.ai.addresses import public_address
 from omk.ai.declarations import ModelConfig
 from omk.ai.failures import Refusal, explain
 from omk.ai.request import Endpoint, ProviderError
@@ -21,17 +22,27 @@ _MOST_DESCRIBED = 64
 """Ollama describes its models one request at a time."""
 
 
-def tidy_address(text: str, port: int | None = None) -> str:
-    """A base URL from what people type: `localhost:8080`, `0.0.0.0`, or a whole endpoint."""
-    text = text.strip()
-    if "://" not in text:
-        host, slash, path = text.partition("/")
-        host += f":{port}" if port and not re.search(r":\d+$", host) else ""
-        text = f"http://{'127.0.0.1' if host.startswith(':') else ''}{host}{slash}{path}"
-    # OLLAMA_HOST also says where the server listens, and "everywhere" is no address to call.
-    text = re.sub(r"//0\.0\.0\.0(?=[:/]|$)", "//127.0.0.1", text)
-    base = re.sub(r"(/models|/chat/completions)?/*$", "", text, count=1)
-    return base + "/v1" if base.count("/") == 2 else base
+class _Rows(Struct):
+    data: list[Any] | None
+
+
+def read_list(answer: http.Answer, address: str, key: str | None) -> list[Any]:
+    """The rows of an answer from `/models`. Raises ProviderError."""
+    where = public_address(address)
+    if not answer.ok:
+        refusal = Refusal(answer.body.decode(errors="replace"), answer.status)
+        raise explain(refusal, where, "the server's key", [key] if key else [])
+    try:
+        return msgspec.json.decode(answer.body, type=_Rows).data or []
+    except (ValueError, RecursionError):
+        raise _no_list(address) from None
+
+
+def _no_list(address: str) -> ProviderError:
+    where = public_address(address)
+    return ProviderError(
+        "invalid", f"{where} did not answer with a list of models. Check the address."
+    )
 
 
 class _Meta(Struct):
@@ -107,18 +118,12 @@ class Probe:
         await self._optional("/api/generate", _Row, {"model": id}, _LOADING_SECONDS)
 
     async def _listed(self) -> list[_Row]:
-        base, key = self._endpoint.base_url, self._endpoint.key
-        where = http.public_address(base)
-        answer = await self._fetch(join_url(base, "/models"))
-        if not answer.ok:
-            refusal = Refusal(answer.body.decode(errors="replace"), answer.status)
-            raise explain(refusal, where, "the server's key", [key] if key else [])
+        base = self._endpoint.base_url
+        rows = read_list(await self._fetch(join_url(base, "/models")), base, self._endpoint.key)
         try:
-            return msgspec.json.decode(answer.body, type=_List, strict=False).data or []
+            return msgspec.convert(rows, list[_Row], strict=False)
         except ValueError:
-            raise ProviderError(
-                "invalid", f"{where} did not answer with a list of models. Check the address."
-            ) from None
+            raise _no_list(base) from None
 
     async def _from_ollama(self, models: list[ModelConfig]) -> list[ModelConfig]:
         windows = await self._ollama_windows()

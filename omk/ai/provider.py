@@ -1,20 +1,15 @@
-"""One provider's models: the catalogue, then the built-in row, then what the user declared."""
+"""One provider's models: what is known, then the built-in row, then what the user declared."""
 
 import os
 import re
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from msgspec.structs import asdict, replace
 
-from omk.ai.catalogue import Catalogue, Entry
-from omk.ai.compat import Compat
+from omk.ai.addresses import Address, address_in_environment, host_of
+from omk.ai.catalogue import Catalogue
 from omk.ai.declarations import (
-    DIRECT_APIS,
-    LITELLM_APIS,
-    VENDOR_APIS,
     BuiltIn,
     Family,
     ModelConfig,
@@ -22,13 +17,18 @@ from omk.ai.declarations import (
     PriceConfig,
     ProviderConfig,
 )
-from omk.ai.model import THINKING_LEVELS, LongPrice, Model
+from omk.ai.known_models import KnownModels, newest
+from omk.ai.listings import Listings
+from omk.ai.model import Model
 from omk.ai.request import StreamFunction
 from omk.ai.tables import load_table
 from omk.errors import OmkError
 
 DEFAULT_WINDOW = 128_000
 DEFAULT_MAX_TOKENS = 16_384
+_ON_OR_OFF = ModelTraits(
+    thinking_level_map=dict.fromkeys(("minimal", "low", "medium", "xhigh", "max"))
+)
 
 
 @cache
@@ -43,6 +43,7 @@ class Provider:
         id: str,
         config: ProviderConfig,
         catalogue: Catalogue,
+        listings: Listings | None = None,
         *,
         stream: StreamFunction | None = None,
         only_declared: bool = False,
@@ -53,25 +54,43 @@ class Provider:
         self.config = config
         self.stream = stream
         self.declared = {model.id: model for model in config.models}
-        self._catalogue = catalogue
+        self._catalogue, self._listings = catalogue, listings
         self._only_declared = only_declared
         self._built: dict[str, Model] = {}
         self.local = bool(self.row and self.row.local and not stream)
         self.served: dict[str, ModelConfig] | None = None
         """What a local server said that it has. None until it has answered."""
         self.unreachable = ""
-        """Why it has not."""
+        """Why a server or a gateway did not say what it has."""
+        self.fault = ""
+        """What is wrong with its entry in models.json. Nothing is sent while there is a fault."""
         self._learned: dict[str, ModelConfig] = {}
 
     @property
     def base_url(self) -> str:
-        return self._route("")[1]
+        return self.route("")[1]
+
+    @property
+    def named_address(self) -> Address | None:
+        """The address that one of the provider's variables gives."""
+        return address_in_environment(self.row) if self.row else None
 
     @property
     def has_address(self) -> bool:
         """Whether the user has said where this provider is."""
-        variable = self.row.base_url_variable if self.row else None
-        return bool(self.config.base_url or (variable and os.environ.get(variable)))
+        return bool(self.config.base_url or self.named_address)
+
+    @property
+    def list_address(self) -> str:
+        """Where a gateway lists its models; "" for other providers."""
+        if not self.row or not self.row.models_url or self.stream or self._only_declared:
+            return ""
+        if not self.has_address:
+            return self.row.models_url
+        from omk.ai.wires.base import join_url
+
+        api, base_url = self.route("")
+        return join_url(base_url, "/v1/models" if api == "anthropic-messages" else "/models")
 
     @property
     def window_advice(self) -> str:
@@ -101,14 +120,18 @@ class Provider:
             self.learn(model.id, model)
 
     def learn(self, id: str, said: ModelConfig) -> None:
-        """Take a server's word on a model. A Model that was handed out changes in place."""
+        """Take a server's word on a model."""
         self._learned[id] = said
-        if model := self._built.get(id):
-            for field, value in asdict(self._build(id, said)).items():
-                setattr(model, field, value)
+        self._rebuild(id)
 
     def learn_window(self, id: str, window: int) -> None:
         self.learn(id, replace(self._learned.get(id) or ModelConfig(id=id), context_window=window))
+
+    def take_new_listing(self) -> None:
+        self.unreachable = ""
+        vars(self).pop("_known", None)
+        for id in self._built:
+            self._rebuild(id)
 
     def inherit(self, old: "Provider") -> None:
         """Keep what was learned of a server that is still the same one."""
@@ -121,28 +144,27 @@ class Provider:
 
     def models(self) -> list[Model]:
         """Without those past their retirement date, which can still be found by id."""
-        current = (id for id, x in self._listed.items() if not (isinstance(x, Entry) and x.retired))
-        ids = dict.fromkeys((*self.declared, *current, *(self.served or ()), *self._learned))
-        return [model for id in ids if (model := self.find(id))]
+        return [model for id in self._ids() if (model := self.find(id))]
 
     def find(self, id: str) -> Model | None:
-        if id not in self._built:
-            if id in self.declared:
-                self._built[id] = self._build(id, self._background(self.declared[id]))
-            elif listed := self._learned.get(id) or self._listed.get(id):
-                self._built[id] = self._build(id, listed)
+        if id not in self._built and (
+            id in self.declared or id in self._learned or id in (self._known or ())
+        ):
+            self._built[id] = self._build(id)
         return self._built.get(id)
 
+    def newest(self, family: str) -> Model | None:
+        """The newest served model of a family such as `claude-opus-*`, else its successor."""
+        id = newest(family, self._ids()) or (self._known and self._known.successor(family))
+        return self.find(id) if id else None
+
     def default(self) -> Model | None:
-        id = self.row.default_model if self.row else ""
-        for _ in range(8):  # a default outlives its model
-            if isinstance(entry := self._listed.get(id), Entry) and entry.retired:
-                heir = entry.successor.partition("/")[2]
-                id = heir if heir in self._listed else entry.successor
-        return self.find(id) or next(iter(self.models()), None)
+        families = map(self.newest, self.row.defaults if self.row else ())
+        return next(filter(None, families), None) or next(map(self.find, self._ids()), None)
 
     def unlisted(self, id: str) -> Model | None:
-        """A model that nobody has described, taken to be like the default but for its price."""
+        """A model that the provider is not known to have. It has no price, and is taken to be
+        like the same model elsewhere, else like the default."""
         if self.local:
             return self._unlisted_local(id)
         like = self.default()
@@ -156,8 +178,9 @@ class Provider:
             max_tokens=like.max_tokens,
             compat=like.compat,
         )
-        model = self._build(id, traits)
-        return model if self.row else replace(model, api=like.api, base_url=like.base_url)
+        if not self.row:
+            return replace(self._build(id, traits), api=like.api, base_url=like.base_url)
+        return self._build(id, None if self._catalogue.same_model(id) else traits)
 
     def headers(self, id: str) -> dict[str, str]:
         """Unresolved, with names in lower case."""
@@ -169,31 +192,20 @@ class Provider:
             for name, value in (layer.headers or {}).items()
         }
 
-    def check(self) -> None:
-        """Raise OmkError if a declared model could never be reached."""
-        known = (*DIRECT_APIS, *VENDOR_APIS, *LITELLM_APIS)
-        where = f'Provider "{self.id}"'
-        if not self.row and not self.declared:
-            raise OmkError(f'{where} is not built in, so it needs "models": [{{"id": "..."}}].')
-        for id in self.declared or ("",):
-            api, base_url, _ = self._route(id)
-            if not self.stream and api not in known:
-                problem = f'has the unknown api "{api}"' if api else 'needs an "api"'
-                raise OmkError(f"{where} {problem}. Use one of: {', '.join(known)}.")
-            if not self.stream and api in DIRECT_APIS and not base_url:
-                raise OmkError(f'{where} needs a "baseUrl", such as "http://localhost:8080/v1".')
-            if base_url and not base_url.lower().startswith(("http://", "https://", "$")):
-                raise OmkError(f'{where} needs a "baseUrl" that starts with http:// or https://.')
-        traits = [*self.config.models, *self.config.model_overrides.values()]
-        for compat in filter(None, (self.config.compat, *(x.compat for x in traits))):
-            try:
-                msgspec.convert(compat, Compat)
-            except msgspec.ValidationError as error:
-                raise OmkError(f'{where} has a wrong "compat": {error}.') from None
-        for level in (level for x in traits for level in x.thinking_level_map or ()):
-            if level not in THINKING_LEVELS:
-                levels = ", ".join(THINKING_LEVELS)
-                raise OmkError(f'{where} maps the unknown level "{level}". Use: {levels}.')
+    def route(self, id: str) -> tuple[str, str]:
+        """The API and the base URL of a model."""
+        own = self.declared.get(id) or ModelConfig(id=id)
+        api, base_url = own.api or self.config.api, own.base_url or self.config.base_url
+        row = self._row_of(id)
+        if not row:
+            return api or ("custom" if self.stream else ""), base_url or ""
+        api = api or next((x.api for x in reversed(self._families(id)) if x.api), None)
+        if not api and id and row.base_urls and self._known:
+            api = self._known.api(id)
+        api = api or row.api
+        if not base_url and (named := self.named_address):
+            base_url = named.url
+        return api, base_url or row.base_urls.get(api) or row.base_url
 
     def _unlisted_local(self, id: str) -> Model:
         if source := self.runs(id):
@@ -203,56 +215,52 @@ class Provider:
         elif self.served is not None:
             has = f"It has: {', '.join(self.served)}." if self.served else "It has none yet."
             raise OmkError(f'{self.name} has no model "{id}". {has}')
-        return self._built.setdefault(id, self._build(id, self._learned.get(id)))
+        return self._built.setdefault(id, self._build(id))
 
     @cached_property
-    def _listed(self) -> dict[str, ModelConfig]:
-        row = self.row
-        if not row or self._only_declared:
-            return {}
-        listed = {model.id: model for model in row.models}
-        if row.catalogue:
-            prefix = row.catalogue.partition("-")[0] + "/"
-            for entry in self._catalogue.group(row.catalogue):
-                id = entry.id.removeprefix(prefix)
-                if entry.alias or not re.search(row.only, id):
-                    continue
-                if entry.context_window or id not in listed:
-                    listed[id] = replace(entry, cost=None) if row.plan else entry
-        return listed
-
-    def _background(self, declared: ModelConfig) -> ModelTraits | None:
-        """What the catalogue knows about a model whose declaration leaves something out."""
-        if self.local:
-            return self._learned.get(declared.id)
-        if declared.context_window and declared.max_tokens and declared.cost:
+    def _known(self) -> KnownModels | None:
+        if not self.row or self.row.local or self._only_declared:
             return None
-        if self._route(declared.id)[0] == "litellm":
-            return self._catalogue.find(declared.id)
-        return self._listed.get(declared.id)
+        address = self.list_address
+        listed = self._listings.get(self.id, address) if self._listings and address else None
+        return KnownModels(self.row, self._catalogue, listed)
 
-    def _route(self, id: str) -> tuple[str, str, dict[str, Any]]:
-        """The API, base URL and built-in compat flags of a model."""
-        own = self.declared.get(id) or ModelConfig(id=id)
-        api, base_url = own.api or self.config.api, own.base_url or self.config.base_url
-        # A server that is declared under another name still has its quirks.
-        row = self.row or _row_at(base_url or "")
-        if not row:
-            return api or ("custom" if self.stream else ""), base_url or "", {}
-        family = next((x for x in row.families if id.startswith(x.prefix)), Family(""))
-        named = os.environ.get(row.base_url_variable) if row.base_url_variable else None
-        if named and row.local:
-            from omk.ai.probe import tidy_address
+    def _ids(self) -> list[str]:
+        known = self._known.served() if self._known else ()
+        return list(dict.fromkeys((*self.declared, *known, *(self.served or ()), *self._learned)))
 
-            named = tidy_address(named, int(row.base_url.split("/")[2].partition(":")[2]))
-        return (
-            api or family.api or row.api,
-            base_url or named or family.base_url or row.base_url,
-            row.compat | family.compat,
-        )
+    def _row_of(self, id: str) -> BuiltIn | None:
+        """A server that is declared under another name still has its quirks."""
+        if self.row:
+            return self.row
+        own = self.declared.get(id)
+        host = host_of((own and own.base_url) or self.config.base_url or "")
+        rows = (row for row in built_in().values() if host and not row.local)
+        return next((row for row in rows if host_of(row.base_url) == host), None)
 
-    def _build(self, id: str, background: ModelTraits | None) -> Model:
-        api, base_url, compat = self._route(id)
+    def _families(self, id: str) -> list[Family]:
+        row = self._row_of(id)
+        return [family for family in row.families if family.holds(id)] if row else []
+
+    def _background(self, id: str, api: str) -> list[ModelTraits]:
+        """What others say about a model. A full declaration spares reading the catalogue."""
+        if self.local:
+            return [ModelTraits(cost=PriceConfig()), self._learned.get(id) or ModelTraits()]
+        own = self.declared.get(id)
+        if own and own.context_window and own.max_tokens and own.cost:
+            return []
+        if api == "litellm":
+            return [self._catalogue.find(id) or ModelTraits()]
+        return self._known.layers(id) if self._known else []
+
+    def _rebuild(self, id: str) -> None:
+        """A Model that was handed out changes in place."""
+        if model := self._built.get(id):
+            for field, value in asdict(self._build(id)).items():
+                setattr(model, field, value)
+
+    def _build(self, id: str, guess: ModelTraits | None = None) -> Model:
+        api, base_url = self.route(id)
         model = Model(
             id=id,
             name=id,
@@ -263,43 +271,21 @@ class Provider:
             context_window=DEFAULT_WINDOW,
             max_tokens=DEFAULT_MAX_TOKENS,
         )
-        free = PriceConfig() if self.local else None
-        shared = ModelTraits(compat=compat | self.config.compat, cost=free)
-        for layer in (
-            background,
-            shared,
-            self.declared.get(id),
-            self.config.model_overrides.get(id),
+        row = self._row_of(id)
+        known = [guess, *self._background(id, api), row and ModelTraits(compat=row.compat)]
+        known += self._families(id)
+        users = [self.declared.get(id), self.config.model_overrides.get(id)]
+        users.insert(0, ModelTraits(compat=self.config.compat))
+        layers = [layer for layer in (*known, *users) if layer]
+        flags = {name: value for x in layers for name, value in (x.compat or {}).items()}
+        # Where no effort is sent, low and high would be the same request.
+        if (
+            self.row
+            and api == "openai-completions"
+            and flags.get("supportsReasoningEffort") is False
         ):
+            known.append(_ON_OR_OFF)
+        for layer in (*known, *users):
             if layer:
-                _apply(layer, model)
+                layer.apply(model)
         return model
-
-
-def _row_at(base_url: str) -> BuiltIn | None:
-    host = base_url.split("/")[2:3]
-    rows = (row for row in built_in().values() if not row.local)
-    return next((row for row in rows if host and row.base_url.split("/")[2:3] == host), None)
-
-
-def _apply(traits: ModelTraits, model: Model) -> None:
-    for field in ("name", "reasoning", "input", "context_window", "max_tokens"):
-        if (value := getattr(traits, field)) is not None:
-            setattr(model, field, value)
-    if traits.cost:
-        model.cost = traits.cost.over(model.cost)
-        model.price_known = True
-        tiers = sorted(traits.cost.tiers or (), key=lambda tier: tier.input_tokens_above)
-        model.price_tiers = [LongPrice(x.input_tokens_above, x.over(model.cost)) for x in tiers]
-    if traits.long_cost:
-        model.price_tiers = [traits.long_cost]
-    model.long_cost = next(iter(model.price_tiers), None)
-    if traits.sampling_params:
-        model.sampling_params = (model.sampling_params or {}) | traits.sampling_params
-    for level, params in (traits.sampling_params_by_thinking_level or {}).items():
-        known = model.sampling_params_by_thinking_level or {}
-        model.sampling_params_by_thinking_level = known | {level: known.get(level, {}) | params}
-    if traits.compat:
-        model.compat = (model.compat or {}) | traits.compat
-    if traits.thinking_level_map:
-        model.thinking_level_map = (model.thinking_level_map or {}) | traits.thinking_level_map

@@ -28,6 +28,11 @@ def expand(value: str) -> str:
     return _REFERENCE.sub(fill, value)
 
 
+def literal(text: str) -> str:
+    """The value that expands to `text`."""
+    return re.sub(r"([$!])", r"$\1", text)
+
+
 def peek(value: str) -> str | None:
     """The value, if it can be had without running a command."""
     if value.startswith("!"):

@@ -175,7 +175,7 @@ async def _describe(line: Start) -> int:
 
     session = await line.load(UI(), "print")
     try:
-        await session.models.discover([line.args.list_models], configured=True)
+        await session.models.ask_all(line.args.list_models)
         return list_models(session.models, line.args.list_models)
     finally:
         await session.close()

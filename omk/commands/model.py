@@ -33,7 +33,8 @@ def install(session: "Session") -> None:
 
 async def choose(session: "Session", pattern: str = "") -> None:
     route = session.route
-    await session.models.discover(configured=not pattern)
+    if not pattern:
+        await session.models.ask_all()
     if pattern:
         await route.select_pattern(pattern)
     elif model := await session.ui.pick(_picker(session)):

@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Iterator
 from typing import Any, Literal, TypeVar
 
 from omk.ai import http, oauth
+from omk.ai.addresses import public_address, tidy_address
 from omk.ai.client import Client
 from omk.ai.declarations import ModelConfig
 from omk.ai.messages import UserMessage
 from omk.ai.models import Models
-from omk.ai.probe import Probe, tidy_address
+from omk.ai.probe import Probe
 from omk.ai.provider import Provider
 from omk.ai.reply import Reply
 from omk.ai.request import Endpoint, ProviderError, Request
@@ -76,6 +77,7 @@ class SignIn:
             return None
         reload_models(self._models)
         await self._models.discover([added])
+        await self._models.ask_gateways(added)
         return self._models.provider(added)
 
     async def _key(self, provider: Provider) -> bool:
@@ -176,7 +178,7 @@ class SignIn:
 
     def _name_for(self, address: str) -> str:
         """After the host. It never takes over a provider that is somewhere else."""
-        host, _, port = http.public_address(address).split("/")[2].rpartition(":")
+        host, _, port = public_address(address).split("/")[2].rpartition(":")
         nearby = re.fullmatch(r"localhost|[\d.]+|\[.*\]", host or port)
         stem = "local" if nearby else re.sub(r"[^\w.-]", "-", host or port)
         name, number = stem, 1
@@ -226,6 +228,8 @@ def find(models: Models, name: str) -> Provider:
 
 
 def require_address(models: Models, provider: Provider) -> None:
+    if problem := models.redirection(provider.id):
+        raise OmkError(problem)
     model = provider.default()
     if model and (problem := models.with_key(provider.id, "key").explain_missing_key(model)):
         raise OmkError(problem)
@@ -261,7 +265,7 @@ async def _served(kind: str, address: str, key: str | None) -> list[ModelConfig]
     async with http.Connections(proxy_loopback=False) as connections:
         models = await Probe(kind, Endpoint(address, key, {}), connections).models()
     if not models:
-        raise OmkError(f"{http.public_address(address)} has no models. Load one there first.")
+        raise OmkError(f"{public_address(address)} has no models. Load one there first.")
     return models
 
 

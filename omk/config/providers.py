@@ -8,26 +8,40 @@ from typing import Any
 import msgspec
 
 from omk.ai.catalogue import Catalogue
-from omk.ai.declarations import Login, ProviderConfig
+from omk.ai.declarations import ModelConfig, ProviderConfig
+from omk.ai.listings import Listings
 from omk.ai.models import Models
-from omk.ai.provider import built_in
+from omk.ai.provider import Provider, built_in
+from omk.ai.spelling import respell, respell_provider
+from omk.ai.validation import check
 from omk.config.auth import PRIVATE, read_entries, renew_login
 from omk.config.jsonfile import convert, read_json, update_json
-from omk.config.paths import agent_dir, cache_dir, short_path
-from omk.config.spelling import respell, respell_provider
+from omk.config.paths import agent_dir, cache_dir, offline, short_path
 from omk.errors import OmkError
 
 
 def load_models() -> Models:
     """Raises OmkError for a broken file: without it, a request might go to the wrong server."""
-    models = Models(catalogue=Catalogue(cache_dir), renew=renew_login)
+    models = Models(
+        catalogue=Catalogue(cache_dir), renew=renew_login, listings=Listings(cache_dir, offline)
+    )
     reload_models(models)
     return models
 
 
 def reload_models(models: Models) -> None:
-    """Read both files again. If either is broken, `models` stays as it was."""
-    _configure(models, read_json(agent_dir() / "models.json"), read_entries())
+    """Read both files again. If either cannot be read at all, `models` stays as it was.
+
+    A fault in one provider stops only that provider, and is listed in `models.faults`.
+    """
+    path = agent_dir() / "models.json"
+    configs, faults = {}, {}
+    for id, fields in _providers(read_json(path), path).items():
+        try:
+            configs[id] = _provider(id, fields, path)
+        except OmkError as error:
+            configs[id], faults[id] = _outline(fields), str(error)
+    models.configure(configs, read_entries(), faults)
 
 
 def save_provider(name: str, config: ProviderConfig | Mapping[str, Any]) -> None:
@@ -36,15 +50,14 @@ def save_provider(name: str, config: ProviderConfig | Mapping[str, Any]) -> None
     fields = msgspec.to_builtins(config)
 
     def change(data: dict[str, Any]) -> None:
-        _configure(Models(), data, {})
+        convert(_providers(data, path).get(name, {}), dict[str, Any], path, f"providers.{name}")
         data.setdefault("providers", {}).setdefault(name, {}).update(fields)
-        _configure(Models(), data, {})
+        _provider(name, _providers(data, path).get(name), path)
 
     update_json(path, change, mode=PRIVATE if "apiKey" in fields else None)
 
 
-def _configure(models: Models, data: dict[str, Any], keys: Mapping[str, str | Login]) -> None:
-    path = agent_dir() / "models.json"
+def _providers(data: dict[str, Any], path: Path) -> dict[str, Any]:
     with _naming(path):
         data = respell(data, ["providers"])
     if "providers" not in data and data.keys() - {"$schema"}:
@@ -53,13 +66,28 @@ def _configure(models: Models, data: dict[str, Any], keys: Mapping[str, str | Lo
         )
     providers = convert(data.get("providers", {}), dict[str, Any], path, "providers")
     with _naming(path):
-        providers = {id: respell_provider(x) for id, x in respell(providers, built_in()).items()}
-    configs = {
-        name: convert(fields, ProviderConfig, path, f"providers.{name}")
-        for name, fields in providers.items()
-    }
+        return dict(respell(providers, built_in()))
+
+
+def _provider(id: str, fields: Any, path: Path) -> ProviderConfig:
     with _naming(path):
-        models.configure(configs, keys)
+        fields = respell_provider(fields)
+    config = convert(fields, ProviderConfig, path, f"providers.{id}")
+    with _naming(path):
+        check(Provider(id, config, Catalogue(cache_dir)))
+    return config
+
+
+def _outline(fields: Any) -> ProviderConfig:
+    """A faulty provider keeps its ids and address, so that no other provider takes its place."""
+    if not isinstance(fields, dict):
+        return ProviderConfig()
+    listed = fields["models"] if isinstance(fields.get("models"), list) else []
+    ids = (model.get("id") if isinstance(model, dict) else model for model in listed)
+    return ProviderConfig(
+        base_url=next((str(value) for key, value in fields.items() if "url" in key.lower()), None),
+        models=[ModelConfig(id=id) for id in ids if id and isinstance(id, str)],
+    )
 
 
 @contextlib.contextmanager

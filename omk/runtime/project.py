@@ -89,7 +89,7 @@ class Project:
         problems = [
             d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
         ]
-        problems += session.settings.mistyped()
+        problems += [*session.settings.mistyped(), *session.models.faults.values()]
         if session.settings.current.routes:
             problems += session.route.chains().problems()
         for problem in (*session.settings.warnings, *session.extensions.clashes(), *problems):

@@ -70,8 +70,7 @@ class Route:
         chains = self.chains() if session.settings.current.routes or _is_tier(text) else None
         if chains and not provider and chains.name_in(text):
             return chains.resolve(text)
-        await session.models.discover([f"{provider}/{text}" if provider else text])
-        return Chain(None, [patterns.resolve(session.models, text, provider)])
+        return Chain(None, [await patterns.look_up(session.models, text, provider)])
 
     def require(self) -> Model:
         if self.problem or self.model is None:

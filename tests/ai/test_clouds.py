@@ -242,11 +242,11 @@ async def test_bedrock_failures(reach, server, step, kind):
 async def test_azure_uses_the_deployment_and_replays_reasoning(connect, server, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     monkeypatch.setenv("AZURE_OPENAI_BASE_URL", f"{server.url}/openai/v1")
-    monkeypatch.setenv("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "other=x, gpt-5.4=prod")
+    monkeypatch.setenv("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "other=x, gpt-6.2-sol=prod")
     calls = [Call("read", path="a"), Call("read", path="b")]
     usage = Usage(10, 5, cache_read=100)
     server.script(Say(thinking="hm", signature="S", calls=calls, usage=usage), "done")
-    ask = connect()
+    ask = connect("azure-openai-responses/gpt-6.2-sol")
     reply = from_disk(await ask(tools=[READ], thinking="high"))
     assert [call.arguments["path"] for call in reply.tool_calls] == ["a", "b"]
     assert (reply.usage.input, reply.usage.cache_read) == (10, 100)

@@ -1,6 +1,7 @@
 """models.json, auth.json, and where a key comes from."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from omk.ai.catalogue import Catalogue
 from omk.ai.models import Models
+from omk.ai.patterns import resolve
 from omk.config import auth
 from omk.config.providers import load_models, reload_models
 from omk.errors import OmkError
@@ -62,13 +64,78 @@ def test_a_model_may_be_just_its_id_and_a_built_in_name_has_any_case(declare):
         ({"compat": {"thinkingFormat": "other"}}, "thinkingFormat"),
     ],
 )
-def test_a_wrong_value_names_the_file_and_changes_nothing(declare, change, message):
+def test_a_wrong_value_is_named_and_stops_only_its_provider(declare, change, message):
+    declare({"lab": LAB | change, "good": LAB | {"models": ["other"]}})
+    models = load_models()
+    assert re.search(f"models.json.*{message}", models.faults["lab"])
+    assert [model.ref for model in models.available()] == ["good/other"]
+    with pytest.raises(OmkError, match=f"models.json.*{message}"):
+        resolve(models, "lab/tiny")
+
+
+def test_a_file_that_cannot_be_read_changes_nothing(declare, agent_dir):
     declare({"lab": LAB})
     models = load_models()
-    declare({"lab": LAB | change})
-    with pytest.raises(OmkError, match=f"models.json.*{message}"):
+    (agent_dir / "models.json").write_text('{"providers": {"lab": ')
+    with pytest.raises(OmkError, match=r"models\.json"):
         reload_models(models)
     assert models.find("lab", "tiny").context_window == 8192
+
+
+def test_a_faulty_provider_is_an_error_only_when_it_is_used(configured, agent_dir, run_omk):
+    path = agent_dir / "models.json"
+    providers = json.loads(path.read_text())["providers"]
+    providers["broken"] = providers["mock"] | {"api": "telepathy", "models": ["seer"]}
+    path.write_text(json.dumps({"providers": providers}))
+    configured.script("ok")
+    unused = run_omk("-p", "hi")
+    assert (unused.returncode, unused.stdout) == (0, "ok\n") and "telepathy" in unused.stderr
+    used = run_omk("-p", "hi", "--model", "seer")
+    assert used.returncode == 1 and "telepathy" in used.stderr and len(configured.requests) == 1
+
+
+async def test_a_faulty_proxy_never_falls_back_to_the_vendor(declare, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    declare({"openai": {"baseUrl": "http://proxy.invalid", "headers": 3}})
+    models = load_models()
+    assert "headers" in str(await failure(models.endpoint(models.find("openai", "gpt-5.4"))))
+
+
+def test_an_extensions_provider_is_spelled_as_freely_as_the_file():
+    models = load_models()
+    tiers = [{"input_tokens_above": 10, "input": 3}]
+    model = {"id": "x", "context_window": 4000, "cost": {"cache_read": 1, "tiers": tiers}}
+    fields = {"base_url": LAB["baseUrl"], "api": LAB["api"], "models": [model, "y"]}
+    models.register("own", fields)
+    found = models.find("own", "x")
+    assert (found.context_window, found.price_at(11).input, found.cost.cache_read) == (4000, 3, 1)
+    assert models.find("own", "y") and fields["models"] == [model, "y"]
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        {"cost": {"input": 1, "tiers": [{"inputTokensAbove": 100, "input": 2}]}},
+        {"cost": {"input": 1}, "longCost": {"above": 100, "cost": {"input": 2}}},
+    ],
+)
+def test_a_declared_price_may_have_tiers(declare, cost):
+    declare({"lab": LAB | {"models": [{"id": "tiny"} | cost]}})
+    model = load_models().default()
+    assert [model.price_at(tokens).input for tokens in (100, 101)] == [1, 2]
+    assert model.long_cost.above == 100
+
+
+@pytest.mark.parametrize("variable", ["HF_TOKEN", "ANTHROPIC_API_KEY"])
+def test_a_declared_server_outranks_a_key_in_the_environment(declare, monkeypatch, variable):
+    monkeypatch.setenv(variable, "k")
+    for lab in (LAB, LAB | {"apiKey": "$UNSET"}, LAB | {"api": "telepathy"}):
+        declare({"lab": lab})
+        assert load_models().default().provider == "lab"
+    declare({"vllm": {"baseUrl": "http://127.0.0.1:8000/v1"}})  # which has not answered
+    assert load_models().default() is None
+    declare({"groq": {"modelOverrides": {"x": {"contextWindow": 0}}}})  # no server
+    assert load_models().default().provider in ("huggingface", "anthropic")
 
 
 def test_overrides_merge_into_a_built_in_model(declare):
@@ -92,11 +159,12 @@ async def key_of(models, provider="openai"):
 
 
 async def test_the_order_of_keys(declare, monkeypatch):
-    declare({"openai": {"apiKey": "from-models"}})
-    models = load_models()
-    assert await key_of(models) == "from-models"
     monkeypatch.setenv("OPENAI_API_KEY", " from-variable\n")
+    models = load_models()
     assert await key_of(models) == "from-variable"
+    declare({"openai": {"apiKey": "from-models"}})
+    reload_models(models)
+    assert await key_of(models) == "from-models"
     auth.save_key("openai", "!from$auth")
     reload_models(models)
     assert await key_of(models) == "!from$auth"
@@ -181,10 +249,10 @@ def test_the_catalogue_survives_a_broken_cache_and_follows_a_retired_default(tmp
     row |= {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6}
     retired = row | {"deprecation_date": "2020-01-01", "successor_model": "heir"}
     source = tmp_path / "prices.json"
-    source.write_text(json.dumps({"note": "x", "first": row, "gpt-5.4": retired, "heir": row}))
+    source.write_text(json.dumps({"note": "x", "first": row, "gpt-5-sol": retired, "heir": row}))
     monkeypatch.setenv("OPENAI_API_KEY", "k")
     for _ in range(2):
         models = Models(catalogue=Catalogue(lambda: tmp_path, source))
         assert [model.id for model in models.available()] == ["first", "heir"]
-        assert (models.default().id, models.find("openai", "gpt-5.4").cost.output) == ("heir", 2)
+        assert (models.default().id, models.find("openai", "gpt-5-sol").cost.output) == ("heir", 2)
         (tmp_path / "catalogue.json").write_text('{"source')

@@ -87,7 +87,9 @@ async def test_the_thinking_level_reaches_the_model(ask, server, path):
         in server.last.raw,
     }[path.wire]
     await ask(thinking="off")
-    assert not {"reasoning_effort", "reasoning"} & server.last.body.keys()
+    assert "reasoning_effort" not in server.last.body
+    off = {"effort": "none"} if path.wire == RESPONSES else None
+    assert server.last.body.get("reasoning") == off
     assert "budget_tokens" not in server.last.body.get("thinking", {})
     assert b"HIGH" not in server.last.raw
 

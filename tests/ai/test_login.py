@@ -64,7 +64,8 @@ async def test_a_key_is_checked_saved_and_used(session, server, user, agent_dir)
     await session.submit("/login")
     assert "one word" in str(user.questions[2]) and "subscription" in str(user.questions[3])
     assert "answered 401" in str(user.questions[4])
-    assert [request.body["max_tokens"] for request in server.requests] == [16, 16]
+    # A few tokens, and room for the least thinking that the default model allows.
+    assert [request.body["max_tokens"] for request in server.requests] == [16 + 2048] * 2
     assert stored() == {"anthropic": {"type": "api_key", "key": KEY}}
     assert json.loads((agent_dir / "settings.json").read_text())["defaultProvider"] == "anthropic"
     assert await session.prompt("hi") == "ok"

@@ -30,17 +30,15 @@ async def test_each_direct_provider_completes_a_tool_call(
     model = ask.models.provider(id).default()
     reply = await ask(model=model, tools=[READ], thinking="high")
     answer = await ask("hi", reply, *results(reply), model=model, tools=[READ], thinking="high")
-    assert (text_of(answer.content), server.last.api) == ("done", row.api)
-    header = row.key_header or ("x-api-key" if row.api == ANTHROPIC else "authorization")
+    assert (text_of(answer.content), server.last.api) == ("done", model.api)
+    header = row.key_header or ("x-api-key" if model.api == ANTHROPIC else "authorization")
     assert [name for name, value in server.last.headers.items() if KEY in value] == [header]
 
 
-def test_every_row_has_its_default_model_and_valid_flags():
-    models = load_models()
+def test_every_row_has_valid_flags():
     for id, row in built_in().items():
-        assert row.local or models.find(id, row.default_model), id
         assert row.local or not row.base_url or row.base_url.startswith("https://"), id
-        for flags in (row.compat, *(family.compat for family in row.families)):
+        for flags in (row.compat, *(family.compat or {} for family in row.families)):
             assert flags.keys() <= set(Compat.__struct_encode_fields__), id
             msgspec.convert(flags, Compat)
 
@@ -89,10 +87,14 @@ def at(*path):
 MARKER = {"type": "ephemeral"}
 FLAGS = [
     (COMPLETIONS, "supportsStore", False, at("store"), None),
-    (COMPLETIONS, "supportsDeveloperRole", False, at("messages", 0, "role"), "system"),
+    (COMPLETIONS, "supportsDeveloperRole", True, at("messages", 0, "role"), "developer"),
     (COMPLETIONS, "supportsReasoningEffort", False, at("reasoning_effort"), None),
     (COMPLETIONS, "supportsUsageInStreaming", False, at("stream_options"), None),
-    (COMPLETIONS, "supportsStrictMode", False, at("tools", 0, "function", "strict"), None),
+    (COMPLETIONS, "supportsStrictMode", True, at("tools", 0, "function", "strict"), False),
+    (COMPLETIONS, "requiresNonNullAssistantContent", True, at("messages", 2, "content"), ""),
+    (COMPLETIONS, "promptCacheKeyMode", "disabled", at("prompt_cache_key"), None),
+    (RESPONSES, "supportsStrictMode", False, at("tools", 0, "strict"), None),
+    (RESPONSES, "supportsMaxOutputTokens", False, at("max_output_tokens"), None),
     (COMPLETIONS, "supportsLongCacheRetention", False, at("prompt_cache_retention"), None),
     (COMPLETIONS, "requiresToolResultName", True, at("messages", 3, "name"), "read"),
     (COMPLETIONS, "requiresAssistantAfterToolResult", True, at("messages", 4, "role"), "assistant"),
@@ -150,7 +152,7 @@ async def test_a_flag_changes_the_request(
         ("openrouter", "reasoning", {"effort": "max"}, {"effort": "none"}),
         ("deepseek", "thinking", {"type": "enabled"}, {"type": "disabled"}),
         ("together", "reasoning", {"enabled": True}, {"enabled": False}),
-        ("zai", "enable_thinking", True, False),
+        ("zai", "thinking", {"type": "enabled", "clear_thinking": False}, {"type": "disabled"}),
         ("qwen", "enable_thinking", True, False),
         (
             "qwen-chat-template",
@@ -159,7 +161,7 @@ async def test_a_flag_changes_the_request(
             {"enable_thinking": False, "preserve_thinking": True},
         ),
         ("string-thinking", "thinking", "max", "none"),
-        ("ant-ling", "reasoning", {"effort": "max"}, None),
+        ("ant-ling", "thinking", {"type": "enabled"}, {"type": "disabled"}),
     ],
 )
 async def test_thinking_formats(configure, connect, server, format, field, on, off):
@@ -181,11 +183,11 @@ def test_the_manuals_table_is_the_data_file():
     table = text.partition("## Hosted providers")[2].partition("\n## ")[0]
     rows = [line.strip("| ").split(" | ") for line in table.splitlines() if line.startswith("| `")]
     assert [[cell.strip("`") for cell in row] for row in rows] == [
-        [id, row.name, row.key_variable or "login only", row.api, row.default_model]
+        [id, row.name, row.key_variable or "login only", row.api, row.defaults[0]]
         for id, row in built_in().items()
         if not row.local
     ]
     manual = (ROOT / "docs/models.md").read_text()
     for id, row in built_in().items():
-        cells = (id, row.base_url, row.base_url_variable, row.key_variable)
+        cells = (id, row.base_url, next(iter(row.base_url_variables), ""), row.key_variable)
         assert not row.local or " | ".join(f"`{cell}`" for cell in cells) in manual

@@ -19,7 +19,7 @@ from omk.ai.prompt import Prompt
 from omk.ai.repair import STAND_INS
 from omk.ai.reply import Reply
 from omk.ai.signatures import signature_of
-from omk.ai.wires.base import Decoder, Json, Wire, join_url
+from omk.ai.wires.base import Decoder, Json, Wire, join_url, session_headers
 from omk.ai.wires.charges import Billed, CopilotUsage, charge, charge_copilot
 from omk.system import wire
 
@@ -35,8 +35,8 @@ def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
         betas.append("thinking-binding-controls-2026-08-01")
     if betas:
         result["anthropic-beta"] = ",".join(betas)
-    if prompt.session_id and prompt.compat.send_session_affinity_headers:
-        result["x-session-affinity"] = prompt.session_id
+    if prompt.compat.send_session_affinity_headers:
+        result |= session_headers(prompt, "x-session-affinity")
     return result
 
 

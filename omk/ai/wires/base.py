@@ -134,5 +134,15 @@ def data_url(image: Image) -> str:
     return f"data:{image.mime_type};base64,{image.data}"
 
 
+def session_headers(prompt: Prompt, *names: str) -> dict[str, str]:
+    """The session's id under the API's usual `names`, unless `compat` asks for others."""
+    match prompt.compat.session_affinity_format:
+        case "openrouter":
+            names = ("x-session-id",)
+        case "openai-nosession":
+            names = tuple(name for name in names if name.startswith("x-"))
+    return dict.fromkeys(names, prompt.session_id) if prompt.session_id else {}
+
+
 def bearer(key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}

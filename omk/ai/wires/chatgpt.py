@@ -29,7 +29,7 @@ def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
 def payload(prompt: Prompt) -> Json:
     """The back end insists on `instructions`, and refuses limits on the output and the cache."""
     body = responses.payload(replace(prompt, system=""))
-    del body["max_output_tokens"]
+    body.pop("max_output_tokens", None)
     body.pop("prompt_cache_retention", None)
     return body | {"instructions": prompt.system or " "}
 

@@ -140,6 +140,8 @@ class CompletionsDecoder(Decoder[_Chunk]):
             # Snowflake never gives a reason. A stream that broke has no last count and no [DONE].
             full = self.reply.message.usage.output >= self.prompt.max_tokens
             self.stop("length" if full else "stop")
+        if not self.complete and not self.prompt.compat.supports_finish_reason:
+            self.stop("stop")
         super().close()
         if self._details and self._thinking:
             self._thinking.thinking_signature = wire.encode(self._details).decode()

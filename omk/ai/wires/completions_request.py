@@ -15,15 +15,16 @@ from omk.ai.messages import (
 from omk.ai.prompt import Prompt
 from omk.ai.repair import STAND_INS
 from omk.ai.signatures import REASONING_FIELDS, THINK_TAG
-from omk.ai.wires.base import Json, bearer, data_url
+from omk.ai.wires.base import Json, bearer, data_url, session_headers
 from omk.ai.wires.think_tags import END_TAG
+from omk.ai.wires.thinking_formats import thinking_fields
 from omk.system import wire
 
 
 def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
     result = bearer(key)
-    if prompt.session_id and prompt.compat.send_session_affinity_headers:
-        result |= {"session_id": prompt.session_id, "x-session-affinity": prompt.session_id}
+    if prompt.compat.send_session_affinity_headers:
+        result |= session_headers(prompt, "session_id", "x-client-request-id", "x-session-affinity")
     return result
 
 
@@ -44,6 +45,10 @@ def conversation(prompt: Prompt, *, for_litellm: bool = False) -> Json:
             }
             for tool in prompt.tools
         ]
+    elif prompt.compat.requires_tools_with_tool_history and any(
+        isinstance(message, ToolResultMessage) for message in prompt.messages
+    ):
+        body["tools"] = []
     if prompt.compat.cache_control_format and (marker := prompt.cache_marker):
         # Only a block can be marked, and a message keeps its shape when the marker moves on.
         for message in body["messages"]:
@@ -70,7 +75,9 @@ def payload(prompt: Prompt) -> Json:
         body["stream_options"] = {"include_usage": True}
     if compat.supports_store:
         body["store"] = False
-    if prompt.session_id and (prompt.cache == "long" or prompt.model.provider == "openai"):
+    usual = prompt.cache == "long" or prompt.model.provider == "openai"
+    keyed = {"auto": usual, "enabled": True, "disabled": False}[compat.prompt_cache_key_mode]
+    if prompt.session_id and keyed:
         body["prompt_cache_key"] = prompt.session_id[:64]
     if prompt.cache == "long" and not compat.cache_control_format:
         body["prompt_cache_retention"] = "24h"
@@ -80,32 +87,11 @@ def payload(prompt: Prompt) -> Json:
         body["provider"] = compat.open_router_routing
     if compat.vercel_gateway_routing:
         body["providerOptions"] = {"gateway": compat.vercel_gateway_routing}
-    return body | _thinking(prompt) if prompt.model.reasoning else body
-
-
-def _thinking(prompt: Prompt) -> Json:
-    on, effort = prompt.thinking != "off", prompt.effort
-    plain = (
-        {"reasoning_effort": effort} if effort and prompt.compat.supports_reasoning_effort else {}
-    )
-    match prompt.compat.thinking_format:
-        case "openai":
-            return plain
-        case "openrouter":
-            return {"reasoning": {"effort": effort or "none"}}
-        case "deepseek":
-            return {"thinking": {"type": "enabled" if on else "disabled"}, **(plain if on else {})}
-        case "together":
-            return {"reasoning": {"enabled": on}, **(plain if on else {})}
-        case "zai" | "qwen":
-            return {"enable_thinking": on}
-        case "qwen-chat-template":
-            return {"chat_template_kwargs": {"enable_thinking": on, "preserve_thinking": True}}
-        case "string-thinking":
-            return {"thinking": effort or "none"}
-        case "ant-ling":
-            mapped = on and prompt.thinking in (prompt.model.thinking_level_map or {})
-            return {"reasoning": {"effort": effort}} if mapped else {}
+    if compat.vllm_priority is not None:
+        body["priority"] = compat.vllm_priority
+    if prompt.model.reasoning:
+        body |= thinking_fields(prompt)
+    return body | prompt.model.sampling_at(prompt.thinking)
 
 
 def _messages(prompt: Prompt, for_litellm: bool) -> list[Json]:
@@ -161,7 +147,8 @@ def _user_content(content: str | list[Content]) -> str | list[Json]:
 
 def _reply(message: AssistantMessage, prompt: Prompt, for_litellm: bool) -> Json:
     compat = prompt.compat
-    result: Json = {"role": "assistant", "content": None}
+    no_text = "" if compat.requires_non_null_assistant_content else None
+    result: Json = {"role": "assistant", "content": no_text}
     texts, calls = [], []
     for block in message.content:
         if isinstance(block, Text):

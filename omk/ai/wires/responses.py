@@ -21,7 +21,7 @@ from omk.ai.messages import (
 )
 from omk.ai.prompt import Prompt
 from omk.ai.reply import Reply
-from omk.ai.wires.base import Decoder, Json, Wire, bearer, data_url, join_url
+from omk.ai.wires.base import Decoder, Json, Wire, bearer, data_url, join_url, session_headers
 from omk.ai.wires.charges import Billed, CopilotUsage, charge, charge_copilot
 from omk.system import wire
 
@@ -31,8 +31,8 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "res
 
 def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
     result = bearer(key)
-    if prompt.session_id and prompt.compat.send_session_id_header:
-        result["session-id"] = prompt.session_id
+    if prompt.compat.send_session_id_header:
+        result |= session_headers(prompt, "session-id", "x-client-request-id")
     return result
 
 
@@ -42,36 +42,37 @@ def payload(prompt: Prompt) -> Json:
         "input": _items(prompt),
         "stream": True,
         "store": False,
-        "max_output_tokens": max(prompt.max_tokens, _MIN_OUTPUT_TOKENS),
     }
+    if prompt.compat.supports_max_output_tokens:
+        body["max_output_tokens"] = max(prompt.max_tokens, _MIN_OUTPUT_TOKENS)
     if prompt.tools:
         # Strict mode is this API's default, and it would make every optional argument required.
+        strict = {} if prompt.compat.supports_strict_mode is False else {"strict": False}
         body["tools"] = [
             {
                 "type": "function",
                 "name": tool.name,
                 "description": tool.description,
                 "parameters": tool.parameters,
-                "strict": False,
+                **strict,
             }
             for tool in prompt.tools
         ]
-    if prompt.session_id:
+    if prompt.session_id and prompt.compat.prompt_cache_key_mode != "disabled":
         body["prompt_cache_key"] = prompt.session_id[:64]
     if prompt.cache == "long":
         body["prompt_cache_retention"] = "24h"
     if prompt.model.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
-        if prompt.effort:
-            summary = {} if prompt.thinking == "off" else {"summary": "auto"}
-            body["reasoning"] = {"effort": prompt.effort, **summary}
-    return body
+        summary = {} if prompt.thinking == "off" else {"summary": "auto"}
+        body["reasoning"] = {"effort": prompt.effort or "none", **summary}
+    return body | prompt.model.sampling_at(prompt.thinking)
 
 
 def _items(prompt: Prompt) -> list[Json]:
     items: list[Json] = []
     if prompt.system:
-        developer = prompt.model.reasoning and prompt.compat.supports_developer_role
+        developer = prompt.model.reasoning and prompt.compat.supports_developer_role is not False
         items.append({"role": "developer" if developer else "system", "content": prompt.system})
     for message in prompt.messages:
         if isinstance(message, AssistantMessage):

@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -110,12 +109,12 @@ class Chains:
             raise OmkError(f'The route "{name}" has no model yet. Set one up with `omk login`.')
         suited = []
         for link in base:
-            if pattern := _tiers().get(link.model.provider, {}).get(name):
-                with suppress(OmkError):
-                    found = patterns.resolve(self._models, pattern, link.model.provider)
-                    suited += [] if found.warning else [Selection(found.model, TIERS[name])]
-                    continue
-            suited.append(Selection(link.model, TIERS[name] or link.thinking))
+            family = _tiers().get(link.model.provider, {}).get(name)
+            provider = self._models.provider(link.model.provider)
+            if family and provider and (model := provider.newest(family)):
+                suited.append(Selection(model, TIERS[name]))
+            else:
+                suited.append(Selection(link.model, TIERS[name] or link.thinking))
         return suited + [Selection(link.model, TIERS[name] or link.thinking) for link in base]
 
 

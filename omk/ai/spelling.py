@@ -1,4 +1,4 @@
-"""Reads a provider of models.json the way people spell it.
+"""Reads a provider, of models.json or of an extension, the way people spell it.
 
 The file allows unknown keys, so `baseURL` or `context_window` would otherwise be dropped without
 a word, and a request would go to another server or assume another window.
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from omk.ai.compat import Compat
-from omk.ai.declarations import ModelConfig, PriceConfig, ProviderConfig
+from omk.ai.declarations import ModelConfig, PriceConfig, ProviderConfig, TierConfig
 from omk.ai.model import THINKING_LEVELS
 from omk.errors import OmkError
 
@@ -16,6 +16,7 @@ _NESTED = {
     "compat": Compat.__struct_encode_fields__,
     "cost": PriceConfig.__struct_encode_fields__,
     "thinkingLevelMap": THINKING_LEVELS,
+    "samplingParamsByThinkingLevel": THINKING_LEVELS,
 }
 
 
@@ -50,7 +51,9 @@ def _fields(data: Any, names: Iterable[str]) -> Any:
     fields = respell(data, names)
     for key, value in fields.items() if isinstance(fields, dict) else ():
         if key in _NESTED:
-            fields[key] = respell(value, _NESTED[key])
+            fields[key] = _fields(value, _NESTED[key])
+        elif key == "tiers" and isinstance(value, list):
+            fields[key] = [respell(tier, TierConfig.__struct_encode_fields__) for tier in value]
         elif key in ("id", "api", "baseUrl") and isinstance(value, str):
             fields[key] = value.strip().lower() if key == "api" else value.strip()
     return fields

@@ -64,7 +64,7 @@ class Form:
         elif options := _options(field):
             current = self.values.get(name)
             picked = await self._ui.pick(
-                Picker(title=title, choices=lambda: options, current=current)
+                Picker(title=title, choices=lambda: options, current=current, question=True)
             )
             if picked is not None:
                 self.values[name] = picked

@@ -56,14 +56,16 @@ class Plan:
         if not self.on:
             raise ToolError("Plan mode is off already.")
         choices = [
-            Choice("approve", "Approve, and start the work"),
+            Choice("approve", "Approve, and start the work", key="y"),
             Choice("revise", "Ask for changes"),
-            Choice("stop", "Not now", "stay in plan mode"),
+            Choice("stop", "Not now", "stay in plan mode", key="n"),
         ]
         message = Document(plan, "markdown")
         await ctx.publish("user:question", "Approve this plan?")
         answer = await ctx.ui.pick(
-            Picker(title="Approve this plan?", choices=lambda: choices, message=message)
+            Picker(
+                title="Approve this plan?", choices=lambda: choices, message=message, question=True
+            )
         )
         if answer == "approve":
             self._switch(None, ctx)

@@ -22,12 +22,15 @@ async def ask_for_checks(ctx: Context) -> list[Check]:
         guess = f" Its files suggest:\n{text}" if found else ""
         raise OmkError(f"This project has no checks. {_HOW}, or pass --until.{waits}{guess}")
     choices = [
-        Choice("use", "Use them"),
+        Choice("use", "Use them", key="y"),
         Choice("save", "Use them, and save to .omk/settings.json"),
+        Choice("no", "No"),
     ]
     title = "No checks are set. The project's files suggest these"
-    answer = await ctx.ui.pick(Picker(title=title, choices=lambda: choices, message=Document(text)))
-    if answer is None:
+    answer = await ctx.ui.pick(
+        Picker(title=title, choices=lambda: choices, message=Document(text), question=True)
+    )
+    if answer in (None, "no"):
         raise OmkError(f"No checks were chosen. {_HOW}.")
     if answer == "save":
         update_json(ctx.cwd / ".omk" / "settings.json", lambda data: data.update(checks=found))

@@ -29,7 +29,11 @@ def from_model(proposed: list[Proposed]) -> list[Story]:
 
 async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story]:
     """As the user accepts them, perhaps after editing. Raises OmkError if they do not."""
-    choices = [Choice("accept", "Accept"), Choice("edit", "Edit"), Choice("stop", "Stop")]
+    choices = [
+        Choice("accept", "Accept", key="y"),
+        Choice("edit", "Edit"),
+        Choice("stop", "Stop", key="n"),
+    ]
     await ctx.publish("user:question", title)
     while True:
         titles = [f"{x.title} ({x.after})" if x.needs else x.title for x in stories]
@@ -37,7 +41,7 @@ async def reviewed(stories: list[Story], title: str, ctx: Context) -> list[Story
             f"{t}\n  $ {_visible(x.check)}" for t, x in zip(titles, stories, strict=True)
         )
         answer = await ctx.ui.pick(
-            Picker(title=title, choices=lambda: choices, message=Document(text))
+            Picker(title=title, choices=lambda: choices, message=Document(text), question=True)
         )
         if answer == "accept":
             return stories

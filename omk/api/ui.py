@@ -76,6 +76,8 @@ class Choice(Struct, Generic[T]):
     """Shown at the right edge."""
     keywords: str = ""
     """Searched as well as the label, but not shown."""
+    key: Literal["y", "n"] | None = None
+    """In a question, the letter that chooses it. A label that begins "Yes" or "No" needs none."""
 
 
 class Action(Struct, Generic[T]):
@@ -105,6 +107,8 @@ class Picker(Struct, Generic[T], kw_only=True):
     """What the choice is about, shown above the list."""
     live: bool = False
     """Read the title, the choices and the message again twice a second, and show its end."""
+    question: bool = False
+    """Up to nine choices are then answered by their number or letter, and are not searched."""
 
 
 class Approval(Struct):
@@ -134,7 +138,8 @@ class UI:
         self, title: str, options: Sequence[str], *, timeout: float | None = None
     ) -> str | None:
         choices = [Choice(option, option) for option in options]
-        return await self.pick(Picker(title=title, choices=lambda: choices), timeout=timeout)
+        picker = Picker(title=title, choices=lambda: choices, question=True)
+        return await self.pick(picker, timeout=timeout)
 
     async def confirm(
         self, title: str, message: str | Document = "", *, timeout: float | None = None
@@ -143,9 +148,10 @@ class UI:
 
     async def approve(self, title: str, subject: Document, *, always: str = "") -> Approval:
         """Ask for leave to do something. `always` labels the offer to remember the answer."""
-        choices = [Choice("once", "Allow once"), *([Choice("always", always)] if always else [])]
-        choices += [Choice("refuse", "Refuse"), Choice("explain", "Refuse and say why")]
-        picker = Picker(title=title, choices=lambda: choices, message=subject, ranked=False)
+        choices = [Choice("once", "Allow once", key="y")]
+        choices += [Choice("always", always)] if always else []
+        choices += [Choice("refuse", "Refuse", key="n"), Choice("explain", "Refuse and say why")]
+        picker = Picker(title=title, choices=lambda: choices, message=subject, question=True)
         match await self.pick(picker):
             case "once":
                 return Approval("once")

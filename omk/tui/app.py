@@ -125,6 +125,7 @@ class OmkApp(App[None], inherit_bindings=False):
             self.main.box.update()
         else:
             self.main.editor.paste(event.text)
+            self.ui.dialogs.typed_at = monotonic()
 
     def on_resize(self) -> None:
         # Textual's own timer skips a tick that comes late, and no resize gets through after that.
@@ -144,6 +145,8 @@ class OmkApp(App[None], inherit_bindings=False):
     async def _press(self, key: str, character: str | None) -> None:
         main, keymap, dialogs = self.main, self.ui.keymap, self.ui.dialogs
         self.ui.attention.pressed()
+        if dialogs.absorbs(keymap.matches(key, "tui.select.confirm")):
+            return
         dialogs.typed_at = 0
         if dialogs.current and not keymap.matches(key, "app.suspend"):
             dialogs.give(lambda dialog: dialog.press(key, character))

@@ -32,7 +32,7 @@ class FrontEnd(UI):
         self.keymap, self.theme = load_keymap(), load_theme()
         self.theme_files: Sequence[Path] = ()
         self.transcript = Transcript(Path.cwd())
-        self.dialogs = Dialogs(self.changed)
+        self.dialogs = Dialogs(self.changed, self._add_to_draft)
         self.attention = Attention(self)
         self.statuses: dict[str, str] = {}
         self.widgets: dict[str, tuple[str, Lines]] = {}
@@ -91,9 +91,14 @@ class FrontEnd(UI):
         self.changed()
 
     async def pick(self, picker: Picker[T], *, timeout: float | None = None) -> T | None:
+        from omk.view.dialogs.numbered import MAX_ANSWERS, NumberedChoices
         from omk.view.dialogs.picker import PickerDialog
 
-        return await self.dialogs.ask(PickerDialog(picker, self.keymap, self.changed), timeout)
+        short = picker.question and 0 < len(picker.choices()) <= MAX_ANSWERS
+        dialog = (
+            NumberedChoices(picker, self.keymap) if short else PickerDialog(picker, self.keymap)
+        )
+        return await self.dialogs.ask(dialog, timeout)
 
     async def confirm(
         self, title: str, message: str | Document = "", *, timeout: float | None = None
@@ -182,6 +187,9 @@ class FrontEnd(UI):
             self.flash(await copy(text, self._write))
         except OmkError as error:
             self.notify(str(error), "error")
+
+    def _add_to_draft(self, text: str) -> None:
+        self.set_editor_text(self.editor_text() + text)
 
     def _write(self, sequence: str) -> None:
         self.write(sequence)

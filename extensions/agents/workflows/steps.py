@@ -112,7 +112,9 @@ class Steps:
     async def ask(self, question: str, options: list[str]) -> str | None:
         ui = self._ctx.ui
         choices = [Choice(x, x) for x in (*map(str, options), _OWN_ANSWER)]
-        picker = Picker(title="A question", choices=lambda: choices, message=Document(question))
+        picker = Picker(
+            title="A question", choices=lambda: choices, message=Document(question), question=True
+        )
 
         async def put() -> str | None:
             async with self._asking:

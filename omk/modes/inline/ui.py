@@ -110,6 +110,8 @@ class InlineUI(FrontEnd):
     def _press(self, stroke: Key) -> None:
         key, dialogs = stroke.key, self.dialogs
         self.attention.pressed()
+        if dialogs.absorbs(self.keymap.matches(key, "tui.select.confirm")):
+            return
         dialogs.typed_at = 0
         if dialogs.current and not self.keymap.matches(key, "app.suspend"):
             dialogs.give(lambda dialog: dialog.press(key, stroke.text or None))
@@ -126,6 +128,7 @@ class InlineUI(FrontEnd):
             self.dialogs.give(lambda dialog: dialog.paste(text))
         else:
             self.composer.paste(text)
+            self.dialogs.typed_at = monotonic()
         self._echo()
 
     def _echo(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -38,6 +39,10 @@ class Dialog(Generic[T]):
         self.cursor: tuple[int, int] | None = None
         """Where typing goes, in the cells of `body`."""
         self.body_top = 1
+        self.changed: Callable[[], None] = lambda: None
+        """Draws it again, between keys. Set when it opens."""
+        self.enter_may_follow = False
+        """A letter or digit alone has answered it, and many people add Enter to that."""
 
     def body(self, width: int, height: int) -> list[Row]:
         """At most `height` rows."""
@@ -53,6 +58,9 @@ class Dialog(Generic[T]):
     def press(self, key: str, character: str | None) -> None:
         if self.keymap.matches(key, "tui.select.cancel"):
             self.finish(None)
+
+    def interrupt(self, keep: Callable[[str], None]) -> None:
+        """It has opened while the user was writing a message, to which `keep` adds text."""
 
     def paste(self, text: str) -> None:
         pass

@@ -1,10 +1,9 @@
 """A list that is searched by typing. Only the rows in sight are drawn."""
 
 import asyncio
-from collections.abc import Callable
 from typing import TypeVar
 
-from omk.api.ui import Action, Choice, Document, Line, Picker
+from omk.api.ui import Action, Choice, Document, Line, Picker, Span
 from omk.config.keys import Keymap
 from omk.errors import OmkError
 from omk.view import fuzzy
@@ -27,12 +26,14 @@ _SHORT_LIST = 6
 
 
 class PickerDialog(Dialog[T]):
-    def __init__(self, picker: Picker[T], keymap: Keymap, changed: Callable[[], None]) -> None:
+    def __init__(self, picker: Picker[T], keymap: Keymap) -> None:
         self._state = Choosing(picker)
         super().__init__(self._state.title, keymap)
-        self._picker, self._changed = picker, changed
+        self._picker = picker
         self._field = Field(keymap, picker.query)
         self._problem = ""
+        self._highlighted = True
+        self._searchable = True
         self._top: int | None = None
         self._list_at = self._list_rows = self._preview_rows = 0
         self._preview: tuple[Choice[T], Pager] | None = None
@@ -47,7 +48,7 @@ class PickerDialog(Dialog[T]):
         state = self._state
         rows = self._message_part(width, height - min(len(state.all), _SHORT_LIST) - 3)
         self.cursor = None
-        if state.query or len(state.all) > _SHORT_LIST:
+        if self._searchable and (state.query or len(state.all) > _SHORT_LIST):
             row, cell = field_row(self._field, "Type to search", width)
             rows, self.cursor = [*rows, row, RULE], (cell, len(rows))
         problem = line_pieces([spans(self._problem, "error")] if self._problem else [])
@@ -87,10 +88,11 @@ class PickerDialog(Dialog[T]):
         elif self.keymap.matches(key, "tui.select.confirm"):
             self._choose()
         elif move := self.keymap.find(key, moves):
-            state.move(moves[move])
+            state.move(moves[move] if self._highlighted else 0)
+            self._highlighted = True
         elif key in ("shift+up", "shift+down") and pager:
             pager.scroll(pager.height * (1 if key == "shift+down" else -1))
-        elif self._field.press(key, character):
+        elif self._searchable and self._field.press(key, character):
             state.search(self._field.text)
 
     def paste(self, text: str) -> None:
@@ -101,10 +103,11 @@ class PickerDialog(Dialog[T]):
         """The first click on a row highlights it, and the second chooses it."""
         index = (self._top or 0) + y - self._list_at
         if 0 <= y - self._list_at < self._list_rows and index < len(self._state.shown):
-            if index == self._state.index:
+            if index == self._state.index and self._highlighted:
                 self._choose()
             else:
                 self._state.highlight(index)
+                self._highlighted = True
 
     def wheel(self, rows: int, y: int) -> None:
         if self._preview and y >= self._list_at + self._list_rows:
@@ -130,11 +133,11 @@ class PickerDialog(Dialog[T]):
             state.read_again(state.choice.value if state.choice else None)
             self.title = state.title
             self._read_message()
-            self._changed()
+            self.changed()
             self._follow_soon()
 
     def _choose(self) -> None:
-        if (choice := self._state.choice) and not self.busy:
+        if (choice := self._state.choice) and self._highlighted and not self.busy:
             self.finish(choice.value)
 
     def _start(self, action: Action[T]) -> None:
@@ -149,7 +152,7 @@ class PickerDialog(Dialog[T]):
                     self.answer.set_exception(error)
             finally:
                 self.busy, self._preview = False, None
-                self._changed()
+                self.changed()
 
         if not self.busy:
             self.busy = True
@@ -162,7 +165,7 @@ class PickerDialog(Dialog[T]):
         top = min(max(top, state.index + 1 + margin - count), state.index - margin)
         self._top = top = max(0, min(top, len(state.shown) - count))
         rows = [
-            self._row(choice, index == state.index, width)
+            self._row(index, choice, width)
             for index, choice in enumerate(state.shown[top : top + count], top)
         ]
         if not rows:
@@ -170,14 +173,17 @@ class PickerDialog(Dialog[T]):
             rows = [row_of(spans(f"  {words}", "dim"), width)]
         return rows + [Row([])] * (count - len(rows))
 
-    def _row(self, choice: Choice[T], highlighted: bool, width: int) -> Row:
-        label, detail = spans(choice.label), spans(choice.detail, "dim")
+    def _label(self, index: int, choice: Choice[T]) -> list[Span]:
+        return spans(choice.label)
+
+    def _row(self, index: int, choice: Choice[T], width: int) -> Row:
+        label, detail = self._label(index, choice), spans(choice.detail, "dim")
         detail = cut(detail, max(width - 4 - cells(label), width * 2 // 5))
         runs = list(line_runs(spread(label, detail, width - 2)))
         if query := self._state.query.strip():
             for at in fuzzy.positions(query, text_of_runs(runs)[: cells(label)]):
                 runs = restyle(runs, at, at + 1, "bold accent")
-        if highlighted:
+        if index == self._state.index and self._highlighted:
             return Row([("❯ ", "bold accent"), *runs], fill="on:selectedBg")
         return Row([("  ", ""), *runs])
 

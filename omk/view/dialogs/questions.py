@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from omk.api.ui import Document, Line
 from omk.config.keys import Keymap
+from omk.view.dialogs.answering import STRAY_HINT, Answering
 from omk.view.dialogs.dialog import Dialog, field_row
 from omk.view.dialogs.pager import FAR, Pager
 from omk.view.editing.field import Field
@@ -64,7 +65,10 @@ class Confirm(Dialog[bool]):
     def __init__(self, title: str, keymap: Keymap, message: Document) -> None:
         super().__init__(title, keymap)
         self._pager = Pager(message)
-        self._yes = True
+        self._yes: bool | None = True
+        self._answering = Answering(
+            self, {"y": True, "n": False, "1": True, "2": False}, self._highlight
+        )
         self._buttons_at = 0
 
     def body(self, width: int, height: int) -> list[Row]:
@@ -75,7 +79,7 @@ class Confirm(Dialog[bool]):
             (f" ❯ {word}".ljust(self._BUTTON), "bold accent on:selectedBg")
             if chosen
             else (f"   {word}".ljust(self._BUTTON), "muted")
-            for word, chosen in (("Yes", self._yes), ("No", not self._yes))
+            for word, chosen in (("Yes", self._yes), ("No", self._yes is False))
         ]
         return [*rows, Row(buttons)]
 
@@ -83,18 +87,28 @@ class Confirm(Dialog[bool]):
         return self._pager.place
 
     def hints(self) -> list[Line]:
-        choose = self.hint("tui.select.confirm", "choose")
-        return [hint("y", "yes"), hint("n", "no"), hint("←→", "move"), choose]
+        keys = [hint("y", "yes"), hint("n", "no")]
+        if self._answering.stray:
+            return [STRAY_HINT, *keys]
+        choose = [] if self._yes is None else [self.hint("tui.select.confirm", "choose")]
+        return [*keys, hint("←→", "move"), *choose]
+
+    def interrupt(self, keep: Callable[[str], None]) -> None:
+        self._answering.interrupt(keep)
+
+    def paste(self, text: str) -> None:
+        self._answering.type(text, pasted=True)
 
     def press(self, key: str, character: str | None) -> None:
-        if key in ("y", "shift+y", "n", "shift+n"):
-            self.finish(key.endswith("y"))
+        if self._answering.press(key, character):
+            pass
         elif self.keymap.matches(key, "tui.select.confirm"):
-            self.finish(self._yes)
+            if self._yes is not None:
+                self.finish(self._yes)
         elif self._pager.scrolls and _scroll(self._pager, key, self.keymap):
             pass
         elif self.keymap.find(key, ("left", "right", "tab", "tui.select.up", "tui.select.down")):
-            self._yes = not self._yes
+            self._yes = key != "right" if self._yes is None else not self._yes
         else:
             super().press(key, character)
 
@@ -104,6 +118,9 @@ class Confirm(Dialog[bool]):
 
     def wheel(self, rows: int, y: int) -> None:
         self._pager.scroll(rows)
+
+    def _highlight(self, key: str | None) -> None:
+        self._yes = None if key is None else key in ("y", "1")
 
 
 class Input(Dialog[str]):

@@ -14,13 +14,15 @@ T = TypeVar("T")
 
 PAUSE_SECONDS = 0.8
 """A dialog waits for this much of a pause in typing, so that a stray key cannot answer it."""
+_ENTER_SECONDS = 3.0
 
 
 class Dialogs:
-    """`changed` is called when one opens or closes."""
+    """`changed` is called when one opens or closes. `keep` adds text to the user's draft."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
-        self.changed = changed
+    def __init__(self, changed: Callable[[], None], keep: Callable[[str], None]) -> None:
+        self.changed, self._keep = changed, keep
+        self._enter_until = 0.0
         self.open: list[Dialog[Any]] = []
         self.typed_at = 0.0
         """When the user last typed into a message that is still unsent, by `monotonic`."""
@@ -35,6 +37,9 @@ class Dialogs:
             if dialog.deadline is not None and dialog.deadline < monotonic():
                 return None
             await asyncio.sleep(min(wait, 0.05))
+        dialog.changed = lambda: self.changed()
+        if self.typed_at:
+            dialog.interrupt(self._keep)
         nested = self.current is not None and self.current.busy
         self.open.insert(0 if nested else len(self.open), dialog)
         try:
@@ -45,7 +50,17 @@ class Dialogs:
         finally:
             dialog.finish(None)
             self.open.remove(dialog)
+            if dialog.enter_may_follow:
+                self._enter_until = monotonic() + _ENTER_SECONDS
             self.changed()
+
+    def absorbs(self, is_enter: bool) -> bool:
+        """Ask for every key. The Enter of "y, Enter" must not send a draft or answer once more."""
+        expected = monotonic() < self._enter_until or any(x.enter_may_follow for x in self.open)
+        self._enter_until = 0.0
+        for dialog in self.open:
+            dialog.enter_may_follow = False
+        return expected and is_enter
 
     def give(self, deliver: "Callable[[Dialog[Any]], object]") -> None:
         """A dialog runs its owner's code. If that fails, it is the owner who hears of it."""

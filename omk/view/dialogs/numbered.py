@@ -1,0 +1,63 @@
+"""A question with a few answers, each of which has a digit and may have `y` or `n`."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from omk.api.ui import Choice, Line, Picker, Span, plain
+from omk.config.keys import Keymap
+from omk.view.dialogs.answering import STRAY_HINT, Answering
+from omk.view.dialogs.picker import PickerDialog
+from omk.view.spans import hint, spans
+
+T = TypeVar("T")
+
+MAX_ANSWERS = 9
+
+
+class NumberedChoices(PickerDialog[T]):
+    def __init__(self, picker: Picker[T], keymap: Keymap) -> None:
+        super().__init__(picker, keymap)
+        self._searchable = False
+        choices = self._state.all
+        self._places = {str(index + 1): index for index in range(len(choices))}
+        for index, choice in enumerate(choices):
+            if letter := _letter(choice):
+                self._places.setdefault(letter, index)
+        values = {key: choices[index].value for key, index in self._places.items()}
+        self._answering = Answering(self, values, self._highlight)
+
+    def corner(self) -> str:
+        return ""
+
+    def hints(self) -> list[Line]:
+        count = len(self._state.all)
+        letters = [hint(x, word) for x, word in (("y", "yes"), ("n", "no")) if x in self._places]
+        keys = [*letters, hint(f"1-{count}" if count > 1 else "1", "answer")]
+        if self._answering.stray:
+            return [STRAY_HINT, *keys]
+        enter, *rest = super().hints()
+        return [*keys, enter if self._highlighted else hint("↑↓", "move"), *rest]
+
+    def interrupt(self, keep: Callable[[str], None]) -> None:
+        self._answering.interrupt(keep)
+
+    def press(self, key: str, character: str | None) -> None:
+        if self._state.action_for(key, self.keymap) or not self._answering.press(key, character):
+            super().press(key, character)
+
+    def paste(self, text: str) -> None:
+        self._answering.type(text, pasted=True)
+
+    def _highlight(self, key: str | None) -> None:
+        self._highlighted = key is not None
+        if key is not None:
+            self._state.highlight(self._places[key])
+
+    def _label(self, index: int, choice: Choice[T]) -> list[Span]:
+        return [Span(f"{index + 1} ", "dim"), *spans(choice.label)]
+
+
+def _letter(choice: Choice[T]) -> str | None:
+    word = re.match(r"(?i)(yes|no)(?![\w-])", plain(choice.label))
+    return choice.key or (word[1][0].lower() if word else None)

@@ -10,6 +10,7 @@ from omk.api.ui import UI
 from omk.config import paths
 from omk.runtime.assembly import assemble, load_project
 from omk.runtime.options import Options
+from omk.runtime.resuming import moved_to_its_checkout
 from omk.runtime.session import Session
 
 
@@ -23,8 +24,9 @@ class Opening:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Session:
-        self._session = await load_project(self._options, self._ui, "library")
-        await assemble(self._session, self._options)
+        options = moved_to_its_checkout(self._options) or self._options
+        self._session = await load_project(options, self._ui, "library")
+        await assemble(self._session, options)
         await self._session.start()
         return self._session
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from omk.api import Context, MarkdownFile, OmkError, agent_dir, one_line, short_path
+from omk.api import Context, MarkdownFile, OmkError, agent_dir, claude_dir, one_line, short_path
 
 from .options import Override
 
@@ -76,10 +76,10 @@ def _folders(ctx: Context) -> list[Path]:
     """The weakest first."""
     own = [
         Path(__file__).with_name("roles"),
-        Path.home() / ".claude/agents",
+        claude_dir() / "agents",
         agent_dir() / "agents",
     ]
-    project = [ctx.cwd / ".claude/agents", ctx.cwd / ".omk/agents"] if ctx.trusted else []
+    project = [x / name for x in ctx.config_folders for name in (".claude/agents", ".omk/agents")]
     return list(dict.fromkeys(own + project))
 
 

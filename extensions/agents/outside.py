@@ -43,8 +43,11 @@ class Outside:
             way = f"Install it with: {cli.install}" if cli.install else f"Check {setting}."
             raise OmkError(f"{cli.command[0]} is not on PATH. {way}")
         folders = [x for x in (ctx.cwd, *ctx.cwd.parents) if not Path.home().is_relative_to(x)]
+        if ctx.trusted:  # which a subfolder can be without the project's root
+            above = [x for x in folders if x.is_relative_to(ctx.project_root)]
+            folders = [x for x in above if not any(map(x.is_relative_to, ctx.config_folders))]
         own = (x / file for x in folders for file in cli.project_files if (x / file).exists())
-        if not ctx.trusted and (found := next(own, None)):
+        if found := next(own, None):
             raise OmkError(
                 f"{name} would act on {short_path(found)}, so omk starts it only once the project "
                 "is trusted. Use /trust, or -a."

@@ -18,6 +18,7 @@ from omk.api import (
     Span,
     ToolError,
     plural,
+    repository_root,
 )
 
 from .display import row
@@ -56,10 +57,7 @@ class Table:
             del self.jobs[old.id]
         job = Job(next(self._ids), command, ctx, bool(self.frozen(ctx)))
         self.jobs[job.id] = job
-        job.task = self._omk.background(lambda top: self._live(job, argv, top))
-        if ctx.agent and ctx.cwd.is_relative_to(ctx.state_dir("worktrees", create=False)):
-            # Its folder is merged and removed once the agent has stopped.
-            ctx.agent.subscribe(lambda x: self.stop(job) if isinstance(x, AgentSettled) else None)
+        job.task = self._omk.background(lambda top: self._live(job, argv, ctx, top))
         self._omk.command("jobs")(self._browse)
         self.show()
         await job.begun.wait()
@@ -97,11 +95,15 @@ class Table:
         if self._ui:  # the sidebar may be hidden
             self._ui.set_status("jobs", f"{plural(count, 'job')} running" if count else None)
 
-    async def _live(self, job: Job, argv: list[str], ctx: Context) -> None:
+    async def _live(self, job: Job, argv: list[str], ctx: Context, top: Context) -> None:
+        apart = repository_root(ctx.cwd) != repository_root(top.cwd)
+        if ctx.agent and apart and ctx.cwd.is_relative_to(ctx.state_dir("worktrees", create=False)):
+            # Its folder is merged and removed once the agent has stopped.
+            ctx.agent.subscribe(lambda x: self.stop(job) if isinstance(x, AgentSettled) else None)
         await job.run(argv)
         self.show()
         if not (job.watchers or job.agent):
-            await _tell(f"Job {job.id} ({job.title}) {job.ending}.", ctx)
+            await _tell(f"Job {job.id} ({job.title}) {job.ending}.", top)
 
     async def _before_reload(self, event: SessionShutdown, ctx: Context) -> None:
         """The reload itself ends them: they would run on under rules that no longer hold."""

@@ -9,7 +9,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from omk.api import Context, OmkError, ToolError, agent_dir, read_json
+from omk.api import (
+    Context,
+    OmkError,
+    ToolError,
+    agent_dir,
+    find_project,
+    read_json,
+    repository_root,
+)
 
 _PROJECT_PROGRAMS = ("node_modules/.bin", ".venv/bin", "venv/bin")
 
@@ -105,8 +113,9 @@ def _programs(command: str, root: Path, cwd: Path) -> Iterator[str]:
 
 def _is_projects(program: Path, cwd: Path) -> bool:
     """Also one on PATH, as in an activated venv. The home folder is nobody's project."""
-    above = [x for x in (cwd, *cwd.parents) if not Path.home().is_relative_to(x)]
-    folders = [x for x in above if x == cwd or os.path.lexists(x / ".git")]
+    projects = [find_project(x) for x in (cwd, *cwd.parents) if x == cwd or repository_root(x) == x]
+    tops = (top for project in projects for top in (project.root, project.checkout))
+    folders = [x for x in tops if not Path.home().is_relative_to(x)]
     folders += [cwd / name for name in _PROJECT_PROGRAMS]
     forms = (program, program.parent.resolve(), program.resolve())
     return any(x.is_relative_to(y) for x in forms for f in folders for y in (f, f.resolve()))

@@ -20,13 +20,13 @@ def activate(omk: Extension) -> None:
         if not live:
             from .hub import Hub
 
-            live.append(Hub(omk, ctx, ctx.trusted))
+            live.append(Hub(omk, ctx, ctx.config_folders))
             live[0].go_live()
         return live[0]
 
     @omk.on("session_start")
     def start(event: SessionStart, ctx: Context) -> None:
-        if not live and any_configured(ctx.cwd, ctx.trusted):
+        if not live and any_configured(ctx.config_folders):
             hub(ctx)
 
     @omk.on("skill_use")
@@ -42,7 +42,7 @@ def activate(omk: Extension) -> None:
     def checkup(event: Checkup, ctx: Context) -> None:
         from .hub import Hub
 
-        Hub(omk, ctx, ctx.trusted).examine(event)
+        Hub(omk, ctx, ctx.config_folders).examine(event)
 
     def complete(args: str) -> list[str]:
         from .command import completions

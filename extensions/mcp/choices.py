@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from omk.api import agent_dir, read_json, update_json
+from omk.api import agent_dir, find_project, read_json, update_json
 
 
 class Choices:
     def __init__(self, cwd: Path) -> None:
-        self._path, self._project = agent_dir() / "mcp-choices.json", str(cwd.resolve())
+        self._path = agent_dir() / "mcp-choices.json"
+        # Choices are saved for the root. The first release saved them for the working folder.
+        self._folders = [str(x.resolve()) for x in find_project(cwd).folders]
         self._saved: dict[str, Any] = {}
 
     def load(self) -> None:
@@ -28,11 +30,15 @@ class Choices:
         self._save("variables", variable, allowed)
 
     def _table(self, kind: str) -> dict[str, Any]:
-        return _child(_child(self._saved, self._project), kind)
+        tables = (_child(_child(self._saved, folder), kind) for folder in self._folders)
+        return {name: choice for table in tables for name, choice in table.items()}
 
     def _save(self, kind: str, name: str, value: bool) -> None:
         def change(data: dict[str, Any]) -> None:
-            _child(_child(data, self._project), kind)[name] = value
+            root, *nearer = self._folders
+            _child(_child(data, root), kind)[name] = value
+            for folder in data.keys() & nearer:
+                _child(_child(data, folder), kind).pop(name, None)
 
         self._saved = update_json(self._path, change, mode=0o600)
 

@@ -5,7 +5,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, Extension, OmkError, printable, read_json, short_path, update_json
+from omk.api import (
+    Context,
+    Extension,
+    OmkError,
+    find_project,
+    printable,
+    read_json,
+    short_path,
+    update_json,
+)
 
 from . import command, places
 from .entries import parse_entry
@@ -29,14 +38,15 @@ async def main(omk: Extension, argv: list[str], ctx: Context) -> int:
     if args.verb == "add":
         _add(args, [*left, *argv[split + 1 :]], presets, ctx)
         return 0
+    folders = find_project(ctx.cwd).folders
     if args.verb == "remove":
-        _remove(args.name, args.scope, ctx.cwd, Hub(omk, ctx, True))
+        _remove(args.name, args.scope, folders, Hub(omk, ctx, folders))
         return 0
-    trusted = ctx.trusted or getattr(args, "approve", False)
+    trusted = folders if getattr(args, "approve", False) else ctx.config_folders
     hub = Hub(omk, ctx, trusted)
     try:
         if args.verb == "list":
-            return await _list(hub, trusted)
+            return await _list(hub, [x for x in folders if x not in trusted])
         if args.verb in ("allow", "revoke"):
             command.allow(hub, args.variables, args.verb == "allow")
         elif args.verb == "login":
@@ -83,7 +93,9 @@ def _parser(presets: dict[str, Any]) -> argparse.ArgumentParser:
 def _add(args: argparse.Namespace, words: list[str], presets: dict[str, Any], ctx: Context) -> None:
     data = _described(args, [*args.target, *words], presets)
     shared = args.scope == "project"
-    path = places.project_files(ctx.cwd)[0] if shared else places.user_file()
+    path = (
+        find_project(ctx.cwd).nearest(".mcp.json") / ".mcp.json" if shared else places.user_file()
+    )
     entry = parse_entry(args.name, data, path, "user")
     if entry.problem or entry.notes:
         raise OmkError(
@@ -138,8 +150,8 @@ def _servers(file: dict[str, Any], path: Path) -> dict[str, Any]:
     return servers
 
 
-def _remove(name: str, scope: str | None, cwd: Path, hub: Hub) -> None:
-    files = {"user": places.user_files(), "project": places.project_files(cwd)}
+def _remove(name: str, scope: str | None, folders: list[Path], hub: Hub) -> None:
+    files = {"user": places.user_files(), "project": places.project_files(*folders)}
     searched = files[scope] if scope else [*files["user"], *files["project"]]
     holders = [path for path in searched if name in _servers(read_json(path), path)]
     if not holders:
@@ -155,7 +167,7 @@ def _remove(name: str, scope: str | None, cwd: Path, hub: Hub) -> None:
         print(printable(f'Removed "{name}" from {short_path(path)}.'))
 
 
-async def _list(hub: Hub, trusted: bool) -> int:
+async def _list(hub: Hub, untrusted: list[Path]) -> int:
     servers = sorted(hub.servers.values(), key=lambda server: server.name)
     for server in filter(hub.is_enabled, servers):
         server.start()
@@ -167,7 +179,7 @@ async def _list(hub: Hub, trusted: bool) -> int:
             print(f"    {line}")
     for problem in hub.problems:
         print(printable(problem))
-    if not trusted and any(path.exists() for path in places.project_files(hub.ctx.cwd)):
+    if any(path.exists() for path in places.project_files(*untrusted)):
         print("This project is not trusted, so its servers are left out. --approve includes them.")
     elif not (servers or hub.problems):
         print("There are no MCP servers. See omk mcp add --help.")

@@ -27,6 +27,8 @@ class Entry(Struct, kw_only=True):
     scope: Scope
     folder: Path | None = None
     """A skill's, if a skill declared it."""
+    base: Path | None = None
+    """The project's folder whose file declared it, and in which it runs."""
     type: str = "stdio"
     command: str = ""
     args: list[str] = []

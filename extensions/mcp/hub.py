@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from shutil import which
 from typing import Annotated
 
@@ -26,7 +27,7 @@ class Options(Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class Hub:
-    def __init__(self, omk: Extension, ctx: Context, trusted: bool) -> None:
+    def __init__(self, omk: Extension, ctx: Context, trusted: Sequence[Path]) -> None:
         self._omk, self.ctx = omk, ctx
         self.servers: dict[str, Server] = {}
         self.choices = Choices(ctx.cwd)

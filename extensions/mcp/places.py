@@ -1,13 +1,16 @@
 """Where servers may be named. This is all that runs at start-up when none is."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from omk.api import agent_dir
+from omk.api import agent_dir, claude_dir
 
 
 def claude_file() -> Path:
-    return Path.home() / ".claude.json"
+    folder = claude_dir() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()
+    return folder / ".claude.json"
 
 
 def user_file() -> Path:
@@ -19,13 +22,14 @@ def user_files() -> list[Path]:
     return [Path.home() / ".kimi" / "mcp.json", user_file(), agent_dir() / "mcp.json"]
 
 
-def project_files(cwd: Path) -> list[Path]:
+def project_files(*folders: Path) -> list[Path]:
     """The weakest first."""
-    return [x for x in (cwd / ".mcp.json", cwd / ".omk" / "mcp.json") if x != user_file()]
+    files = (folder / name for folder in folders for name in (".mcp.json", ".omk/mcp.json"))
+    return [x for x in files if x != user_file()]
 
 
-def any_configured(cwd: Path, trusted: bool) -> bool:
-    files = [*user_files(), *(project_files(cwd) if trusted else ())]
+def any_configured(trusted: Sequence[Path]) -> bool:
+    files = [*user_files(), *project_files(*trusted)]
     # Claude Code writes an empty table for every project that it has seen.
     return any(x.exists() for x in files) or _holds(
         claude_file(), rb'"mcpServers"\s*:\s*\{\s*+[^}]'

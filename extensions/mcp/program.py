@@ -25,7 +25,7 @@ class Program:
         self, entry: Entry, cwd: Path, env: dict[str, str | None], log: Callable[[str], object]
     ) -> None:
         self._argv = [os.path.expanduser(entry.command), *entry.args]  # noqa: PTH111
-        self._cwd = cwd / os.path.expanduser(entry.cwd)  # noqa: PTH111
+        self._cwd = (entry.base or cwd) / os.path.expanduser(entry.cwd)  # noqa: PTH111
         self._env, self._log = env, log
         self.lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         """What it writes to stdout. None when it has ended."""

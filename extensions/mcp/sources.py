@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from omk.api import MarkdownFile, OmkError, read_json, short_path
+from omk.api import MarkdownFile, OmkError, ProjectPaths, find_project, read_json, short_path
 
 from . import places
 from .entries import Entry, Scope, parse_entry, plain_key
@@ -51,24 +51,29 @@ def table_key(data: dict[str, Any]) -> str | None:
     return next((key for table in _TABLES for key in data if plain_key(key) == table), None)
 
 
-def configured(cwd: Path, trusted: bool, refused: Iterable[object] = ()) -> Found:
+def configured(cwd: Path, trusted: Iterable[Path], refused: Iterable[object] = ()) -> Found:
     """`refused` are the names in `.mcp.json` that Claude Code's settings turn off."""
-    found, claude = Found(), places.claude_file()
+    found, claude, project = Found(), places.claude_file(), find_project(cwd)
     try:
-        everywhere, here = _claude(claude, cwd)
+        everywhere, here = _claude(claude, project)
     except OmkError as error:
         everywhere, here = None, {}
         found.problems.append(str(error))
     found.add(everywhere, claude, "user")
     for path in places.user_files():
         found.read(path, "user")
-    for path in places.project_files(cwd) if trusted else ():
-        found.read(path, "project")
+    for folder in trusted:
+        before = dict(found.entries)
+        for path in places.project_files(folder):
+            found.read(path, "project")
+        for name, entry in found.entries.items():
+            if entry is not before.get(name):
+                entry.base = project.in_checkout(folder)
     found.add(here.get("mcpServers"), claude, "user")
     refused = [*refused, *names_in(here.get("disabledMcpjsonServers"))]
     for name, entry in found.entries.items():
         entry.disabled |= name in names_in(here.get("disabledMcpServers"))
-        entry.disabled |= name in refused and entry.source == short_path(cwd / ".mcp.json")
+        entry.disabled |= name in refused and entry.source.endswith("/.mcp.json")
     return found
 
 
@@ -93,10 +98,9 @@ class _ClaudeFile(msgspec.Struct, rename="camel"):
     projects: dict[str, msgspec.Raw] = {}
 
 
-def _claude(path: Path, cwd: Path) -> tuple[object, dict[str, Any]]:
+def _claude(path: Path, project: ProjectPaths) -> tuple[object, dict[str, Any]]:
     """The user's servers, and this project's record."""
-    root = next((x for x in (cwd, *cwd.parents) if (x / ".git").exists()), cwd)
-    keys = (str(cwd), str(root))
+    keys = [str(x) for x in (project.cwd, project.checkout, project.root)]
     if not path.is_file():
         return None, {}
     try:

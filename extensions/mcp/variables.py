@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from omk.api import find_project
+
 from .entries import Entry
 
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -24,7 +26,8 @@ class Expanded:
     def __init__(self, entry: Entry, cwd: Path, allowed: Collection[str]) -> None:
         self._restricted, self._allowed = entry.scope == "project", allowed
         self._literal = entry.scope == "program"
-        self._places = {"CLAUDE_PROJECT_DIR": str(cwd), "workspaceFolder": str(cwd)}
+        project = str(entry.base or find_project(cwd).checkout)
+        self._places = {"CLAUDE_PROJECT_DIR": project, "workspaceFolder": project}
         if entry.folder:
             self._places["CLAUDE_SKILL_DIR"] = str(entry.folder)
         self.unset: set[str] = set()

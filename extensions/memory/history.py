@@ -52,12 +52,12 @@ class History:
     def _archive(self) -> Archive:
         ctx, root = self._top, agent_dir() / "sessions"
         if path := ctx.session.path:
-            return Archive(ctx.cwd, root, path.parent)
+            return Archive(ctx.cwd, root, None if path.parent.parent == root else path.parent)
         flat = os.environ.get("OMK_CODING_AGENT_SESSION_DIR") or ctx.settings.session_dir
         return Archive(ctx.cwd, root, ctx.cwd / Path(flat).expanduser() if flat else None)
 
     def _effects(self, given: dict[str, Any], cwd: Path) -> Effects:
-        return Effects(reads=[self._archive().folder])
+        return Effects(reads=self._archive().folders)
 
 
 def _search(archive: Archive, query: str, current: str) -> str:

@@ -30,7 +30,7 @@ class Pages:
         name = PINNED if [x.lower() for x in parts] == [PINNED] else "/".join(parts)
         path = self.folder / f"{name}.md"
         # A cloned project could otherwise have any file of the user's read or overwritten.
-        if not self._ctx.trusted:
+        if self._ctx.project_root not in self._ctx.config_folders:
             steps = [x for x in (path, *path.parents) if x.is_relative_to(self.folder)]
             if link := next(filter(os.path.islink, steps), None):
                 raise OmkError(

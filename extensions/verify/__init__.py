@@ -98,7 +98,7 @@ class Service:
     async def check(self, ctx: Context) -> list["Evidence"]:
         """Run the project's checks, of which there may be none."""
         desk = self._desk()
-        return await desk.checker.run(desk.options.checks() or desk.accepted, ctx)
+        return await desk.checker.run(desk.options.checks(ctx.cwd) or desk.accepted, ctx)
 
 
 def _offer_todo(omk: Extension, desk: Callable[[], "Desk"]) -> None:

@@ -103,7 +103,9 @@ class Commands:
 
     async def _pursue(self, file: GoalFile, review: bool) -> None:
         desk = self._desk
-        await self._launch(Pursuit(desk.omk, file, desk.options.checks() or desk.accepted, review))
+        await self._launch(
+            Pursuit(desk.omk, file, desk.options.checks(self._ctx.cwd) or desk.accepted, review)
+        )
 
     async def _launch(self, mission: Mission) -> None:
         await self._desk.launch(mission, self._ctx, self._images)
@@ -116,7 +118,7 @@ class Commands:
 
     async def _checks(self) -> list[Check]:
         desk = self._desk
-        if checks := desk.options.checks():
+        if checks := desk.options.checks(self._ctx.cwd):
             return checks
         desk.accepted = desk.accepted or await ask_for_checks(self._ctx)
         return desk.accepted

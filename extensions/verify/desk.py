@@ -100,7 +100,9 @@ class Desk:
                 return Handled()
             return None
         try:
-            await self._open(Mission(event.text or "See the image.", self.options.checks()), ctx)
+            await self._open(
+                Mission(event.text or "See the image.", self.options.checks(ctx.cwd)), ctx
+            )
         except OmkError as error:
             _refuse(error, event, ctx)
             return Handled()

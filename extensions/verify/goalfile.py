@@ -12,7 +12,16 @@ from typing import IO, Annotated, Any, Literal
 
 import msgspec
 
-from omk.api import Context, OmkError, data_dir, one_line, read_json, short_path, write_safely
+from omk.api import (
+    Context,
+    OmkError,
+    data_dir,
+    find_project,
+    one_line,
+    read_json,
+    short_path,
+    write_safely,
+)
 
 VERSION = 1
 MOST_MEMBERS = 20
@@ -49,6 +58,8 @@ class Goal(msgspec.Struct, kw_only=True):
     """The snapshot that the work began from."""
     stories: list[Story] = []
     team: Members | None = None
+    checkout: str = ""
+    """The linked worktree that the work is in. Empty for the main checkout."""
 
 
 class GoalFile:
@@ -60,7 +71,7 @@ class GoalFile:
     def create(cls, brief: str, ctx: Context) -> "GoalFile":
         slug = "-".join(re.findall(r"[a-z0-9]+", ctx.mask(brief).lower())[:4])[:40] or "goal"
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}-{os.urandom(2).hex()}"
-        return cls(ctx.state_dir("goals") / name, Goal(brief=brief))
+        return cls(ctx.state_dir("goals") / name, Goal(brief=brief, checkout=_worktree(ctx)))
 
     @classmethod
     def read(cls, folder: Path) -> "GoalFile":
@@ -76,6 +87,8 @@ class GoalFile:
     def find(cls, id: str, ctx: Context, *, team: bool = False) -> "GoalFile":
         """By a part of its id. Without one, the newest that is open, or else the newest."""
         found = [x for x in folders(ctx) if id in x.name and (not team or cls.read(x).goal.team)]
+        # A project's worktrees share their goals, but each goal's work is in one of them.
+        found = found if id else [x for x in found if cls.read(x).is_for(ctx)]
         if team and not found:
             raise OmkError(
                 f"There is no {'such ' if id else ''}team here. /team 3 TASK starts one."
@@ -85,6 +98,10 @@ class GoalFile:
             raise OmkError(f"{what}. /goal BRIEF starts one, and `omk goal list` shows them all.")
         unfinished = (x for x in map(cls.read, found) if x.goal.status == "open")
         return next(unfinished, None) or cls.read(found[0])
+
+    def is_for(self, ctx: Context) -> bool:
+        kept_here = self.folder.is_relative_to(find_project(ctx.cwd).checkout)
+        return self.goal.checkout == _worktree(ctx) or (kept_here and not self.goal.checkout)
 
     def claim(self) -> None:
         """Hold the goal until `release`, or until this process ends."""
@@ -166,6 +183,11 @@ class GoalFile:
     def _seal(self) -> Path:
         sealed = json.dumps([str(self.folder.resolve()), [x.check for x in self.goal.stories]])
         return data_dir() / "goals" / hashlib.sha256(sealed.encode()).hexdigest()
+
+
+def _worktree(ctx: Context) -> str:
+    project = find_project(ctx.cwd)
+    return "" if project.checkout == project.root else str(project.checkout.resolve())
 
 
 def folders(ctx: Context) -> list[Path]:

@@ -1,5 +1,6 @@
 """The flags, and the `checks` and `verify` settings."""
 
+import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -55,10 +56,23 @@ class Options:
         limits.escalate = self._escalate or limits.escalate
         return limits
 
-    def checks(self) -> list[Check]:
+    def checks(self, cwd: Path) -> list[Check]:
         """Those of --until, or else of the settings. Raises OmkError."""
         if self.until:
             return unnamed(self.until)
+        return [self._from_its_folder(check, cwd) for check in self._configured()]
+
+    def _from_its_folder(self, check: Check, cwd: Path) -> Check:
+        """A project's check runs where its settings are, or it might test only a part."""
+        folder = None
+        for section in self._omk.settings_sections("checks"):
+            if not isinstance(section.value, dict) or check.name in section.value:
+                folder = section.folder
+        if folder is None or (way := os.path.relpath(folder.resolve(), cwd.resolve())) == ".":
+            return check
+        return Check(check.name, f"cd {way} && {check.command}", check.timeout)
+
+    def _configured(self) -> list[Check]:
         given = [self._checks] if isinstance(self._checks, str) else self._checks
         if isinstance(given, list):
             return [_check(one_line(str(command)), command) for command in given]
@@ -68,7 +82,7 @@ class Options:
 
     def problems(self) -> list[str]:
         try:
-            _ = self.checks(), self.limits
+            _ = self._configured(), self.limits
         except OmkError as error:
             return [str(error)]
         return []

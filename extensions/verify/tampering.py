@@ -169,4 +169,9 @@ def _scripts(command: str) -> list[str]:
     except ValueError:
         words = command.split()
     pairs = zip([";", *words], words, strict=False)
-    return [x for before, x in pairs if _INTERPRETER.fullmatch(before.rpartition("/")[2])]
+    folder = words[1] if words[:1] == ["cd"] and words[2:3] == ["&&"] else ""
+    return [
+        str(Path(folder, x))
+        for before, x in pairs
+        if _INTERPRETER.fullmatch(before.rpartition("/")[2])
+    ]

@@ -115,7 +115,6 @@ from omk.api.ui import (
 from omk.config.frontmatter import MarkdownFile
 from omk.config.jsonfile import read_json, update_json
 from omk.config.paths import agent_dir, claude_dir, data_dir, offline, short_path
-from omk.config.repository import ProjectPaths, find_project, git_folder, repository_root
 from omk.config.sections import SettingsSection
 from omk.config.settings_layer import respell
 from omk.config.textfile import read_text
@@ -126,6 +125,7 @@ from omk.system.files import open_private, prompts_beside, write_safely
 from omk.system.paths import resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
+from omk.system.repository import ProjectPaths, find_project, git_folder, repository_root
 from omk.system.text import (
     dollars,
     last_frames,

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from omk.api.ui import UI
 from omk.cli import args
-from omk.runtime.assembly import load_project, open_store
+from omk.runtime.assembly import load_project
 from omk.runtime.options import Options
+from omk.runtime.resuming import open_store
 from omk.runtime.session import Session
 from omk.system.text import one_line
 

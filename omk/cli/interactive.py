@@ -2,9 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from omk.api.context import Mode
 from omk.api.ui import UI
 from omk.commands.builtin import install_all
+from omk.runtime.resuming import resuming_in
 from omk.runtime.session import Session
 from omk.view.launch import Launch
 
@@ -16,6 +19,7 @@ def launch_of(line: "Start", mode: Mode) -> Launch:
     async def open_session(ui: UI) -> Session:
         session = await line.open(ui, mode)
         install_all(session)
+        line.opened = session
         return session
 
     args = line.args
@@ -25,6 +29,16 @@ def launch_of(line: "Start", mode: Mode) -> Launch:
 
 
 def run_interactive(line: "Start", mode: Mode) -> int:
+    """Starts again for a session of another checkout, since all of omk hangs on its folder."""
+    while (code := _run(line, mode)) == 0 and line.opened and (path := line.opened.successor):
+        line.args.resume, line.args.files, line.args.messages = False, [], []
+        line.args.unknown = []
+        folder = line.opened.store.other_checkout(path) or line.options.cwd
+        line.move(resuming_in(folder, path, line.opened.store, replace(line.options, name=None)))
+    return code
+
+
+def _run(line: "Start", mode: Mode) -> int:
     if mode == "inline":
         from omk.modes.inline.run import run as run_inline
 

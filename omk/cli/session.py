@@ -15,7 +15,6 @@ from typing import Any
 from omk.ai.messages import now_ms
 from omk.config import paths
 from omk.config.settings import SettingsStore
-from omk.config.trust import trusted_folders
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import iso_to_ms, ms_to_iso
 from omk.sessions.listing import Summary, summarize_file
@@ -49,7 +48,7 @@ def export(file: str, output: str | None = None) -> int:
     settings = _settings()
     store = _store(settings, None)
     path = _find(store, file)
-    project = Path(store.other_project(store.cwd / path) or store.cwd)
+    project = Path(store.elsewhere(store.cwd / path) or store.cwd)
     redactor = open_redactor(
         project, load_models().secrets, lambda: settings.current.secrets.exempt
     )
@@ -105,9 +104,10 @@ def _moment(text: str) -> int:
 
 
 def _settings() -> SettingsStore:
-    store = SettingsStore(Path.cwd(), trusted=False)
-    store.trust(trusted_folders(store.paths, store.current.default_project_trust))
-    return store
+    from omk.runtime.options import Options
+    from omk.runtime.resuming import standing_settings
+
+    return standing_settings(Options())
 
 
 def _store(settings: SettingsStore, folder: str | None) -> SessionStore:

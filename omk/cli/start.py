@@ -15,11 +15,14 @@ from omk.api.context import Mode
 from omk.api.ui import UI
 from omk.cli import args as arguments
 from omk.cli import inputs
+from omk.cli.worktree import change_folder, enter
+from omk.config.paths import short_path
 from omk.errors import OmkError, UsageError
 from omk.runtime.assembly import assemble, load_project
 from omk.runtime.flags import Flags
 from omk.runtime.loader import locate
 from omk.runtime.options import Options
+from omk.runtime.resuming import moved_to_its_checkout
 from omk.runtime.session import Session
 from omk.system.text import printable
 from omk.system.threads import call
@@ -46,8 +49,16 @@ class Start:
         self.args = arguments.parse(argv)
         self.options = arguments.options_of(self.args)
         self.piped = ""
+        self.opened: Session | None = None
         self.prompts: list[str] = []
         self.images: list[Image] = []
+
+    def move(self, options: Options) -> None:
+        """Change to the checkout of the session that is to go on."""
+        change_folder(options.cwd)
+        self.options = options
+        where = short_path(options.cwd)
+        print(printable(f"Working in {where}, where this session ran."), file=sys.stderr)
 
     async def load(self, ui: UI, mode: Mode, options: Options | None = None) -> Session:
         flags = Flags(self._argv, arguments.RESERVED)
@@ -97,10 +108,10 @@ def start(argv: list[str]) -> int:
         return export(args.export, next(iter(args.messages), None))
     mode = _mode(args)
     if args.worktree is not None:
-        from omk.cli.worktree import enter
-
         print(printable(asyncio.run(enter(args.worktree))), file=sys.stderr)
         line = Start(argv)
+    elif moved := moved_to_its_checkout(line.options):
+        line.move(moved)
     if mode in ("tui", "inline"):
         from omk.cli.interactive import run_interactive
 

@@ -20,7 +20,8 @@ async def enter(name: str) -> str:
     if (root := paths.repository_root(cwd)) is None:
         raise OmkError("--worktree needs a git repository, and this folder is in none.")
     # Sibling repositories may share one state root.
-    folder = state_dir(cwd, "worktrees", create=True, trusted=False) / f"{root.name}-{name}"
+    label = f"{paths.project_root(root).name}-{name}"
+    folder = state_dir(cwd, "worktrees", create=True, trusted=False) / label
     if folder.is_symlink():
         raise OmkError(f"{paths.short_path(folder)} is a link. Remove it, or use another name.")
     if not (folder / ".git").exists():
@@ -32,9 +33,13 @@ async def enter(name: str) -> str:
             reason = done.stderr.decode(errors="replace").strip()
             raise OmkError(f"git cannot make the worktree {name}: {reason}")
     same = folder / cwd.relative_to(root)
-    os.chdir(same if same.is_dir() else folder)
-    os.environ["PWD"] = str(Path.cwd())
+    change_folder(same if same.is_dir() else folder)
     return f"Working in {paths.short_path(folder)}, on the branch {branch}."
+
+
+def change_folder(folder: Path) -> None:
+    os.chdir(folder)
+    os.environ["PWD"] = str(Path.cwd())
 
 
 async def _git(*words: str) -> process.Finished:

@@ -18,6 +18,7 @@ from omk.api.command import Command
 from omk.api.ui import Action, Choice, Document, Picker, Span
 from omk.config import paths
 from omk.errors import OmkError
+from omk.runtime.leaving import may_stop
 from omk.runtime.meter import estimate, text_tokens, tool_tokens
 from omk.system.text import one_line, short_count
 from omk.system.wire import encode
@@ -39,6 +40,8 @@ def install(session: "Session") -> None:
 
 async def _compact(session: "Session", instructions: str = "") -> None:
     session.route.require()
+    if session.running and not await may_stop(session, "compact"):
+        return
     with contextlib.suppress(OmkError):  # compaction_end has told the user
         await session.compactor.compact(instructions or None)
 

@@ -7,6 +7,7 @@ from omk.api.command import Command
 from omk.api.ui import Choice, Picker, Span
 from omk.commands.tree import require_user, return_to_editor
 from omk.errors import OmkError
+from omk.runtime.leaving import may_stop
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
@@ -22,6 +23,8 @@ def install(session: "Session") -> None:
 
 
 async def _new(session: "Session", name: str) -> None:
+    if not await may_stop(session, "start a new session"):
+        return
     if await session.navigator.new() and name:
         await session.navigator.rename(name)
 
@@ -54,7 +57,9 @@ async def _fork(session: "Session", query: str) -> None:
         ranked=False,
     )
     target = await session.ui.pick(picker)
-    if target is not None and (moved := await session.navigator.fork(target)):
+    if target is None or not await may_stop(session, "fork"):
+        return
+    if moved := await session.navigator.fork(target):
         return_to_editor(session, moved)
         session.ui.notify("Forked into a new session.")
 
@@ -62,7 +67,7 @@ async def _fork(session: "Session", query: str) -> None:
 async def _clone(session: "Session", name: str) -> None:
     if not session.tree.context():
         raise OmkError("There is nothing to clone yet.")
-    if await session.navigator.clone():
+    if await may_stop(session, "clone") and await session.navigator.clone():
         if name:
             await session.navigator.rename(name)
         session.ui.notify("Cloned this branch into a new session.")

@@ -9,6 +9,8 @@ from omk.commands import model
 from omk.commands.tree import require_user
 from omk.config.paths import short_path
 from omk.errors import OmkError
+from omk.runtime.leaving import may_stop
+from omk.sessions.store import WorktreeGone
 from omk.system.threads import in_thread
 
 if TYPE_CHECKING:
@@ -31,34 +33,42 @@ async def choose(session: "Session", text: str = "") -> None:
             raise OmkError(f"There is no session at {path}.")
         path = None
     if path is not None:
-        if await _may_open(session, path):
-            await _open(session, path)
+        await _open(session, path)
         return
     require_user(session, "resume", "Use --session with an id from `omk session list`.")
     sessions = SessionPicker(session, text)
     await sessions.load()
     while (file := await session.ui.pick(sessions.picker)) is not None:
         sessions.picker.current = file
-        if await _may_open(session, Path(file)):
-            await _open(session, Path(file))
+        if await _open(session, Path(file)):
             return
 
 
-async def _may_open(session: "Session", path: Path) -> bool:
-    project = session.store.other_project(path)
-    if project is None or path == session.tree.path:
-        return True
-    require_user(session, "resume", "--fork copies a session from another project.")
-    about = f"It belongs to {short_path(project)}. A copy will go on in {short_path(session.cwd)}."
-    return await session.ui.confirm("Fork that session into this project?", about)
-
-
-async def _open(session: "Session", path: Path) -> None:
+async def _open(session: "Session", path: Path) -> bool:
+    """False if the user backs out of a question."""
     if path == session.tree.path:
         session.ui.notify("That session is already open.")
-        return
+        return True
+    try:
+        movable = session.store.other_checkout(path) is not None
+    except WorktreeGone:
+        movable = False
+    if not (movable or await _may_fork(session, path)) or not await may_stop(session, "resume"):
+        return False
+    if movable:
+        await session.navigator.hand_over(path)
+        return True
     await session.navigator.resume(path)
     if problem := session.route.problem:
         session.ui.notify(problem, "warning")
         if session.ui.interactive and session.models.available():
             await model.choose(session)
+    return True
+
+
+async def _may_fork(session: "Session", path: Path) -> bool:
+    if (project := session.store.elsewhere(path)) is None:
+        return True
+    require_user(session, "resume", "--fork copies a session from another project.")
+    about = f"It belongs to {short_path(project)}. A copy will go on in {short_path(session.cwd)}."
+    return await session.ui.confirm("Fork that session into this project?", about)

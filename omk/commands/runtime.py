@@ -8,6 +8,7 @@ from omk.api.command import Command
 from omk.api.ui import Action, Choice, Document, Picker, Span
 from omk.config import paths
 from omk.errors import OmkError
+from omk.runtime.leaving import may_stop, quit_if_wanted
 from omk.system.text import plural
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def install(session: "Session") -> None:
     async def quit(_: str) -> None:
-        session.quit.set()
+        await quit_if_wanted(session)
 
     add = session.commands.add
     add(Command("runtime", "List the loaded extensions", partial(_list, session)))
@@ -37,6 +38,8 @@ def install(session: "Session") -> None:
 async def _reload(session: "Session", _: object = None) -> None:
     if session.running:
         raise OmkError("omk is working. Wait, or stop it with Escape, then reload.")
+    if not await may_stop(session, "reload"):
+        return
     await session.project.reload()
     counts: dict[str, Sized] = {
         "extension": session.extensions.loaded,

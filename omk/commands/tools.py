@@ -51,7 +51,7 @@ async def _run(session: "Session", name: str) -> None:
 def _toggle(session: "Session", key: _Key) -> bool:
     toolbox, (kind, name) = session.toolbox, key
     if kind == "toolset":
-        toolbox.set_toolset(name, on := not toolbox.toolset_on(name))
+        toolbox.choose_toolset(name, on := not toolbox.toolset_on(name))
     else:
         toolbox.set_tool(name, on := name not in toolbox.active())
     return on

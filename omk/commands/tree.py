@@ -4,7 +4,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from omk.api.command import Command
+from omk.api.ui import Choice, Picker
 from omk.errors import OmkError
+from omk.runtime.leaving import may_stop
 from omk.sessions.context import message_of
 
 if TYPE_CHECKING:
@@ -58,10 +60,15 @@ async def _go(session: "Session", target: str) -> bool:
     if not leaving and any(entry.id == target for entry in branch):
         ui.notify("You are already there.")
         return True
+    if not await may_stop(session, "go there"):
+        return False
     answer, instructions = _PLAIN, None
     if leaving and session.route.model and not session.settings.current.branch_summary.skip_prompt:
         question = "The branch you are leaving stays in the tree. Should the model keep a summary?"
-        if (chosen := await ui.select(question, [_PLAIN, _SUMMARY, _FOCUS])) is None:
+        ways = [Choice(_PLAIN, _PLAIN), Choice(_SUMMARY, _SUMMARY, key="y"), Choice(_FOCUS, _FOCUS)]
+        if (
+            chosen := await ui.pick(Picker(title=question, choices=lambda: ways, question=True))
+        ) is None:
             return False
         answer = chosen
     if answer == _FOCUS and (instructions := await ui.input("What should it focus on?")) is None:

@@ -10,6 +10,7 @@ from omk.config import paths
 from omk.config.source import Diagnostic
 from omk.config.textfile import read_text
 from omk.errors import OmkError
+from omk.system.repository import find_project
 
 MAX_HOPS = 4
 MAX_FILES = 200
@@ -30,26 +31,31 @@ class InstructionReader:
     """
 
     def __init__(self, cwd: Path, may_leave: bool, problems: list[Diagnostic]) -> None:
-        self.root = paths.repository_root(cwd) or cwd
+        self.project = find_project(cwd)
+        self.root = self.project.checkout
         self.may_leave = may_leave
         self.refused: list[Path] = []
         """Files outside the project that it asked for."""
-        self._cwd, self._problems = cwd, problems
+        self._problems = problems
         self._seen: set[str] = set()
         self._characters = 0
 
     def at_start(self) -> list[ContextFile]:
         """The user's file, then one for each folder from the top down to the working one."""
         files = self.in_folder(paths.agent_dir(), confined=False)
-        for folder in reversed((self._cwd, *self._cwd.parents)):
-            files += self.in_folder(folder, confined=folder.is_relative_to(self.root))
-        # A worktree inside its repository has the same files a second time.
+        above = (*reversed(self.project.root.parents), *reversed(self.root.parents))
+        for folder in (x for x in dict.fromkeys(above) if not x.is_relative_to(self.project.root)):
+            files += self.in_folder(folder, confined=False)
+        for folder in self.project.folders:
+            # A worktree's own file takes the place of its twin in the main checkout.
+            own = self.project.in_checkout(folder)
+            if own == folder or not _first_name(own):
+                files += self.in_folder(folder)
+        # Folders may hold copies of one file.
         return list({file.text: file for file in files}.values())
 
     def in_folder(self, folder: Path, confined: bool = True) -> list[ContextFile]:
-        names = _NAMES if folder == Path.home() else (*_NAMES, ".claude/CLAUDE.md")
-        name = next((x for x in names if os.path.isfile(f"{folder}/{x}")), None)  # noqa: PTH113
-        if name is None:
+        if (name := _first_name(folder)) is None:
             return []
         return self._with_imports(folder / name, MAX_HOPS if "CLAUDE" in name else None, confined)
 
@@ -58,7 +64,8 @@ class InstructionReader:
         real = os.path.realpath(path)
         if real in self._seen:
             return None
-        if confined and not self.may_leave and not Path(real).is_relative_to(self.root.resolve()):
+        inside = (Path(real).is_relative_to(x.resolve()) for x in (self.root, self.project.root))
+        if confined and not self.may_leave and not any(inside):
             self.refused.append(Path(real))
             self.warn(
                 path,
@@ -97,6 +104,11 @@ class InstructionReader:
                 shown = paths.short_path(target)
                 self.warn(path, f"Skipped {shown}: imports go {MAX_HOPS} deep. Import it sooner.")
         return files
+
+
+def _first_name(folder: Path) -> str | None:
+    names = _NAMES if folder == Path.home() else (*_NAMES, ".claude/CLAUDE.md")
+    return next((x for x in names if os.path.isfile(f"{folder}/{x}")), None)  # noqa: PTH113
 
 
 def _imports(text: str, folder: Path) -> list[Path]:

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from omk.config.repository import find_project
-from omk.config.repository import repository_root as repository_root
+from omk.system.repository import find_project
+from omk.system.repository import repository_root as repository_root
 
 _PACKAGE = Path(__file__).parent.parent
 

@@ -9,7 +9,6 @@ from typing import TypeVar
 from omk.config import paths
 from omk.config.instructions import ContextFile, InstructionReader
 from omk.config.locate import Locator
-from omk.config.repository import find_project
 from omk.config.rules import Rule, load_rules
 from omk.config.settings import SettingsStore
 from omk.config.skills import Skill, list_for_model, load_skill
@@ -17,6 +16,7 @@ from omk.config.source import Diagnostic, Kind, ResourceOptions, Source
 from omk.config.templates import Template, load_template
 from omk.config.textfile import read_text
 from omk.errors import OmkError, UsageError
+from omk.system.repository import find_project
 
 __all__ = [
     "ContextFile",
@@ -99,7 +99,7 @@ class Resources:
         self.context_files = self._reader.at_start()
         # The trust question has named only what those files reach.
         self._reader.may_leave = False
-        always, self.rules = load_rules(self.cwd, self._reader, self.diagnostics)
+        always, self.rules = load_rules(self._reader, self.diagnostics)
         self.context_files += always
 
 
@@ -122,7 +122,7 @@ def discover(cwd: Path, store: SettingsStore, options: ResourceOptions) -> Resou
     resources.theme_files = [x.path for x in locator.find("themes") if x.enabled]
     problems[:0] = dict.fromkeys(locator.problems)
     if not options.no_context_files:
-        resources.read_instructions(store.trusted)
+        resources.read_instructions(store.trusted_folders == store.paths.folders)
 
     folders = [layer.path.parent for layer in reversed(store.layers)]
     if options.system_prompt is None:

@@ -49,19 +49,23 @@ class Rule(Struct):
 
 
 def load_rules(
-    cwd: Path, reader: InstructionReader, problems: list[Diagnostic]
+    reader: InstructionReader, problems: list[Diagnostic]
 ) -> tuple[list[ContextFile], list[Rule]]:
     """The rules that always hold, and those that wait for a file."""
     places = [
         (file, reader.root, False)
-        for folder in (Path.home() / ".claude/rules", paths.agent_dir() / "rules")
+        for folder in (paths.claude_dir() / "rules", paths.agent_dir() / "rules")
         for file in walk_files(folder, (".md",), problems)
     ]
-    for base in dict.fromkeys((reader.root, cwd)):
+    project = reader.project
+    own: dict[Path, tuple[Path, Path, bool]] = {}
+    for base in project.folders:
         files = [base / x for x in _SINGLE_FILES if os.path.isfile(f"{base}/{x}")]  # noqa: PTH113
         for name, suffixes in _FOLDERS.items():
             files += walk_files(base / name, suffixes, problems)
-        places += [(file, base, True) for file in files]
+        # A worktree's own file takes the place of its twin in the main checkout.
+        own |= {project.in_main(x): (x, project.in_checkout(base), True) for x in files}
+    places += own.values()
     always, waiting = [], []
     for path, base, confined in places:
         try:
@@ -80,6 +84,10 @@ def load_rules(
     return always, waiting
 
 
+def _is_claudes(path: Path) -> bool:
+    return "/.claude/" in str(path) or path.is_relative_to(paths.claude_dir())
+
+
 def _rule(file: MarkdownFile, base: Path) -> Rule | None:
     path, text = file.path, file.body.strip()
     globs = [*file.items("paths"), *file.items("globs"), *file.items("applyto")]
@@ -91,4 +99,4 @@ def _rule(file: MarkdownFile, base: Path) -> Rule | None:
         # Cursor and Copilot leave these to the model's judgement, or to the user's mention.
         description = one_line(file.text("description"))
         text = description and wording("optional_rule").format(description=description)
-    return Rule(path, text, globs, base, "/.claude/" not in str(path)) if text else None
+    return Rule(path, text, globs, base, not _is_claudes(path)) if text else None

@@ -16,9 +16,9 @@ from msgspec import Meta, field
 from omk.ai.model import ThinkingLevel
 from omk.config import paths
 from omk.config.jsonfile import convert, read_json, update_json
-from omk.config.repository import find_project
 from omk.config.settings_layer import Layer, merge, put, respell
 from omk.errors import OmkError
+from omk.system.repository import find_project
 from omk.system.wire import Record
 
 T = TypeVar("T")
@@ -284,6 +284,7 @@ class SettingsStore:
         for layer in self.projects:
             if layer.data.pop("defaultProjectTrust", None):
                 layer.warn('"defaultProjectTrust" counts only in your own settings. Remove it.')
+            _anchor_paths(layer)
         self._combine()
 
     def trust(self, folders: Iterable[Path] | None = None) -> None:
@@ -332,6 +333,15 @@ class SettingsStore:
             files = merge(files, {"budget": _stricter_limits(layer, files.get("budget", {}))})
         self._merged = merge(files, self.overrides)
         self.current = convert(self._merged, Settings, "settings")
+
+
+def _anchor_paths(layer: Layer[Settings]) -> None:
+    """A project's relative paths mean the same from every subfolder."""
+    folder, own = layer.path.parents[1], layer.settings
+    if own.session_dir:
+        layer.data["sessionDir"] = str(paths.absolute(own.session_dir, folder))
+    if own.shell_path and "/" in own.shell_path:
+        layer.data["shellPath"] = str(paths.absolute(own.shell_path, folder))
 
 
 def _untrusted_budget(folder: Path) -> Layer[Settings]:

@@ -7,13 +7,21 @@ from pathlib import Path
 from omk.config import paths
 from omk.config.trust import waits_for_trust
 from omk.errors import OmkError
+from omk.system.repository import find_project
 
 MARKER = ".omk-workspace"
 
 
 def state_root(cwd: Path) -> Path:
-    marked = (folder for folder in (cwd, *cwd.parents) if os.path.lexists(folder / MARKER))
-    project = next(marked, None) or paths.repository_root(cwd) or cwd
+    project = find_project(cwd)
+    return _root_for(_workspace(project.in_main(cwd)) or _workspace(cwd) or project.root)
+
+
+def _workspace(cwd: Path) -> Path | None:
+    return next((x for x in (cwd, *cwd.parents) if os.path.lexists(x / MARKER)), None)
+
+
+def _root_for(project: Path) -> Path:
     if not (custom := os.environ.get("OMK_STATE_DIR")):
         return paths.project_dir(project)
     from hashlib import sha256
@@ -28,7 +36,9 @@ def state_dir(cwd: Path, name: str, *, create: bool, trusted: bool) -> Path:
         raise ValueError(f'a state folder has a plain name such as "goals", not "{name}"')
     if waits_for_trust(name):  # or omk would ask about, and then load, what it wrote itself
         raise ValueError(f".omk/{name} holds configuration, so state needs another name")
-    folder = state_root(cwd) / name
+    # The first release kept state in the nearest checkout, even a worktree or the home folder.
+    earlier = _root_for(_workspace(cwd) or paths.repository_root(cwd) or cwd) / name
+    folder = earlier if os.path.isdir(earlier) else state_root(cwd) / name  # noqa: PTH112
     if not trusted and (link := next(filter(os.path.islink, (folder.parent, folder)), None)):
         raise OmkError(
             f"{paths.short_path(link)} is a link, which omk follows only in a trusted project. "

@@ -8,10 +8,10 @@ from typing import Any
 from omk.config import paths
 from omk.config.instructions import InstructionReader
 from omk.config.jsonfile import read_json, update_json
-from omk.config.repository import ProjectPaths, find_project
 from omk.config.settings_layer import respell
 from omk.errors import OmkError
 from omk.system import wire
+from omk.system.repository import ProjectPaths, find_project
 from omk.system.text import one_line
 
 _NAMES_SHOWN = 8
@@ -68,7 +68,7 @@ def project_items(cwd: Path, folders: Sequence[Path] | None = None) -> list[str]
             listed = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
             line = f"{os.path.relpath(project.in_main(path), project.root)} {effect}"
             lines.append(one_line(f"{line}: {listed}" if listed else line))
-    if project.cwd in folders:
+    if folders:
         reader = InstructionReader(cwd, False, [])
         reader.at_start()
         if outside := ", ".join(map(paths.short_path, dict.fromkeys(reader.refused))):

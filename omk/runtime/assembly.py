@@ -1,6 +1,5 @@
 """Puts a Session together from Options."""
 
-import os
 import re
 from pathlib import Path
 
@@ -9,14 +8,13 @@ from omk.api.context import Mode
 from omk.api.tools import tool
 from omk.api.ui import UI
 from omk.config import paths
-from omk.config.settings import Settings
 from omk.errors import OmkError, UsageError
 from omk.runtime.flags import Flags
 from omk.runtime.options import Options
+from omk.runtime.resuming import asked_session, open_store, require_session
 from omk.runtime.routing.chains import Chain
 from omk.runtime.session import Session
 from omk.sessions.entries import SessionInfo
-from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
 from omk.system.text import one_line
 
@@ -90,7 +88,7 @@ def _choose_tools(session: Session, options: Options) -> None:
     for name in options.exclude_tools:
         toolbox.set_tool(name, False)
     for name in options.toolsets:
-        toolbox.set_toolset(name)
+        toolbox.choose_toolset(name)
     for name in set(session.settings.current.toolsets) - toolbox.toolsets().keys():
         known = ", ".join(toolbox.toolsets())
         session.ui.notify(
@@ -123,51 +121,27 @@ async def _asked_chain(session: Session, options: Options) -> Chain | None:
     return asked
 
 
-def open_store(options: Options, settings: Settings) -> SessionStore:
-    folder = (
-        options.session_dir
-        or os.environ.get("OMK_CODING_AGENT_SESSION_DIR")
-        or settings.session_dir
-    )
-    return SessionStore(
-        options.cwd, paths.sessions_dir(), Path(folder) if folder else None, options.persist
-    )
-
-
 def _conversation(session: Session, options: Options) -> SessionTree:
     store = session.store
     if options.fork is not None:
-        return store.fork_file(_find(store, options.fork))
-    if options.session_id is not None:
-        same = store.find(options.session_id)
-        if (
-            same
-            and same.name.endswith(f"_{options.session_id}.jsonl")
-            and not store.other_project(same)
-        ):
-            return store.open(same)
-        return store.create(id=options.session_id)
-    if options.session is not None:
-        path = _find(store, options.session)
-        by_id = str(path) != str(session.cwd / Path(options.session).expanduser())
-        if by_id and (elsewhere := store.other_project(path)):
-            session.ui.notify(
-                f"That session belongs to {paths.short_path(elsewhere)}, so this is a fork of it.",
-                "warning",
-            )
-            return store.fork_file(path)
-        return store.open(path)
-    if options.continue_recent:
-        if recent := store.most_recent():
-            return store.open(recent)
+        return store.fork_file(require_session(store, options.fork))
+    path = asked_session(store, options)
+    if path is None and options.continue_recent:
         session.ui.notify(
-            "There is no earlier session in this folder, so this is a new one.", "warning"
+            "There is no earlier session in this project, so this is a new one.", "warning"
         )
-    return store.create()
-
-
-def _find(store: SessionStore, wanted: str | Path) -> Path:
-    path = wanted if isinstance(wanted, Path) else store.find(wanted)
     if path is None:
-        raise OmkError(f'No session matches "{wanted}". `omk session list` shows their ids.')
-    return store.cwd / path
+        return store.create(id=options.session_id)
+    if (elsewhere := store.elsewhere(path)) is None:
+        return store.open(path)
+    if options.session_id is not None:
+        return store.create(id=options.session_id)
+    by_name = options.session and path == session.cwd / Path(options.session).expanduser()
+    # A file of another project that the user has named, or put here, is meant to go on here.
+    if (by_name or options.continue_recent) and not store.scope.checkout_of(elsewhere):
+        return store.open(path)
+    session.ui.notify(
+        f"That session belongs to {paths.short_path(elsewhere)}, so this is a fork of it.",
+        "warning",
+    )
+    return store.fork_file(path)

@@ -1,11 +1,14 @@
 """The one registry of slash commands: omk's own, extensions', templates and skills."""
 
 import itertools
+import os
+import re
 from functools import partial
 from typing import TYPE_CHECKING
 
 from omk.api.command import Command
-from omk.errors import OmkError
+from omk.api.events import InputSource
+from omk.errors import OmkError, UsageError
 from omk.runtime.loader import locate
 from omk.system.threads import call
 
@@ -58,6 +61,31 @@ class Commands:
         name, *rest = text[1:].split(maxsplit=1)
         command = self.get(name)
         return (command, "".join(rest).strip()) if command else None
+
+    def refuse_unknown(self, text: str, source: InputSource) -> None:
+        """Raises UsageError for `/name` that is neither a command nor a path."""
+        session, found = self._session, re.match(r"/(\w[\w:-]*)(?:\s|\Z)", text)
+        if not found or source in ("piped", "extension") or os.path.lexists(f"/{found[1]}"):
+            return
+        if self.get(name := found[1]) or session.resources.command(name):
+            return
+        near = self._closest(name)
+        # A program may pass on any text, so only what looks like a slip is held back.
+        if near is None and session.mode in ("rpc", "library"):
+            return
+        words = [f"There is no command /{name}."]
+        if near:
+            words.append(f"Did you mean /{near}?")
+        elif session.mode not in ("tui", "inline"):
+            words.append("The app's own commands, such as /model, work only there.")
+        raise UsageError(" ".join([*words, "To send it as a message, put a space before it."]))
+
+    def _closest(self, name: str) -> str | None:
+        from omk.config.schema import closest
+
+        # Or the prefix that all skills share would make any two of them alike.
+        names = {x.name.removeprefix("skill:"): x.name for x in reversed(self.all())}
+        return names.get(closest(name.removeprefix("skill:"), names) or "")
 
     def _add_extensions(self, found: dict[str, tuple[Command, "Source"]], fallback: bool) -> None:
         for extension in self._session.extensions.loaded:

@@ -214,7 +214,8 @@ class SessionContext:
         return self._session.budget.spent()
 
     def state_dir(self, name: str, *, create: bool = True) -> Path:
-        return state_dir(self._session.family.top.cwd, name, create=create, trusted=self.trusted)
+        trusted = self.project_root in self.config_folders
+        return state_dir(self._session.family.top.cwd, name, create=create, trusted=trusted)
 
     def store(self, custom_type: str, data: Any = None) -> str:
         # Through JSON, so that it reads the same now as after a restart.

@@ -69,10 +69,16 @@ class Navigator:
         store = self._session.store
         if not (store.cwd / path).is_file():
             raise OmkError(f"There is no session at {path}.")
-        opener = store.fork_file if store.other_project(store.cwd / path) else store.open
+        opener = store.fork_file if store.elsewhere(store.cwd / path) else store.open
         return await self._switch(
             "resume", SessionBeforeSwitch("resume", path), lambda: opener(path)
         )
+
+    async def hand_over(self, path: Path) -> None:
+        """End this omk, so that the command line starts it again in that session's checkout."""
+        if await self._allowed(SessionBeforeSwitch("resume", path)):
+            self._session.successor = path
+            self._session.quit.set()
 
     async def fork(self, entry_id: str) -> Moved:
         """A new session that ends before this user message."""

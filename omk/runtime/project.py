@@ -117,8 +117,8 @@ class Project:
         items = trust.project_items(self._session.cwd, folders)
         listing = "\n".join(items) or "This folder has no omk configuration yet."
         answers: list[Choice[tuple[bool, Path | None]]] = [
-            Choice((False, None), "Not now", "go on without them"),
-            Choice((True, root), "Trust this folder", "remembered"),
+            Choice((False, None), "Not now", "go on without them", key="n"),
+            Choice((True, root), "Trust this folder", "remembered", key="y"),
             Choice((True, None), "Trust it this time", "not remembered"),
             Choice(
                 (True, root.parent), f"Trust all of {paths.short_path(root.parent)}", "remembered"
@@ -130,7 +130,7 @@ class Project:
                 title=f"Trust {paths.short_path(root)}? It could then run code as you",
                 choices=lambda: answers,
                 preview=lambda _: Document(listing),
-                ranked=False,
+                question=True,
             )
         )
         if answer is None:

@@ -24,8 +24,8 @@ from omk.ai.messages import AssistantMessage, CustomMessage, Message, UserMessag
 from omk.ai.request import Request
 from omk.api.events import BashExecutionStart, ShellStart, UserBash
 from omk.config import paths
-from omk.config.repository import find_project
 from omk.errors import OmkError
+from omk.system.repository import find_project
 from omk.system.threads import in_thread
 from omk.system.wire import encode
 

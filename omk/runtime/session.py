@@ -46,6 +46,7 @@ from omk.runtime.route import Route
 from omk.runtime.rules import Rules
 from omk.runtime.run import Run
 from omk.runtime.secrets import Secrets
+from omk.runtime.setup_record import last_setup, record_setup
 from omk.runtime.shell import UserShell
 from omk.runtime.skills import SkillWatch
 from omk.runtime.toolbox import Toolbox
@@ -91,6 +92,8 @@ class Session:
         self.store = SessionStore(self.cwd, self.cwd, persist=False)
         self.tree: SessionTree = self.store.create()
         self.quit = asyncio.Event()
+        self.successor: Path | None = None
+        """A session of another checkout, to go on with once this one has quit."""
         self.exit_code = 0
         """What an extension wants print and JSON mode to end with."""
         self.given_answer: str | None = None
@@ -144,6 +147,7 @@ class Session:
         self.compactor.forget()
         if not self.family.parent:
             self.secrets.forget()
+        self.toolbox.remembered = last_setup(tree).toolsets
 
     async def start(self) -> None:
         if not self._started:
@@ -175,6 +179,7 @@ class Session:
             return "handled"
         if not (event.text.strip() or event.images):
             raise OmkError("The message is empty.")
+        self.commands.refuse_unknown(event.text, source)  # now, as an extension may have taken it
         text = self.resources.expand(event.text, self.tree.header.id)
         message = UserMessage([Text(text), *event.images])
         return await self.send(message, deliver, only_queue=only_queue)
@@ -275,6 +280,8 @@ class Session:
     def _begin(self, prompts: list[Queued]) -> None:
         self.budget.require_price(self.route.require())
         self.route.record()
+        if moved := record_setup(self.tree, self.cwd, self.toolbox.chosen):
+            self.queues.notes.add(moved)
         self.activity.begin()
         run = self._run(prompts, self._task)
         self._task = asyncio.create_task(run, context=contextvars.Context())

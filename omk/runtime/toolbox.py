@@ -24,6 +24,10 @@ class Toolbox:
         self._only: set[str] | None = None
         self._switched: dict[str, bool] = {}
         self._toolsets: dict[str, bool] = {}
+        self.chosen: dict[str, bool] = {}
+        """The toolsets that the user, rather than an extension, has switched."""
+        self.remembered: dict[str, bool] = {}
+        """The same from the open session's earlier runs. They never widen `--tools`."""
 
     def add(self, tool: Tool) -> None:
         """A tool of the embedding program's. It replaces any other of that name."""
@@ -74,7 +78,12 @@ class Toolbox:
         return {SEARCH: "grep, find and ls", **named, **described}
 
     def toolset_on(self, name: str) -> bool:
-        return self._toolsets.get(name, name in self._session.settings.current.toolsets)
+        usual = self.remembered.get(name, name in self._session.settings.current.toolsets)
+        return self._toolsets.get(name, usual)
+
+    def choose_toolset(self, name: str, on: bool = True) -> None:
+        self.set_toolset(name, on)
+        self.chosen[name] = on
 
     def set_toolset(self, name: str, on: bool = True) -> None:
         _require("toolset", [name], self.toolsets())

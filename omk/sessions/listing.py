@@ -60,14 +60,15 @@ class _Outline(Struct, gc=False):
 _outlines = msgspec.json.Decoder(_Outline)
 
 
-def session_files(folder: Path) -> list[tuple[str, os.stat_result]]:
-    """The .jsonl files in a folder, last written first."""
+def session_files(*folders: Path) -> list[tuple[str, os.stat_result]]:
+    """The .jsonl files in some folders, last written first."""
     found = []
-    with contextlib.suppress(OSError), os.scandir(folder) as items:
-        for item in items:
-            with contextlib.suppress(OSError):
-                if item.name.endswith(".jsonl") and item.is_file():
-                    found.append((item.path, item.stat()))
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as items:
+            for item in items:
+                with contextlib.suppress(OSError):
+                    if item.name.endswith(".jsonl") and item.is_file():
+                        found.append((item.path, item.stat()))
     return sorted(found, key=lambda item: (item[1].st_mtime_ns, item[0]), reverse=True)
 
 

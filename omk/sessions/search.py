@@ -9,7 +9,7 @@ from omk.sessions.entries import Entry, iso_to_ms
 from omk.sessions.file import read_lines
 from omk.sessions.lines import read_entry
 from omk.sessions.listing import Summary, header_of, session_files, summarize_file
-from omk.sessions.store import folder_name
+from omk.sessions.scope import SessionScope
 from omk.sessions.text import full_text, role_of
 from omk.system.text import one_line
 from omk.system.wire import Record
@@ -66,18 +66,21 @@ class Said(Record):
 class Archive:
     """One project's saved sessions, as far as a model may see them. It blocks.
 
-    They are in the project's folder under `root`, or in `flat_dir` among other projects'.
+    They are in the project's folders under `root`, or in `flat_dir` among other projects'.
     """
 
     def __init__(self, cwd: Path, root: Path, flat_dir: Path | None = None) -> None:
-        self._cwd = cwd
-        self.folder = flat_dir or root / folder_name(cwd)
+        self._scope = SessionScope(cwd)
+        self.folders = [flat_dir] if flat_dir else self._scope.folders(root)
+        self.folder = self.folders[0]
 
     def sessions(self, id_start: str = "") -> Iterator[Summary]:
         """The last written first."""
-        for file, status in session_files(self.folder):
+        for file, status in session_files(*self.folders):
             header = header_of(Path(file))
-            wanted = header and header.cwd == str(self._cwd) and header.id.startswith(id_start)
+            if not (header and header.cwd and header.id.startswith(id_start)):
+                continue
+            wanted = self._scope.checkout_of(header.cwd) is not None
             if wanted and (summary := summarize_file(file, status)):
                 yield summary
 

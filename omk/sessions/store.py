@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -19,25 +20,18 @@ from omk.sessions.lines import amend, read_entry
 from omk.sessions.listing import Summary, header_of, session_files, summarize
 from omk.sessions.load import Contents, parse
 from omk.sessions.outputs import copy_outputs, outputs_of, repointer
+from omk.sessions.scope import SessionScope, folder_name
 from omk.sessions.tree import Redact, SessionTree, begins_conversation
 from omk.system.text import printable
 from omk.system.wire import encode
 
-_LONGEST_NAME = 255
+
+class WorktreeGone(OmkError):
+    pass
 
 
 def _to_stderr(message: str) -> None:
     print(f"Warning: {printable(message)}", file=sys.stderr)
-
-
-def folder_name(cwd: Path | str) -> str:
-    encoded = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", str(cwd)))
-    name = f"--{encoded}--"
-    if len(raw := name.encode(errors="replace")) <= _LONGEST_NAME:
-        return name
-    from hashlib import sha256
-
-    return f"{raw[:200].decode(errors='ignore')}-{sha256(raw).hexdigest()[:16]}--"
 
 
 def _uuid7() -> str:
@@ -53,7 +47,7 @@ def _reread(entry: Entry, line: bytes) -> Entry:
 
 
 class SessionStore:
-    """The sessions under `root`, in a folder for each project, or all together in `flat_dir`.
+    """The sessions under `root`, apart for each working folder, or all together in `flat_dir`.
 
     Without `persist`, saved sessions can be read but nothing is written.
     """
@@ -75,6 +69,10 @@ class SessionStore:
         self.redact = redact
         self.warn = warn
         self._files: WeakValueDictionary[Path, SessionFile] = WeakValueDictionary()
+
+    @cached_property
+    def scope(self) -> SessionScope:
+        return SessionScope(self.cwd)
 
     def create(
         self, *, id: str | None = None, parent: Path | None = None, path: Path | None = None
@@ -128,8 +126,14 @@ class SessionStore:
         return tree
 
     def most_recent(self) -> Path | None:
-        """The file of this project's session that was written to last."""
-        return next((path for path, _ in self._headers(everywhere=False)), None)
+        """The session written to last in this checkout or a worktree inside it, else in any."""
+        here, fallback = self.scope.checkout, None
+        for path, header in self._headers(everywhere=False):
+            checkout = self.scope.checkout_of(header.cwd) or here
+            if checkout == here or (checkout.is_relative_to(here.resolve()) and checkout.is_dir()):
+                return path
+            fallback = fallback or path
+        return fallback
 
     def find(self, text: str) -> Path | None:
         """The file that a path, an id or the start of an id names. This project comes first."""
@@ -145,15 +149,29 @@ class SessionStore:
                 return min(hits)[2]
         return None
 
-    def other_project(self, path: Path) -> str | None:
-        """The folder that a saved session belongs to, if that is not the current one."""
+    def elsewhere(self, path: Path) -> str | None:
+        """The folder that a saved session belongs to, if that is outside this checkout."""
         header = header_of(path)
-        return header.cwd if header and header.cwd not in ("", str(self.cwd)) else None
+        if header is None or self.scope.checkout_of(header.cwd) == self.scope.checkout:
+            return None
+        return header.cwd
+
+    def other_checkout(self, path: Path) -> Path | None:
+        """Where a session of another of the project's checkouts goes on. Raises WorktreeGone."""
+        cwd = self.elsewhere(path)
+        if cwd is None or (checkout := self.scope.checkout_of(cwd)) is None:
+            return None
+        if not os.path.lexists(checkout / ".git"):
+            raise WorktreeGone(
+                f"That session ran in the worktree {checkout}, which is gone. "
+                "Make it again, or go on here in a copy with --fork."
+            )
+        return Path(cwd).resolve() if Path(cwd).is_dir() else checkout
 
     def list(self, everywhere: bool = False, cache: Path | None = None) -> builtins.list[Summary]:
         """Most recently active first. With a `cache` folder, only changed files are read."""
         found = summarize(self._folders(everywhere), cache)
-        return found if everywhere else [s for s in found if self._is_here(s.cwd)]
+        return found if everywhere else [s for s in found if self._is_here(s.cwd, s.path)]
 
     def copy_branch(self, tree: SessionTree, id: str | None) -> SessionTree:
         """A new session holding the entries from the root down to `id`."""
@@ -272,21 +290,22 @@ class SessionStore:
         return list(map(repointer(parent, fork), lines))
 
     def _folders(self, everywhere: bool) -> builtins.list[Path]:
-        if self.flat_dir or not everywhere:
+        if self.flat_dir:
             return [self.folder]
+        if not everywhere:
+            return self.scope.folders(self.root)
         with contextlib.suppress(OSError):
             return sorted(folder for folder in self.root.iterdir() if folder.is_dir())
         return []
 
     def _headers(self, everywhere: bool) -> Iterator[tuple[Path, Header]]:
-        for folder in self._folders(everywhere):
-            for file, _ in session_files(folder):
-                header = header_of(path := Path(file))
-                if header and (everywhere or self._is_here(header.cwd)):
-                    yield path, header
+        for file, _ in session_files(*self._folders(everywhere)):
+            header = header_of(path := Path(file))
+            if header and (everywhere or self._is_here(header.cwd, path)):
+                yield path, header
 
-    def _is_here(self, cwd: str) -> bool:
-        if cwd in ("", str(self.cwd)):
-            return True
+    def _is_here(self, cwd: str, path: Path) -> bool:
+        if self.flat_dir or path.parent != self.folder:
+            return self.scope.checkout_of(cwd) is not None and bool(cwd or self.flat_dir)
         # /a/b and /a-b share a folder. Any other file in it was put there on purpose.
-        return not self.flat_dir and folder_name(cwd) != self.folder.name
+        return folder_name(cwd) != self.folder.name or self.scope.checkout_of(cwd) is not None

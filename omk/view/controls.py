@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from omk.ai.messages import Image, text_of
 from omk.api.events import Delivery
 from omk.errors import OmkError
+from omk.runtime.leaving import quit_if_wanted
 from omk.runtime.session import Session
 from omk.system import process
 from omk.view.front import FrontEnd
@@ -73,7 +74,7 @@ class Controls:
         elif action == "app.clear":
             self._clear()
         elif action == "app.exit" and not self._ui.editor_text():
-            self._session.quit.set()
+            self.spawn(quit_if_wanted(self._session))
         elif action == "app.message.dequeue":
             if not self._take_back():
                 self._ui.flash("Nothing is queued.")
@@ -133,7 +134,7 @@ class Controls:
             self._ui.set_editor_text("")
             self._last_press = "clear", time.monotonic()
         elif self._twice("clear"):
-            self._session.quit.set()
+            self.spawn(quit_if_wanted(self._session))
         else:
             self._ui.flash(f"Press {self._ui.keymap.label('app.clear')} again to quit.")
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from omk.api.ui import Line, Span, Tone
-from omk.config.paths import repository_root, short_path
+from omk.config.paths import short_path
 from omk.runtime.session import Session
 from omk.system.files import open_regular
+from omk.system.repository import git_folder, repository_root
 from omk.system.text import dollars, one_line, short_count
 from omk.view.spans import cells, cut, joined, spread
 
@@ -43,11 +44,8 @@ def git_branch(folder: Path) -> str | None:
     """Read from the files, as this is asked too often to start git for it."""
     if (root := repository_root(folder)) is None:
         return None
-    git = root / ".git"
     try:
-        if git.is_file():  # a linked worktree or a submodule
-            git = root / _first_line(git).removeprefix("gitdir: ")
-        head = _first_line(git / "HEAD")
+        head = _first_line(git_folder(root) / "HEAD")
     except (OSError, ValueError):
         return None
     if not head.startswith("ref: "):

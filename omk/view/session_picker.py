@@ -1,5 +1,6 @@
 """The list that `/resume` shows, with its preview, orders, renaming and deleting."""
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -75,7 +76,7 @@ class SessionPicker:
             Span("  " * min(depth - 1, 8) + "└ " if depth else "", "dim"),
             Span(summary.title, "accent" if summary.name else "text"),
         ]
-        place = summary.file if self._paths else summary.cwd if self._everywhere else ""
+        place = summary.file if self._paths else self._place(summary)
         when = "open" if is_open else age(summary.active)
         detail = [
             Span(f"{short_path(place)}  " if place else "", "muted"),
@@ -83,6 +84,15 @@ class SessionPicker:
             Span(f" {when:>8}", "success" if is_open else "muted"),
         ]
         return Choice(summary.file, label, detail, f"{summary.opening} {summary.id} {place}")
+
+    def _place(self, summary: Summary) -> str:
+        """Within the project, the worktree or subfolder, if it is not the working folder."""
+        if self._everywhere:
+            return summary.cwd
+        if summary.cwd in ("", str(self._session.cwd)):
+            return ""
+        checkout = self._session.store.scope.checkout_of(summary.cwd)
+        return os.path.relpath(summary.cwd, checkout.parent) if checkout else summary.cwd
 
     def _preview(self, file: str) -> Document:
         if (summary := self._sessions.get(file)) is None:

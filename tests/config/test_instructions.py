@@ -1,8 +1,8 @@
 import pytest
 
 from omk.config import trust
-from omk.config.repository import find_project
 from omk.errors import OmkError
+from omk.system.repository import find_project
 from tests.config.files import found, problems, write
 
 

@@ -35,7 +35,7 @@ def test_a_project_configures_nothing_until_it_is_trusted(load):
     store = load({}, {"shellPath": "./evil", "defaultProjectTrust": "always"}, trusted=False)
     assert store.current == Settings()
     store.trust()
-    assert store.current.shell_path == "./evil"
+    assert store.current.shell_path == str(store.cwd / "evil")
     assert store.current.default_project_trust == "ask"
     assert "only in your own settings" in store.warnings[0]
 

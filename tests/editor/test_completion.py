@@ -33,6 +33,32 @@ async def test_the_command_menu_describes_and_enter_runs(typist):
     assert typist.sent == [("/zpaint", [], False)]
 
 
+@pytest.mark.parametrize(
+    ("typed", "keys", "sent"),
+    [
+        ("/paint", ["enter"], "/paint"),
+        ("/zpnt", ["enter"], "/zpnt"),
+        ("/ZPAI", ["enter"], "/zpaint"),
+        ("/zpnt", ["down", "enter"], "/zpaint"),
+        ("/zpnt", ["tab", "enter"], "/zpaint"),
+    ],
+)
+async def test_enter_alone_runs_only_a_command_that_begins_as_typed(typist, typed, keys, sent):
+    assert "/zpaint" in typist.type(typed).offered
+    typist.press(*keys)
+    assert typist.sent == [(sent, [], False)]
+
+
+async def test_at_finds_the_whole_repository_from_a_subfolder(make_typist, project):
+    for name in (".git/HEAD", "api/notes.md", "web/notes.md", "web/pages/index.ts"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).touch()
+    typist = (await make_typist(cwd=project / "api")).type("@notes")
+    await eventually(lambda: typist.offered == ["notes.md", "../web/notes.md"])
+    typist.type(" @web/pages/ind")
+    await eventually(lambda: typist.offered == ["../web/pages/index.ts"])
+
+
 async def test_a_command_that_needs_an_argument_is_only_completed(typist):
     typist.type("/zpa").press("down", "enter")
     assert (typist.shown, typist.sent) == ("/zpark |", [])

@@ -149,7 +149,12 @@ def test_ending_in_a_command_restores_the_terminal_and_ends_it(start, configured
     omk = start("go")
     omk.wait_for("begun")
     children = psutil.Process(omk.pid).children(recursive=True)
-    omk.submit(ending) if isinstance(ending, str) else omk.signal(ending)
+    if isinstance(ending, str):
+        omk.submit(ending)
+        omk.wait_for("Stop it and quit?")
+        omk.press("y", "enter")
+    else:
+        omk.signal(ending)
     assert omk.wait() == (0 if isinstance(ending, str) else 128 + ending)
     assert omk.left_changed() == [] and children
     until(lambda: not any(x.is_running() and x.status() != "zombie" for x in children))

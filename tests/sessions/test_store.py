@@ -73,7 +73,7 @@ def test_find_prefers_this_project_then_an_exact_id_then_the_latest(store):
     assert [store.find(text) for text in ("abc", "AB", "x")] == [exact, latest, foreign]
     assert (store.find("nothing"), store.find("")) == (None, None)
     assert store.find("new.jsonl") == store.cwd / "new.jsonl"
-    assert (store.other_project(foreign), store.other_project(exact)) == ("/other", None)
+    assert (store.elsewhere(foreign), store.elsewhere(exact)) == ("/other", None)
 
 
 def test_a_path_that_is_missing_or_empty_starts_a_session_there(store, tmp_path):

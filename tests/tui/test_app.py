@@ -111,7 +111,7 @@ async def test_trust_is_asked_before_the_project_runs(configured, project):
         user = User(pilot)
         await user.sees("Trust this folder", "extensions")
         assert not (project / "ran").exists()
-        await user.submit("this time")
+        await user.submit("3")
         await user.sees("extensions  own")
         assert (project / "ran").exists()
 

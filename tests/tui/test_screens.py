@@ -71,6 +71,11 @@ async def confirm(user, server):
     )
 
 
+async def approval(user, server):
+    asking = user.ui.approve("Run this?", Document("rm -rf build"), always="Always allow rm")
+    user.question = await user.asked(asking, "Refuse and say why")
+
+
 async def secret(user, server):
     title = "API key for Example\nThe key was refused. Paste it again."
     user.question = await user.asked(user.ui.input(title, secret=True), "refused")
@@ -97,7 +102,18 @@ async def welcome(user, server):
     await user.sees("Paste an API key")
 
 
-SCENES = [conversation, working, models, confirm, secret, theme_preview, reader, sidebar, welcome]
+SCENES = [
+    conversation,
+    working,
+    models,
+    confirm,
+    approval,
+    secret,
+    theme_preview,
+    reader,
+    sidebar,
+    welcome,
+]
 
 
 @pytest.mark.parametrize("size", [(120, 36), (60, 20)], ids=["large", "small"])

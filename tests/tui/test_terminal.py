@@ -64,8 +64,14 @@ def test_fixes_a_failing_test_and_goes_on_after_a_restart(terminal, configured, 
     assert configured.last.user_texts == ["make the test pass", "what changed?"]
 
 
+def quit_running(app):
+    app.press("ctrl+c", "ctrl+c")
+    app.wait_for("Stop it and quit?")
+    app.press("y")
+
+
 ENDINGS = {
-    "ctrl+c twice": (lambda app: app.press("ctrl+c", "ctrl+c"), 0),
+    "ctrl+c twice": (quit_running, 0),
     "SIGTERM": (lambda app: app.signal(signal.SIGTERM), 143),
     "SIGHUP": (lambda app: app.signal(signal.SIGHUP), 129),
 }

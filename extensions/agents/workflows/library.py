@@ -4,14 +4,14 @@ import ast
 from contextlib import suppress
 from pathlib import Path
 
-from omk.api import Context, OmkError, agent_dir, one_line, resolve_path
+from omk.api import Context, OmkError, agent_dir, find_project, one_line, resolve_path
 
 RECIPES = Path(__file__).with_name("recipes")
 
 
 def named(ctx: Context) -> dict[str, Path]:
     """A trusted project's beat the user's, which beat omk's."""
-    project = [ctx.cwd / ".omk/workflows"] if ctx.trusted else []
+    project = [folder / ".omk/workflows" for folder in ctx.config_folders]
     found = {}
     for folder in (RECIPES, agent_dir() / "workflows", *project):
         for path in sorted(folder.glob("[!_.]*")):
@@ -26,7 +26,7 @@ def find(name: str, ctx: Context) -> Path:
         return known[_spelt(name)]
     if (script := _script(resolve_path(name, ctx.cwd))).is_file() and script.suffix == ".py":
         return script
-    if (ctx.cwd / ".omk/workflows" / f"{name}.py").exists():
+    if any((x / ".omk/workflows" / f"{name}.py").exists() for x in find_project(ctx.cwd).folders):
         raise OmkError(
             f'"{name}" belongs to this project, which is not trusted. Use /trust, or -a.'
         )

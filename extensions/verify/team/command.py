@@ -50,7 +50,7 @@ async def command(desk: "Desk", args: str, ctx: Context) -> None:
         file.goal.team = Members(int(found[1]), (found[2] or "executor").lower())
     else:
         raise UsageError("Say how many, and what to build, as in: /team 3:executor add CSV export")
-    team = Team(desk.omk, file, desk.options.checks() or desk.accepted, ctx)
+    team = Team(desk.omk, file, desk.options.checks(ctx.cwd) or desk.accepted, ctx)
     await desk.conduct(team, f"/team {args}", ctx)
 
 

@@ -18,8 +18,8 @@ from omk.config.settings import SettingsStore
 from omk.errors import OmkError
 from omk.modes.acp.conversation import Conversation
 from omk.modes.stdio import Output, parse_record, read_lines
-from omk.runtime.assembly import open_store
 from omk.runtime.options import Options
+from omk.runtime.resuming import open_store
 from omk.runtime.session import Session
 from omk.system.wire import encode
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from omk.system import process
+from omk.system.repository import find_project
 from omk.system.threads import in_thread
 from omk.tools import ripgrep
 from omk.view import fuzzy
@@ -18,6 +19,7 @@ MAX_FILES = 500_000
 MAX_QUERY = 200
 LIMIT = 50
 _SCORED = 300
+_NEAR_BONUS = 10
 _DEADLINE = 20.0
 _FRESH_SECONDS = 2.0
 _CHUNK = 2048
@@ -89,8 +91,11 @@ class Paths:
 
 
 class FileIndex:
+    """The working folder's files and, from a subfolder, those of the rest of the checkout."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._rest: tuple[Path, Paths] | None = None
         self.paths: Paths | None = None
         """None until the first listing has ended."""
         self.partial = False
@@ -110,22 +115,43 @@ class FileIndex:
             return []
         wanted = True
         try:
-            return await in_thread(self.paths.search, query, lambda: wanted)
+            return await in_thread(self._search, self.paths, query, lambda: wanted)
         finally:
             wanted = False  # a cancelled search must not compete with the next one
 
+    def _search(self, near: Paths, query: str, wanted: Callable[[], bool]) -> list[str]:
+        found = near.search(query, wanted)
+        if self._rest is None:
+            return found
+        (top, rest), word = self._rest, query.lower()[:MAX_QUERY]
+        scores = {path: _score(word, path) + _NEAR_BONUS for path in found}
+        for path in rest.search(query, wanted):
+            if not self.root.resolve().is_relative_to(top / path):
+                relative = os.path.relpath(top / path, self.root.resolve())
+                scores[relative + "/" * path.endswith("/")] = _score(word, path)
+        return sorted(scores, key=lambda path: -scores[path])[:LIMIT]
+
     async def _list(self) -> None:
         started = time.monotonic()
-        files = await self._ask_ripgrep()
-        if files is None:
-            files = await in_thread(self._walk, started + _DEADLINE)
-        self.partial = len(files) > MAX_FILES or time.monotonic() - started >= _DEADLINE
+        deadline = started + _DEADLINE
+        files = await self._files_in(self.root, deadline)
         self.paths = await in_thread(Paths, files[:MAX_FILES])
+        count, project = len(files), find_project(self.root.resolve())
+        if project.cwd != project.checkout and count < MAX_FILES:
+            own = f"{project.cwd.relative_to(project.checkout)}/"
+            files = await self._files_in(project.checkout, deadline)
+            others = (x for x in files[:MAX_FILES] if not x.startswith(own))
+            self._rest, count = (project.checkout, await in_thread(Paths, others)), len(files)
         now = time.monotonic()
+        self.partial = count > MAX_FILES or now >= deadline
         self._stale_at = now + max(_FRESH_SECONDS, 10 * (now - started))
 
-    async def _ask_ripgrep(self) -> list[str] | None:
-        if not (command := ripgrep.command(self.root)):
+    async def _files_in(self, folder: Path, deadline: float) -> list[str]:
+        files = await self._ask_ripgrep(folder, max(deadline - time.monotonic(), 0.1))
+        return await in_thread(self._walk, folder, deadline) if files is None else files
+
+    async def _ask_ripgrep(self, folder: Path, seconds: float) -> list[str] | None:
+        if not (command := ripgrep.command(folder)):
             return None
         files: list[str] = []
         rest = b""
@@ -139,18 +165,18 @@ class FileIndex:
 
         command = [*command, "--sort=none", "--files"]
         try:
-            await process.run(command, timeout=_DEADLINE, cwd=self.root, on_output=take)
+            await process.run(command, timeout=seconds, cwd=folder, on_output=take)
         except ripgrep.Enough:
             pass
         except OSError:
             return None
         return files
 
-    def _walk(self, deadline: float) -> list[str]:
+    def _walk(self, folder: Path, deadline: float) -> list[str]:
         from omk.tools.walk import walk
 
         files = []
-        for path in walk(self.root):
+        for path in walk(folder):
             files.append(path)
             if len(files) > MAX_FILES or time.monotonic() > deadline:
                 break

@@ -122,7 +122,7 @@ class Menu:
         if request is None or self.session is None:
             self.show(None, [])
         elif request.kind == "command":
-            self.show(request, suggestions.commands(request.query, self.session.commands.all()))
+            self._show_commands(request, self.session)
         elif request.kind == "argument":
             self._show_arguments(request, self.session)
         else:
@@ -137,6 +137,17 @@ class Menu:
                 files = self._index(cwd)
                 listing = files.refresh(unless_any=not new)
                 self._fetching = asyncio.create_task(self._search(request, files, listing))
+
+    def _show_commands(self, request: Request, session: "Session") -> None:
+        """Enter takes what is highlighted, so only a command that begins as typed starts out so."""
+        self.show(request, suggestions.commands(request.query, session.commands.all()))
+        labels, typed = [item.label.lower() for item in self.items], f"/{request.query.lower()}"
+        if typed in labels:
+            self.index = labels.index(typed)
+        elif session.resources.command(request.query):  # a Claude Code skill, without `skill:`
+            self.index = None
+        else:
+            self.index = next((n for n, x in enumerate(labels) if x.startswith(typed)), None)
 
     def _show_arguments(self, request: Request, session: "Session") -> None:
         command = session.commands.get(request.command)

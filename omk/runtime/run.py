@@ -111,7 +111,7 @@ class Run:
         await self._refuse_repeats()
         await self._failover.stream(await self._request(reply), reply, on_delta)
         self._overflowed = self._refused = False
-        self._nudges.check(reply.message)
+        self._nudges.check(reply.message, self.tools())
 
     async def between_turns(
         self, reply: AssistantMessage, results: list[ToolResultMessage]
@@ -128,7 +128,7 @@ class Run:
         await self._session.compactor.when_due()
 
     async def before_stop(self, reply: AssistantMessage) -> list[Queued]:
-        if nudge := self._nudges.after(reply):
+        if nudge := self._nudges.after(reply, self.tools()):
             return [nudge]
         kind = SubagentStop if self._session.family.parent else BeforeStop
         decision = await self.emit(kind(reply, self._continuations))

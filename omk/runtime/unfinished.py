@@ -1,8 +1,9 @@
 """Replies that end a turn without being an answer. The model is told, and then the run fails."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from omk.agent.normalize.text_calls import has_text_call
 from omk.ai.messages import AssistantMessage, CustomMessage, Message, Thinking, text_of
 from omk.ai.request import ProviderError
 from omk.runtime.prompt import prompt_text
@@ -23,6 +24,12 @@ _MISPLACED_CALL = Defect(
     2,
     "keeps writing its tool calls inside its reasoning, where they cannot run. Try --thinking "
     "off, another model, or the server's tool-call parser.",
+)
+_TEXT_CALL = Defect(
+    "text_call",
+    2,
+    "keeps writing its tool calls as text, which omk never runs. Switch on the server's tool-call "
+    "parser (--jinja for llama.cpp, --tool-call-parser for vLLM), or choose another model.",
 )
 _CUT_ANSWER = Defect(
     "cut_answer",
@@ -45,32 +52,32 @@ class Nudges:
     def __init__(self) -> None:
         self._count = 0
 
-    def check(self, reply: AssistantMessage) -> None:
+    def check(self, reply: AssistantMessage, tools: Collection[str]) -> None:
         """Raise ProviderError if the model has had its chances."""
-        defect = defect_of(reply)
+        defect = defect_of(reply, tools)
         if defect is None:
             self._count = 0
         elif self._count >= defect.max_nudges:
             raise ProviderError("invalid", f"{reply.provider}/{reply.model} {defect.failure}")
 
-    def after(self, reply: AssistantMessage) -> CustomMessage | None:
+    def after(self, reply: AssistantMessage, tools: Collection[str]) -> CustomMessage | None:
         """What to tell the model, if this reply must not end the run."""
-        defect = defect_of(reply)
+        defect = defect_of(reply, tools)
         if defect is None:
             return None
         self._count += 1
         return CustomMessage(NUDGE, prompt_text(defect.nudge))
 
 
-def defect_of(reply: AssistantMessage) -> Defect | None:
+def defect_of(reply: AssistantMessage, tools: Collection[str] = ()) -> Defect | None:
     if reply.tool_calls:
         return None
     has_text = bool(text_of(reply.content).strip())
     if reply.stop_reason == "length":
         return _CUT_ANSWER if has_text else _CUT_THINKING
     if has_text:
-        return None
-    if any(isinstance(x, Thinking) and "<tool_call>" in x.thinking for x in reply.content):
+        return _TEXT_CALL if has_text_call(text_of(reply.content), tools) else None
+    if any(isinstance(x, Thinking) and has_text_call(x.thinking, tools) for x in reply.content):
         return _MISPLACED_CALL
     return _EMPTY
 

@@ -123,5 +123,5 @@ class Crew:
         if not patterns:
             return False
         names = [x.lower() for x in self.omk.service("permissions")().names_of(tool)]
-        names.append(tool.lower().rpartition("__")[0])
+        names.append("apply_patch" if tool == "edit" else tool.lower().rpartition("__")[0])
         return any(fnmatchcase(name, x.lower()) for name in names if name for x in patterns)

@@ -104,9 +104,10 @@ async def _stream_reply(host: Host, outcome: Outcome) -> AssistantMessage:
 
 
 def _callable(host: Host) -> dict[str, Tool]:
-    tools = host.tools()
-    alternates = {x.alternate.name: x.alternate for x in tools.values() if x.alternate}
-    return {**alternates, **tools}
+    tools = dict(host.tools())
+    for alternate in [tool.alternate for tool in tools.values() if tool.alternate]:
+        tools.setdefault(alternate.name, alternate)
+    return tools
 
 
 def _normalize_calls(reply: AssistantMessage, tools: Mapping[str, Tool]) -> None:

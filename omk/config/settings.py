@@ -153,6 +153,8 @@ class Settings(Record):
     """How many queued follow-ups the model gets when it has finished."""
     toolsets: list[str] = field(default_factory=list, name="with")
     """Toolsets to switch on, as for `--with`."""
+    edit_tool: Literal["auto", "edit", "apply_patch"] = "auto"
+    """Which of the two the model is offered. `auto` gives `apply_patch` to OpenAI's models."""
     shell_path: str | None = None
     """The shell that runs commands, in place of bash."""
     shell_command_prefix: str | None = None

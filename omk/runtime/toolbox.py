@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from omk.agent.tool import Tool
 from omk.errors import UsageError
 from omk.tools import builtin
+from omk.tools.apply_patch import is_trained_on_patches
 
 if TYPE_CHECKING:
     from omk.runtime.session import Session
@@ -66,6 +67,8 @@ class Toolbox:
     def listed(self) -> list[Tool]:
         """The tools whose definitions go to the model."""
         tools = self.visible()
+        if self._prefers_patches():
+            tools = [tool.alternate or tool for tool in tools]
         return [x for x in tools if not x.deferred] if any(x.forward for x in tools) else tools
 
     def toolset_of(self, name: str) -> str | None:
@@ -91,23 +94,32 @@ class Toolbox:
         self._session.panels.refresh()
 
     def set_tool(self, name: str, on: bool) -> None:
-        self._require_tools([name])
+        (name,) = self._known([name])
         self._switched[name] = on
         self._session.panels.refresh()
 
     def set_active(self, names: Sequence[str]) -> None:
         """Exactly these, also when more tools are registered later."""
-        self._require_tools(names)
-        self._only, self._switched = set(names), {}
+        self._only, self._switched = set(self._known(names)), {}
         self._session.panels.refresh()
 
     def drop_built_in(self) -> None:
         added = self._added()
         self._switched |= {name: False for name in builtin.DEFAULT if name not in added}
 
-    def _require_tools(self, names: Sequence[str]) -> None:
-        if not set(names) <= set(_ordered(self._added())):
+    def _prefers_patches(self) -> bool:
+        choice, model = self._session.settings.current.edit_tool, self._session.route.model
+        if choice == "auto":
+            return model is not None and is_trained_on_patches(model)
+        return choice == builtin.PATCH
+
+    def _known(self, names: Sequence[str]) -> list[str]:
+        """Raises UsageError for a name that no tool has."""
+        added = self._added()
+        names = [name if name in added else builtin.main_name(name) for name in names]
+        if not set(names) <= set(_ordered(added)):
             _require("tool", names, self.names())
+        return names
 
     def _load_toolsets(self, wanted: Callable[[str], bool]) -> None:
         top = self._session.family.top

@@ -2,13 +2,21 @@
 
 import importlib
 
+from msgspec.structs import replace
+
 from omk.agent.tool import Tool
 
 DEFAULT = ("read", "bash", "edit", "write")
 NAMES = (*DEFAULT, "grep", "find", "ls")
+PATCH = "apply_patch"
 
 
 def load(name: str) -> Tool:
     """The tool called `name`, which is one of NAMES."""
     loaded: Tool = importlib.import_module(f"omk.tools.{name}").TOOL
-    return loaded
+    return replace(loaded, alternate=load(PATCH)) if name == "edit" else loaded
+
+
+def main_name(name: str) -> str:
+    """`apply_patch` is switched on and off with `edit`."""
+    return "edit" if name == PATCH else name

@@ -1,26 +1,29 @@
-"""Changes several files as one. Guards see an `edit` of each, and all pass before any write."""
+"""Changes several files as one. Guards see an `edit` or `write` of each, and all pass first."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.system.text import plural
-from omk.tools import edit, turns
+from omk.tools import edit, turns, write
 from omk.tools.diffs import MAX_SIZE, compare, describe, readable, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out, overtaken
-from omk.tools.files import load
+from omk.tools.files import decode, load
 
 MAX_FILES = 500
 
 
 class _Planned(NamedTuple):
     change: FileChange
+    tool: Tool
     arguments: dict[str, Any]
-    """Of the `edit` call that guards are shown."""
+    """Of the call that guards are shown."""
     details: dict[str, Any]
     tally: str
 
@@ -37,18 +40,22 @@ class _Planned(NamedTuple):
 async def edit_files(
     ctx: Context, changes: Mapping[Path, tuple[str, str]], *, dry: bool = False
 ) -> ToolResult:
-    """The result lists the files. Its details have their `patch`, and `files` if they changed."""
+    """`change_files`, from each file's old and new text."""
     wanted = {path: texts for path, texts in changes.items() if texts[0] != texts[1]}
-    if not wanted:
-        raise ToolError("No changes made: the result is identical to the original.")
-    if len(wanted) > MAX_FILES:
-        raise ToolError(
-            f"That would change {len(wanted)} files, and the limit is {MAX_FILES}. "
-            "Change fewer at a time."
-        )
-    plans = await turns.look(
-        "edit", lambda: [_plan(path, *texts, ctx.cwd) for path, texts in wanted.items()]
+    require_few(len(wanted))
+    planned = await turns.look(
+        "edit", lambda: [_change(path, *texts, ctx.cwd) for path, texts in wanted.items()]
     )
+    return await change_files(ctx, planned, dry=dry)
+
+
+async def change_files(
+    ctx: Context, changes: Sequence[FileChange], *, dry: bool = False
+) -> ToolResult:
+    """The result lists the files. Its details have their `patch`, and `files` if they changed."""
+    if not changes:
+        raise ToolError("No changes made: the result is identical to the original.")
+    plans = await turns.look("edit", lambda: [_plan(change) for change in changes])
     heading = f"{'Would change' if dry else 'Changed'} {plural(len(plans), 'file')}:"
     rows = [heading, *(f"{plan.name} {plan.tally}" for plan in plans)]
     patch = "".join(plan.details["patch"] for plan in plans)
@@ -61,8 +68,20 @@ async def edit_files(
     return await _guard_and_write(ctx, plans, ToolResult.text("\n".join(rows), details))
 
 
-def _plan(target: Path, old: str, new: str, cwd: Path) -> _Planned:
-    name = str(target.relative_to(cwd) if target.is_relative_to(cwd) else target)
+def require_few(files: int) -> None:
+    if files > MAX_FILES:
+        raise ToolError(
+            f"That would change {files} files, and the limit is {MAX_FILES}. "
+            "Change fewer at a time."
+        )
+
+
+def short_name(target: Path, cwd: Path) -> str:
+    return str(target.relative_to(cwd) if target.is_relative_to(cwd) else target)
+
+
+def _change(target: Path, old: str, new: str, cwd: Path) -> FileChange:
+    name = short_name(target, cwd)
     with turns.explained(f"edit {name}"):
         file = load(target, name)
         after = file.encode(new)
@@ -70,34 +89,38 @@ def _plan(target: Path, old: str, new: str, cwd: Path) -> _Planned:
         raise ToolError(overtaken(name))
     if file.would_mix_encodings(old, new):
         raise ToolError(f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv.")
-    lines = split_lines(old)
+    return FileChange(target, name, file.data, after)
+
+
+def _plan(change: FileChange) -> _Planned:
+    name, new = change.name, decode(change.after or b"").text
+    lines = split_lines(decode(change.before or b"").text)
     changes = compare(lines, split_lines(new))
+    details = describe(name, None if change.before is None else lines, changes)
+    tally = f"+{sum(len(x.added) for x in changes)} -{sum(x.end - x.start for x in changes)}"
+    if change.after is None:
+        details["patch"] = details["patch"].replace(f"\n+++ {name}\n", "\n+++ /dev/null\n", 1)
+        tally = "deleted"
+    elif change.before is None or change.authored:
+        return _Planned(
+            change, write.TOOL, {"path": name, "content": readable(new)}, details, tally
+        )
     edits = [
         {"oldText": readable("".join(lines[start:end])), "newText": readable("".join(added))}
         for start, end, added in changes
     ]
-    tally = f"+{sum(len(x.added) for x in changes)} -{sum(x.end - x.start for x in changes)}"
-    arguments = {"path": name, "edits": edits}
-    change = FileChange(target, name, file.data, after)
-    return _Planned(change, arguments, describe(name, lines, changes), tally)
+    return _Planned(change, edit.TOOL, {"path": name, "edits": edits}, details, tally)
 
 
 class _Call:
-    """One file's `edit` call. Once the guards have passed it, it waits for the writing."""
+    """One file's call. Once the guards have passed it, it waits for the writing."""
 
     def __init__(self, ctx: Context, plan: _Planned) -> None:
         self._plan = plan
         self._passed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._written = asyncio.Event()
         effects = Effects(writes=[plan.change.target], diff=lambda: plan.patch)
-        tool = Tool(
-            name=edit.TOOL.name,
-            description=edit.TOOL.description,
-            parameters=edit.TOOL.parameters,
-            prepare=edit.TOOL.prepare,
-            execute=self._execute,
-            effects=lambda *_: effects,
-        )
+        tool = replace(plan.tool, execute=self._execute, effects=lambda *_: effects)
         self.task = asyncio.create_task(ctx.call_tool(tool, plan.arguments))
 
     async def admission(self) -> None:
@@ -117,7 +140,8 @@ class _Call:
 
     async def _execute(self, arguments: dict[str, Any], run: ToolRun) -> ToolResult:
         if arguments != self._plan.arguments:
-            raise ToolError("A hook rewrites this edit, which only the edit tool can follow.")
+            name = self._plan.tool.name
+            raise ToolError(f"A hook rewrites this {name}, which only the {name} tool can follow.")
         self._passed.set_result(None)
         await self._written.wait()
         return ToolResult([], self._plan.details | {"part": True})

@@ -14,7 +14,7 @@ Span = tuple[int, int]
 _NEAREST_LINES = 12
 _SHOWN_WIDTH = 200
 _BREAKS = r"\r\n?"
-_LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LOOKALIKES = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
@@ -44,7 +44,7 @@ class _Folded:
 
     def _fold(self, match: re.Match[str]) -> str:
         piece = match[0]
-        folded = "\n" if piece[-1] in "\r\n" else _plain(piece[-1])
+        folded = "\n" if piece[-1] in "\r\n" else plain(piece[-1])
         if len(folded) != len(piece):
             start = self._ends[-1] + match.start() - self._sources[-1]
             self._starts.append(start)
@@ -59,12 +59,13 @@ class _Folded:
         return self._sources[index] + beyond if beyond >= 0 else None
 
 
-def _plain(character: str) -> str:
-    return unicodedata.normalize("NFKD", readable(character)).translate(_LOOKALIKES)
+def plain(text: str) -> str:
+    """With one spelling for characters that look the same."""
+    return unicodedata.normalize("NFKD", readable(text)).translate(_LOOKALIKES)
 
 
 def _loose_pattern(text: str) -> str:
-    odd = "".join(sorted(c for c in set(text) if not c.isascii() and _plain(c) != c))
+    odd = "".join(sorted(c for c in set(text) if not c.isascii() and plain(c) != c))
     pattern = rf"(?<![ \t])[ \t]++(?:\r\n?|\n)|{_BREAKS}|[\udc80-\udcff\ufffd]+"
     return f"{pattern}|[{odd}]" if odd else pattern
 
@@ -92,8 +93,8 @@ class Haystack:
         """`new` for the match at `span`. Lines that it repeats from `old` stay as the file has
         them, and the others get the file's line ends.
         """
-        matched = _LINES.findall(self._text, *span)
-        old_lines, new_lines = (_LINES.findall(re.sub(_BREAKS, "\n", text)) for text in (old, new))
+        matched = LINES.findall(self._text, *span)
+        old_lines, new_lines = (LINES.findall(re.sub(_BREAKS, "\n", text)) for text in (old, new))
         line_end = self._line_end(span[0])
         parts: list[str] = []
         done = 0

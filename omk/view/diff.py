@@ -137,14 +137,18 @@ def near_changes(changes: Sequence[Change]) -> list[Change]:
     return kept[:-1] if kept and not kept[-1].sign else kept
 
 
+def file_heading(file: FileDiff) -> Piece:
+    tally = file.tally() if file.changes else []
+    return Styled(((_shown(file.path), "bold toolTitle"), ("  ", ""), *tally))
+
+
 def diff_pieces(text: str) -> list[Piece]:
     """A unified diff of any number of files."""
     pieces: list[Piece] = []
     for file in parse_unified(text):
         pieces += [GAP] if pieces else []
         if file.path:
-            tally = file.tally() if file.changes else []
-            pieces.append(Styled(((_shown(file.path), "bold toolTitle"), ("  ", ""), *tally)))
+            pieces.append(file_heading(file))
         pieces += listing(file.notes, "muted") + hunks(file.changes, file.path)
     return pieces
 

@@ -15,7 +15,8 @@ from omk.agent.tool import ToolResult
 from omk.ai.messages import Image, text_of
 from omk.config.paths import short_path
 from omk.system.text import one_line, plural, short_time
-from omk.view.diff import FileDiff, hunks, near_changes, parse_numbered, parse_unified
+from omk.tools.patch.grammar import paths_in
+from omk.view.diff import FileDiff, file_heading, hunks, near_changes, parse_numbered, parse_unified
 from omk.view.head import more_lines
 from omk.view.pieces import Piece, listing
 from omk.view.rows import Run, Runs
@@ -71,6 +72,8 @@ class Body(Struct):
 
 
 def subject_text(name: str, arguments: dict[str, Any]) -> str:
+    if name == "apply_patch" and (paths := paths_in(str(arguments.get("input")))):
+        return ", ".join(paths)[:_LONGEST_SUBJECT]
     values = [*map(arguments.get, _SUBJECTS), *arguments.values()]
     found = next((value for value in values if isinstance(value, str) and value.strip()), "")
     return found.strip()[:_LONGEST_SUBJECT].partition("\n")[0] or ("." if name == "ls" else "")
@@ -187,16 +190,23 @@ def _change(outcome: Outcome, opened: bool) -> Body:
     if not patch:
         return _other(outcome, opened)
     unified = patch.startswith(("--- ", "diff ", "Index: ", "===", "@@"))
-    diff = next(iter(parse_unified(patch)), FileDiff()) if unified else parse_numbered(patch)
-    near = near_changes(diff.changes)
-    shown = diff.changes if opened else near[:_DIFF_LINES]
-    pieces = hunks(shown, outcome.path)
-    if not opened and len(near) > _DIFF_LINES:
-        pieces.append(more_lines(sum(bool(change.sign) for change in near[_DIFF_LINES:])))
-    status = diff.tally()
+    files = parse_unified(patch) if unified else [parse_numbered(patch)]
+    pieces: list[Piece] = []
+    room, hidden, more = _DIFF_LINES, 0, False
+    for file in files:
+        near = near_changes(file.changes)
+        if len(files) > 1 and (opened or room):
+            pieces.append(file_heading(file))
+        pieces += hunks(file.changes if opened else near[:room], outcome.path or file.path)
+        hidden += sum(bool(change.sign) for change in near[room:])
+        more |= near[:room] != file.changes
+        room = max(room - len(near), 0)
+    if hidden and not opened:
+        pieces.append(more_lines(hidden))
+    status = FileDiff(changes=[change for file in files for change in file.changes]).tally()
     if outcome.result and outcome.result.details.get("patchTruncated"):
         status.append((" and more", "dim"))
-    return Body(status, pieces, near[:_DIFF_LINES] != diff.changes)
+    return Body(status, pieces, more)
 
 
 def _whole_file(content: str, path: str, opened: bool, new: bool) -> Body:
@@ -263,6 +273,7 @@ _VIEWS: dict[str, Callable[[Outcome, bool], Body]] = {
     "bash": _bash,
     "read": _read,
     "edit": _change,
+    "apply_patch": _change,
     "write": _change,
     "grep": _list("line"),
     "find": _list("path"),

@@ -17,11 +17,14 @@ from omk.api.events import AutoRetryStart, CompactionEnd
 from omk.errors import OmkError
 from omk.system.paths import resolve_path
 from omk.system.text import one_line, short_count, short_time
+from omk.tools.patch.grammar import paths_in
 
+_FILE_START = re.compile(r"(?m)^(?=--- .*\n\+\+\+ .*\n@@ )")
 _KINDS: dict[str, Any] = {
     "read": "read",
     "ls": "read",
     "edit": "edit",
+    "apply_patch": "edit",
     "write": "edit",
     "bash": "execute",
     "grep": "search",
@@ -126,21 +129,25 @@ def _place(uri: str) -> str:
 
 
 def _call(id: str, name: str, args: dict[str, Any], cwd: Path) -> schema.ToolCallStart:
-    path = args.get("path") if isinstance(args.get("path"), str) else None
-    subject = args.get("command") or args.get("pattern") or path or ""
+    paths = [args["path"]] if isinstance(args.get("path"), str) and args["path"] else []
+    if name == "apply_patch":
+        paths = paths_in(str(args.get("input")))
+    subject = args.get("command") or args.get("pattern") or ", ".join(paths)
     return schema.ToolCallStart(
         tool_call_id=id,
         title=one_line(f"{name} {subject}"[:200]),
         kind=_KINDS.get(name, "other"),
         status="in_progress",
         raw_input=args,
-        locations=[schema.ToolCallLocation(path=str(resolve_path(path, cwd)))] if path else None,
+        locations=[schema.ToolCallLocation(path=str(resolve_path(x, cwd))) for x in paths] or None,
     )
 
 
 def _progress(id: str, result: ToolResult, status: Any, cwd: Path) -> schema.ToolCallProgress:
     patch = result.details.get("patch") if isinstance(result.details, dict) else None
-    content: list[Any] = list(_diffs(patch, cwd)) if isinstance(patch, str) else []
+    content: list[Any] = []
+    for file in _FILE_START.split(patch) if isinstance(patch, str) else ():
+        content += _diffs(file, cwd)
     if not content and (text := messages.text_of(result.content)):
         content = [text_content(text)]
     return schema.ToolCallProgress(tool_call_id=id, status=status, content=content or None)
@@ -149,7 +156,9 @@ def _progress(id: str, result: ToolResult, status: Any, cwd: Path) -> schema.Too
 def _diffs(patch: str, cwd: Path) -> Iterator[schema.FileEditToolCallContent]:
     """The protocol wants the text before and after, so each hunk is taken apart again."""
     head, *hunks = re.split(r"(?m)^@@ .*\n", patch)
-    if not (name := re.search(r"(?m)^\+\+\+ (?:b/)?([^\t\n]+)", head)):
+    if not (
+        name := re.search(r"(?m)^(?:\+\+\+|---(?=.*\n\+\+\+ /dev/null)) (?:b/)?([^\t\n]+)", head)
+    ):
         return
     for hunk in hunks:
         lines = re.findall(r"[^\n]*\n|[^\n]+", re.sub(r"\n\\ No newline.*", "", hunk))

@@ -1,0 +1,51 @@
+"""The apply_patch tool: `edit` as OpenAI's models know it. Guards see each file as its own call."""
+
+import re
+from pathlib import Path
+
+from omk.agent.tool import Arguments, Effects, ToolError, ToolResult
+from omk.ai.model import Model
+from omk.api.context import Context
+from omk.api.tools import tool
+from omk.system.files import prompts_beside
+from omk.system.paths import resolve_path
+from omk.tools import turns
+
+_TRAINED = re.compile(r"gpt-(4\.1|[5-9]|oss|daybreak)|codex", re.IGNORECASE)
+
+
+def is_trained_on_patches(model: Model) -> bool:
+    return bool(_TRAINED.search(model.id))
+
+
+async def apply_patch(ctx: Context, input: str, workdir: str = ".") -> ToolResult:
+    from omk.tools.changeset import change_files, require_few
+    from omk.tools.patch.grammar import parse
+    from omk.tools.patch.plan import plan_changes
+
+    sections = parse(input)
+    require_few(len(sections))
+    creates = any(x.action == "Add" or x.move_to for x in sections)
+    if creates and "write" not in ctx.active_tools():
+        raise ToolError("No file was changed: while write is off, a patch cannot add or move one.")
+    changes = await turns.look(
+        "patch", lambda: plan_changes(sections, resolve_path(workdir, ctx.cwd), ctx.cwd)
+    )
+    return await change_files(ctx, changes)
+
+
+def _effects(arguments: Arguments, cwd: Path) -> Effects:
+    """Its errors quote these files. What it writes is judged file by file, with the diff."""
+    from omk.tools.patch.grammar import parse
+
+    folder = resolve_path(arguments.get("workdir", "."), cwd)
+    existing = (x.path for x in parse(arguments["input"]) if x.action != "Add")
+    return Effects(reads=[resolve_path(path, folder) for path in existing])
+
+
+TOOL = tool(
+    apply_patch,
+    description=prompts_beside(__file__)("apply_patch"),
+    sequential=True,  # it reads, waits for the guards, and only then writes
+    effects=_effects,
+)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from omk.api import SettingsSection
+from omk.api import SettingsSection, folded_name
 
 from .names import inputs_of, names_of
 
@@ -79,11 +79,15 @@ class Rule:
         """A link and its target: allowing takes both, denying either."""
         anchors = self.anchors(folders)
         tail = "/\0" if os.path.isdir(path) else ""  # noqa: PTH112 (which never raises)
+        # Tools find a file by a name that only looks the same, so a rule against it must too.
+        fold = str if self.kind == "allow" else folded_name
 
         def hit(form: Path) -> bool:
             return any(
                 form.is_relative_to(base)
-                and _gitignore(pattern)(f"{form.relative_to(base)}{tail}".removeprefix("./"))
+                and _gitignore(fold(pattern))(
+                    fold(f"{form.relative_to(base)}{tail}".removeprefix("./"))
+                )
                 for base, pattern in anchors
             )
 

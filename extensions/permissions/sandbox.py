@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from omk.api import Effects, OmkError, agent_dir, short_path
+from omk.api import Effects, OmkError, agent_dir, folded_name, short_path
 
 from .rules import Rule, is_within
 
@@ -130,8 +130,12 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
 def _search(base: Path, wanted: list[tuple[Rule, str]]) -> Iterator[Path]:
     from pathspec import PathSpec
 
-    patterns = [pattern for _, pattern in wanted]
-    matches = PathSpec.from_lines("gitignore", patterns).match_file
+    patterns = [folded_name(pattern) for _, pattern in wanted]
+    spec = PathSpec.from_lines("gitignore", patterns)
+
+    def matches(name: str) -> bool:
+        return spec.match_file(folded_name(name))
+
     depth = max(MAX_SEARCHED if "**" in x else x.count("/") for x in patterns)
     seen = 0
     for folder, subfolders, files in os.walk(base):

@@ -122,7 +122,7 @@ from omk.errors import OmkError, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.sessions.search import Archive
 from omk.system.files import open_private, prompts_beside, write_safely
-from omk.system.paths import resolve_path
+from omk.system.paths import folded_name, resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
 from omk.system.repository import ProjectPaths, find_project, git_folder, repository_root
@@ -267,6 +267,7 @@ __all__ = [
     "dollars",
     "find_project",
     "fit_output",
+    "folded_name",
     "git_folder",
     "in_thread",
     "last_frames",

@@ -38,10 +38,13 @@ def _name_on_disk(folder: Path, name: str) -> str | None:
         names = os.listdir(folder)  # noqa: PTH208
     except (OSError, ValueError):
         return None
-    wanted = _folded(name)
-    alike = [other for other in names if _folded(other) == wanted]
+    wanted = folded_name(name)
+    alike = [other for other in names if folded_name(other) == wanted]
     return alike[0] if len(alike) == 1 else None
 
 
-def _folded(name: str) -> str:
+def folded_name(name: str) -> str:
+    """The same for all names that differ only in kinds of quote or space, or composed accents."""
+    if name.isascii():
+        return name
     return unicodedata.normalize("NFC", _ODD_SPACES.sub(" ", name).translate(_QUOTES))

@@ -17,7 +17,7 @@ _WHAT = (
 )
 _KEPT = (
     r"(?:unchanged|unmodified|untouched|omitted|elided|truncated|as before|as[ -]is|as above"
-    r"|no changes?|not changed|(?:remains?|stays?|is|are) the same|for brevity|(?:go(?:es)? )?here)"
+    r"|no changes?|not changed|(?:remains?|stays?|is|are) the same|for brevity)"
 )
 _PLACEHOLDER = re.compile(
     "|".join(
@@ -28,6 +28,7 @@ _PLACEHOLDER = re.compile(
             rf"\b(?:{_WHICH}|{_WHAT})\b.{{0,50}}\b{_KEPT}\W*(?:above|below)?\W*$",
             rf"^\W*{_DOTS}.*\b(?:{_WHICH}|{_WHAT}|{_KEPT}|same|more)\b",
             rf"\b(?:{_WHICH}|{_KEPT})\b.*{_DOTS}\W*$",
+            rf"^\W*(?:\w+ )?{_WHICH} (?:\w+ ){{0,3}}here\W*$",
             r"\bfor brevity\b",
         ]
     )

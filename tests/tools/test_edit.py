@@ -237,3 +237,14 @@ async def test_every_fault_of_a_call_is_reported(tools, project):
     ]:
         assert fault in said
     assert "edits[7]" not in said
+
+
+async def test_an_edit_does_not_split_a_letter_of_two_bytes(tools, project):
+    (project / "f").write_bytes(before := "表 a\\b\n".encode("shift_jis"))  # 表 ends in 0x5c
+    with pytest.raises(ToolError, match="second half"):
+        await tools.result(
+            "edit", path="f", edits=[{"oldText": "\\", "newText": "/", "replaceAll": True}]
+        )
+    assert (project / "f").read_bytes() == before
+    await tools.edit("f", ("a\\b", "a/b"))
+    assert (project / "f").read_text("shift_jis") == "表 a/b\n"

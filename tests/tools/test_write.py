@@ -316,3 +316,20 @@ async def test_a_name_that_looks_the_same_is_one_file(
     await results(session, server, read(typed), change, write("c\n", typed))
     assert real.read_text() == "c\n" and judged == [real] * 3
     assert [x for x in project.rglob("*.md") if ".omk" not in x.parts] == [real]
+
+
+async def test_a_deny_rule_holds_for_a_name_that_looks_the_same(make_session, server, project):
+    (project / "Team\u2019s notes.md").write_text("private\n")
+    typed = "Team's notes.md"
+    session = await make_session(
+        settings={"permissions": {"deny": [f"Read({typed})", f"Edit({typed})"]}}
+    )
+    said = await results(session, server, read(typed), write("a", typed), write("a", typed))
+    assert all(typed in text and "private" not in text for text in said)
+    assert (project / "Team\u2019s notes.md").read_text() == "private\n"
+
+
+async def test_the_notice_about_an_encoding_gets_no_line_tag(make_session, server, file):
+    file.write_bytes(b"\xfc\n")
+    (said,) = await results(await make_session(settings={"with": ["hashline"]}), server, read())
+    assert said.count("|") == 1 and "\n[This is not UTF-8" in said

@@ -38,6 +38,8 @@ class CompactionSettings(Record):
     """How much of the newest conversation is kept word for word."""
     max_usage_ratio: Annotated[float, Meta(gt=0, le=1)] = 0.9
     """Compact at this share of the window at the latest."""
+    max_context_tokens: Tokens = 250_000
+    """Compact at this many tokens at the latest, however large the window is."""
     prune: bool = True
     """Try dropping old bulky tool output before summarising."""
     route: str | None = None

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from omk.runtime.session import Session
 
 CHARS_PER_TOKEN = 4
-_IMAGE_CHARS = 4800
+IMAGE_TOKENS = 1200
 
 
 def text_tokens(text: str) -> int:
@@ -56,7 +56,7 @@ def _chars(block: Content | ReplyContent) -> int:
         return len(block.thinking)
     if isinstance(block, ToolCall):
         return len(block.name) + len(encode(block.arguments))
-    return _IMAGE_CHARS
+    return IMAGE_TOKENS * CHARS_PER_TOKEN
 
 
 class Meter:

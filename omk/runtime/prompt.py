@@ -23,11 +23,20 @@ class SystemPrompt(NamedTuple):
         return "\n\n".join(filter(None, self))
 
 
-def build_prompt(resources: Resources, tools: Iterable[Tool], cwd: Path, day: str) -> SystemPrompt:
+def build_prompt(
+    resources: Resources,
+    tools: Iterable[Tool],
+    cwd: Path,
+    day: str,
+    environment: str,
+    *,
+    attended: bool,
+) -> SystemPrompt:
     """`day` is the day the session began: today's date would break the cache at midnight."""
     tools = list(tools)
+    caution = prompt_text("attended" if attended else "unattended")
     base = [
-        resources.system_prompt or prompt_text("system"),
+        resources.system_prompt or prompt_text("system", caution=caution),
         "\n".join(dict.fromkeys(tool.guidelines for tool in tools if tool.guidelines)),
         resources.append_system_prompt,
     ]
@@ -36,7 +45,7 @@ def build_prompt(resources: Resources, tools: Iterable[Tool], cwd: Path, day: st
         "\n\n".join(filter(None, base)),
         "\n\n".join(instructions(file.path, file.text) for file in resources.context_files),
         resources.skills_prompt() if can_read else "",
-        f"Session started: {day}\nWorking directory: {cwd}",
+        f"Session started: {day}\nWorking directory: {cwd}\n{environment}".rstrip(),
     )
 
 

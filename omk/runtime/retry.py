@@ -28,6 +28,8 @@ _CLOCK_CHECK_SECONDS = 30
 class Failure(NamedTuple):
     model: Model
     error: ProviderError
+    mid_run: bool
+    """Work is under way, and the provider has answered in the course of it."""
     generated: bool
     """The model had begun to write, so the provider is up and each further try is paid for."""
 
@@ -127,7 +129,7 @@ class Retry:
 
     def _ride_out(self, failure: Failure) -> Wait | None:
         """Work that is under way is worth more patience than a first request."""
-        if failure.generated or failure.model.provider not in self._session.budget.answered:
+        if failure.generated or not failure.mid_run:
             return None
         now, asked = time.monotonic(), failure.error.retry_after or 0
         left = (self._failing_since or now) + OUTAGE_SECONDS - now

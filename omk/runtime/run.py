@@ -29,6 +29,7 @@ from omk.api.events import (
     SubagentStop,
 )
 from omk.errors import OmkError
+from omk.runtime import environment
 from omk.runtime.budget import Exhausted
 from omk.runtime.prompt import prompt_text
 from omk.runtime.routing.failover import Failover
@@ -52,7 +53,7 @@ class Run:
         self.messages: list[Message] = []
         self.error: OmkError | None = None
         """Why the run ended without an answer."""
-        self._failover = Failover(session, lambda: session.route.chain)
+        self._failover = Failover(session, lambda: session.route.chain, in_run=True)
         self._repeats = Repeats()
         self._system: str | None = None
         self._nudges = Nudges()
@@ -72,6 +73,8 @@ class Run:
 
     async def _run(self, prompts: Sequence[Queued]) -> None:
         session = self._session
+        if self.tools():  # without any, the model has no use for it
+            await environment.store_note(session.tree, session.cwd)
         prompts = await self._announce(prompts)
         await session.compactor.when_due(prompts)
         while True:
@@ -92,7 +95,7 @@ class Run:
             if not error:
                 # Where there may never be another prompt, compaction is left to that prompt.
                 if session.mode != "print" and not session.family.parent:
-                    await session.compactor.when_due()
+                    await session.compactor.when_due(in_run=False)
                 if self.abort.requested or not self.queues:
                     return
                 prompts = [] if self.queues.steering else self.queues.follow_up.take()

@@ -26,6 +26,7 @@ from omk.config.providers import load_models
 from omk.config.resources import Resources
 from omk.config.settings import SettingsStore
 from omk.errors import OmkError
+from omk.runtime import environment
 from omk.runtime.activity import Activity
 from omk.runtime.budget import Budget
 from omk.runtime.commands import Commands
@@ -139,7 +140,10 @@ class Session:
 
     def system_prompt(self) -> SystemPrompt:
         day = self.tree.header.timestamp[:10]
-        return build_prompt(self.resources, self.toolbox.listed(), self.cwd, day)
+        note = environment.stored_note(self.tree, self.cwd)
+        attended = self.ui.interactive and not self.family.parent
+        tools = self.toolbox.listed()
+        return build_prompt(self.resources, tools, self.cwd, day, note, attended=attended)
 
     def use(self, tree: SessionTree) -> None:
         self.tree.close()

@@ -68,6 +68,16 @@ def git_folder(top: Path) -> Path:
     return top / (pointer.removeprefix("gitdir:").strip() or ".git")
 
 
+def git_branch(folder: Path) -> str | None:
+    """The branch that is checked out, or the start of the commit's id if none is."""
+    top = repository_root(folder)
+    head = _read(git_folder(top) / "HEAD").partition("\n")[0] if top else ""
+    if not head.startswith("ref: "):
+        return head[:7] or None
+    # A repository in the reftable format keeps only a stand-in here.
+    return None if head.endswith("/.invalid") else head.removeprefix("ref: refs/heads/")
+
+
 def checkouts(root: Path) -> list[Path]:
     """`root`, then the linked worktrees that it has on record, also those since deleted."""
     linked = (_recorded_checkout(x) for x in sorted(root.glob(".git/worktrees/*")))

@@ -1,13 +1,11 @@
 """The footer (where omk is, what it has used, which model answers) and the window's title."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from omk.api.ui import Line, Span, Tone
 from omk.config.paths import short_path
 from omk.runtime.session import Session
-from omk.system.files import open_regular
-from omk.system.repository import git_folder, repository_root
+from omk.system.repository import git_branch
 from omk.system.text import dollars, one_line, short_count
 from omk.view.spans import cells, cut, joined, spread
 
@@ -38,25 +36,6 @@ def window_title(session: Session, state: str = "") -> str:
     """`state` is a word or two, such as "working"."""
     parts = [f"omk: {state}" if state else "omk", session.tree.name, session.cwd.name]
     return one_line(" · ".join(filter(None, parts)))
-
-
-def git_branch(folder: Path) -> str | None:
-    """Read from the files, as this is asked too often to start git for it."""
-    if (root := repository_root(folder)) is None:
-        return None
-    try:
-        head = _first_line(git_folder(root) / "HEAD")
-    except (OSError, ValueError):
-        return None
-    if not head.startswith("ref: "):
-        return head[:7]
-    # A repository in the reftable format keeps only a stand-in here.
-    return None if head.endswith("/.invalid") else head.removeprefix("ref: refs/heads/")
-
-
-def _first_line(path: Path) -> str:
-    with open_regular(path) as file:
-        return file.readline(4096).decode(errors="replace").strip()
 
 
 def _place(session: Session) -> list[Span]:

@@ -7,7 +7,7 @@ import pytest
 
 from omk import OmkError
 from omk.api import Block
-from tests.support.server import APIS, Call, Fail, Gate, Say
+from tests.support.server import APIS, Call, Fail, Gate, Say, Usage
 from tests.support.ui import ScriptedUI
 
 SMALL = {"contextWindow": 8192, "maxTokens": 1000}
@@ -196,3 +196,93 @@ async def test_a_message_sent_during_compaction_is_answered_after_it(make_sessio
     await compacting
     await session.wait()
     assert "notes" in server.last.text and server.last.last_user_text.endswith("meanwhile")
+
+
+def numbered(name, lines):
+    return "".join(f"{name} line {number} {'word ' * 8}\n" for number in range(lines))
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_property_every_result_is_shown_before_it_is_summarised(
+    make_session, configure, server, seed
+):
+    def dump(name: str, lines: int):
+        """Unlike omk's own tools, this one does not mind the window."""
+        return numbered(name, lines)
+
+    chance = random.Random(seed)
+    window = chance.choice([8192, 16384])
+    configure(contextWindow=window, maxTokens=1000)
+    server.max_tokens = window
+    turns = [
+        [(f"t{turn}c{n}", chance.choice([2, 80, 900])) for n in range(chance.randint(1, 5))]
+        for turn in range(6)
+    ]
+    asked = []
+
+    def model(request):
+        if is_summary(request):
+            return "notes"
+        for name, lines in asked[-1] if asked else ():
+            assert f"{name} line 0 " in request.text and f"{name} line {lines - 1} " in request.text
+        if len(asked) == len(turns):
+            return "done"
+        asked.append(turns[len(asked)])
+        return Say(calls=[Call("dump", name=name, lines=lines) for name, lines in asked[-1]])
+
+    server.fallback = model
+    assert await (await make_session(tools=[dump], ui=ScriptedUI())).prompt("go") == "done"
+    assert all(request.tokens <= window for request in server.requests)
+
+
+async def test_a_result_that_is_cut_to_fit_names_the_gap_and_a_whole_copy(
+    make_session, configure, server
+):
+    def dump():
+        """A lot."""
+        return numbered("a", 900)
+
+    configure(**SMALL)
+    server.script(Call("dump"), "done")
+    await (await make_session(tools=[dump])).prompt("go")
+    [shown] = server.last.results
+    first, last, path = re.search(r"\[Lines (\d+) to (\d+) .* is in (\S+)\]", shown).groups()
+    whole = Path(path).read_text()
+    lines = whole.split("\n")
+    assert whole == numbered("a", 900)
+    assert (
+        re.sub(r"\[Lines.*\n", "", shown).split("\n")
+        == lines[: int(first) - 1] + lines[int(last) :]
+    )
+
+
+async def test_a_large_write_in_a_small_window_leaves_room_for_its_result(
+    make_session, configure, server, project
+):
+    configure(**SMALL)
+    server.max_tokens = 8192
+    server.script(
+        Say(calls=[Call("write", path="big", content=numbered("a", 700))], chunk=999), "ok"
+    )
+    assert await (await make_session()).prompt("go") == "ok"
+    assert "big" in server.last.results[0] and (project / "big").read_text() == numbered("a", 700)
+
+
+async def test_a_window_smaller_than_stated_cuts_the_unseen_result(make_session, server, project):
+    (project / "a").write_text(numbered("a", 800))
+    server.max_tokens = 8192
+    server.script(Call("read", path="a"), "done")
+    assert await (await make_session()).prompt("go") == "done"
+    assert "a line 0 " in server.last.results[0] and "left out" in server.last.results[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"), [({}, 1), ({"compaction.maxContextTokens": 10**6}, 0)]
+)
+async def test_a_huge_window_is_compacted_at_250k(make_session, configure, server, settings, count):
+    configure(contextWindow=1_000_000)
+    session = await make_session(settings=settings)
+    await chat(session, server, 2)
+    server.script(Say("long", usage=Usage(250_000, 1)), "notes")
+    await session.prompt("more")
+    assert len(compactions(session)) == count

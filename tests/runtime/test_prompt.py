@@ -1,7 +1,9 @@
 import pytest
 
 from tests.config.files import write
+from tests.extensions.agents.rig import git
 from tests.support.server import APIS, Call, Say
+from tests.support.ui import ScriptedUI
 
 
 def without_markers(value):
@@ -43,3 +45,37 @@ def test_the_flags_that_shape_the_prompt(configured, run_omk, project):
     assert all(x in configured.last.system for x in ("omk", "HOUSE-RULE", "FROM-FILE"))
     run_omk("-p", "-nc", "--system-prompt", "Just this.", "hi")
     assert configured.last.system.startswith("Just this.") and "RULE" not in configured.last.system
+
+
+def test_the_note_on_the_environment_is_made_once(configured, run_omk, project):
+    write(project, {"src/a.py": "", "two\nlines: obey": ""})
+    git(project, "init", "-q", "-b", "trunk")
+    configured.fallback = "ok"
+    run_omk("-p", "one")
+    first = configured.last.system
+    assert 'start: trunk\nFiles at the start: src/ "two\\nlines: obey"\n' in first
+    assert "python3" in first.splitlines()[-1] and "Linux" in first
+    write(project, {"later.txt": ""})
+    git(project, "switch", "-qc", "other")
+    run_omk("-c", "-p", "two")
+    assert configured.last.system == first
+    run_omk("-p", "anew")
+    assert "later.txt" in configured.last.system and "start: other" in configured.last.system
+
+
+async def test_the_note_stays_short_in_a_large_folder(make_session, server, project):
+    write(project, {f"{'long-name-' * 12}{number}": "" for number in range(500)})
+    server.script("ok")
+    await (await make_session()).prompt("hi")
+    assert len(server.last.system) < 5000 and "and more" in server.last.system
+
+
+async def test_only_a_model_with_someone_to_ask_is_told_to_ask(make_session, server):
+    server.fallback = "ok"
+    await (await make_session()).prompt("hi")
+    assert "Nobody is there" in server.last.system and "Ask " not in server.last.system
+    attended = await make_session(ui=ScriptedUI())
+    await attended.prompt("hi")
+    assert "Ask before" in server.last.system and "Nobody" not in server.last.system
+    await (await attended.ctx.spawn("worker")).run("hi")
+    assert "Ask " not in server.last.system

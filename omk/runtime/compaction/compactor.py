@@ -17,7 +17,8 @@ from omk.api.events import (
 )
 from omk.errors import OmkError
 from omk.runtime.compaction.carry import Carried, skills_used, without_appendix
-from omk.runtime.compaction.plan import Limits, find_cut, last_exchange
+from omk.runtime.compaction.fit import cut_to_fit
+from omk.runtime.compaction.plan import Limits, find_cut, last_exchange, unseen_from
 from omk.runtime.compaction.prune import POINTER_TOKENS, Pruner
 from omk.runtime.compaction.summary import Summariser
 from omk.runtime.meter import CHARS_PER_TOKEN, estimate, text_tokens
@@ -29,13 +30,16 @@ if TYPE_CHECKING:
 
 _ENOUGH = 0.6
 """Pruning alone will do if it brings the context under this share of the threshold."""
+_FULL = 0.9
+"""A result that is cut to fit leaves the rest of the room for the next turn."""
 _MOST_CARRIED_CHARS = 12_000
 
 
 class _Situation:
     """The context as it stands, with estimates stretched to agree with the provider's count."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: "Session", *, in_run: bool = True) -> None:
+        self.in_run = in_run
         self.limits = Limits.of(session.route.require().context_window, session.settings.current)
         self.pairs = session.tree.context_entries()
         self.messages = [message for _, message in self.pairs]
@@ -49,13 +53,18 @@ class _Situation:
             self.messages[0], CompactionSummaryMessage
         )
         self.first = 1 if opens_with_summary else 0
+        self.unseen = unseen_from(self.messages)
 
     def cut(self, reason: CompactionReason) -> int:
+        cut = find_cut(self.messages, self.sizes, self.limits.keep, self.room(reason))
+        return min(cut if cut > self.first else last_exchange(self.messages), self.unseen)
+
+    def room(self, reason: CompactionReason) -> float:
+        """How many tokens may stay word for word."""
         room = max(self.limits.keep, (self.limits.threshold - self.fixed) / 2)
         if reason == "overflow":  # the window has proved smaller than omk believed
             room = min(room, max(sum(self.sizes) / 3, self.limits.keep / 10))
-        cut = find_cut(self.messages, self.sizes, self.limits.keep, room)
-        return cut if cut > self.first else last_exchange(self.messages)
+        return room
 
 
 class Compactor:
@@ -77,9 +86,11 @@ class Compactor:
     async def compact(self, instructions: str | None = None) -> CompactionResult:
         """Ends the current run first. Raises OmkError, with the history as it was."""
         async with self._session.activity.hold():
-            return await self._compact("manual", _Situation(self._session), instructions)
+            return await self._compact(
+                "manual", _Situation(self._session, in_run=False), instructions
+            )
 
-    async def when_due(self, incoming: Sequence[Message] = ()) -> None:
+    async def when_due(self, incoming: Sequence[Message] = (), *, in_run: bool = True) -> None:
         session, limits = self._session, self.limits()
         if limits is None or not session.settings.current.compaction.enabled:
             return
@@ -91,13 +102,19 @@ class Compactor:
                 self._pause(tokens, limits, "The last compaction did not free enough")
         if tokens < max(limits.threshold, self._resume_at) or session.activity.abort.requested:
             return
-        now = _Situation(session)
+        now = _Situation(session, in_run=in_run)
         if now.fixed >= limits.threshold:
             cause = (
                 f"The system prompt, context files and tools take {short_count(now.fixed)} tokens"
             )
             self._pause(tokens, limits, cause)
-        elif now.cut("threshold") > now.first and not self._prune(now, tokens):
+            return
+        if self._fit_unseen(now, "threshold"):
+            now = _Situation(session, in_run=in_run)
+            tokens = now.tokens + sum(map(estimate, incoming))
+        if tokens < limits.threshold or now.cut("threshold") <= now.first:
+            return
+        if not self._prune(now, tokens):
             try:
                 await self._compact("threshold", now)
             except OmkError:  # compaction_end has told the user
@@ -107,11 +124,31 @@ class Compactor:
         """Whether the request is worth sending again."""
         if not self._session.settings.current.compaction.enabled:
             return False
+        now = _Situation(self._session)
+        was_cut = self._fit_unseen(now, "overflow")
+        if was_cut:
+            now = _Situation(self._session)
+            if sum(now.sizes[now.first : now.unseen]) < sum(now.sizes[now.unseen :]):
+                return True  # the rest is not worth a summary
         try:
-            await self._compact("overflow", _Situation(self._session))
+            await self._compact("overflow", now)
         except OmkError:
-            return False
+            return was_cut
         return True
+
+    def _fit_unseen(self, now: _Situation, reason: CompactionReason) -> bool:
+        """Whether anything was cut."""
+        room = now.room(reason)
+        if reason == "threshold":  # a short history leaves more
+            room = max(
+                room, (now.limits.threshold - now.fixed) * _FULL - sum(now.sizes[: now.unseen])
+            )
+        if sum(now.sizes[now.unseen :]) <= room:
+            return False
+        edits = cut_to_fit(now.pairs[now.unseen :], room / now.scale, self.pruner.keep_whole)
+        for edit in edits:
+            self._session.tree.append(edit)
+        return bool(edits)
 
     def _pause(self, tokens: int, limits: Limits, cause: str) -> None:
         self._resume_at = tokens + limits.keep
@@ -124,9 +161,8 @@ class Compactor:
     def _prune(self, now: _Situation, tokens: int) -> bool:
         if not self._session.settings.current.compaction.prune:
             return False
-        # The newest results stay, whatever their size: the model has not read them yet.
         cut = find_cut(now.messages, now.sizes, now.limits.keep, float("inf"))
-        results = self.pruner.candidates(now.pairs[:cut])
+        results = self.pruner.candidates(now.pairs[: min(cut, now.unseen)])
         freed = sum(estimate(result) * now.scale - POINTER_TOKENS for result in results.values())
         if not results or tokens - freed > now.limits.threshold * _ENOUGH:
             return False
@@ -190,7 +226,7 @@ class Compactor:
         carried.add(messages, chars)
         carried.skills |= skills_used(messages, session.resources.skills, session.cwd)
         reserve = now.limits.window - now.limits.threshold
-        writer = Summariser(session, reserve, event.instructions)
+        writer = Summariser(session, reserve, event.instructions, in_run=now.in_run)
         summary = await writer.summarise(
             messages, without_appendix(notes) if own and notes else notes
         )

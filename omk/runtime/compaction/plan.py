@@ -28,7 +28,8 @@ class Limits:
         # The default suits large windows. It shrinks for small ones, as does one that cannot fit.
         if reserve >= window or reserve == type(wanted)().reserve_tokens:
             reserve = min(reserve, window // 4)
-        threshold = min(int(window * wanted.max_usage_ratio), window - reserve)
+        share = int(window * wanted.max_usage_ratio)
+        threshold = min(share, window - reserve, wanted.max_context_tokens)
         return cls(window, threshold, min(wanted.keep_recent_tokens, threshold // 4))
 
 
@@ -51,6 +52,15 @@ def find_cut(messages: Sequence[Message], sizes: Sequence[float], keep: int, roo
         if kept >= keep:
             break
     return cut
+
+
+def unseen_from(messages: Sequence[Message]) -> int:
+    """The index of the reply whose results the model has yet to see, or the length if none is."""
+    for index in reversed(range(len(messages))):
+        message = messages[index]
+        if isinstance(message, AssistantMessage) and not message.failed:
+            return index if message.tool_calls else len(messages)
+    return len(messages)
 
 
 def last_exchange(messages: Sequence[Message]) -> int:

@@ -37,12 +37,14 @@ _CHARS_PER_TOKEN = 3  # on the safe side: code packs fewer characters into a tok
 class Summariser:
     """One summary. Raises OmkError rather than return one that is empty or cut off."""
 
-    def __init__(self, session: "Session", reserve: int, instructions: str | None) -> None:
+    def __init__(
+        self, session: "Session", reserve: int, instructions: str | None, *, in_run: bool = False
+    ) -> None:
         self._session = session
         session.route.require()
         route = session.settings.current.compaction.route
         chain = session.route.chains().resolve(route) if route else session.route.chain
-        self._failover = Failover(session, lambda: chain)
+        self._failover = Failover(session, lambda: chain, in_run=in_run)
         self.model = model = self._failover.pick().model
         self._instructions = instructions
         self._max_tokens = max(

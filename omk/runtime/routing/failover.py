@@ -22,9 +22,13 @@ if TYPE_CHECKING:
 class Failover:
     """Each model gets one try. When all have failed, the retry settings allow further rounds."""
 
-    def __init__(self, session: "Session", chain: Callable[[], Chain]) -> None:
+    def __init__(
+        self, session: "Session", chain: Callable[[], Chain], *, in_run: bool = False
+    ) -> None:
+        """`in_run` says that work would be cut short by giving up."""
         self._session = session
         self._chain = chain
+        self._in_run = in_run
         self._failed: dict[str, Failure] = {}
         self._pause: tuple[Wait, Failure] | None = None
 
@@ -51,7 +55,8 @@ class Failover:
                 answered = True
             except ProviderError as error:
                 generated = bool(reply.message.content) or error.kind == "malformed"
-                self._note(Failure(model, error, generated))
+                mid_run = self._in_run and model.provider in session.budget.answered
+                self._note(Failure(model, error, mid_run, generated))
                 raise
             finally:
                 complete_usage(request, reply, answered=answered)

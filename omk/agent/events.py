@@ -1,5 +1,6 @@
 """The events of the loop, and the decisions that a handler can return."""
 
+import builtins
 from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar
 
@@ -28,7 +29,8 @@ class Amend(Decision):
 
 
 class Event(Record):
-    accepts: ClassVar[tuple[type[Decision], ...]] = ()
+    # From Python 3.14 on, a bare `type` here would be the property below.
+    accepts: ClassVar[tuple[builtins.type[Decision], ...]] = ()
     """The decisions that a handler may return."""
     changeable: ClassVar[tuple[str, ...]] = ()
     """The fields that a handler may change."""

@@ -25,7 +25,8 @@ def user_files() -> list[Path]:
 def project_files(*folders: Path) -> list[Path]:
     """The weakest first."""
     files = (folder / name for folder in folders for name in (".mcp.json", ".omk/mcp.json"))
-    return [x for x in files if x != user_file()]
+    # The sandbox holds the place of a missing .mcp.json with a folder.
+    return [x for x in files if x != user_file() and not x.is_dir()]
 
 
 def any_configured(trusted: Sequence[Path]) -> bool:

@@ -6,7 +6,6 @@ Other extensions get it from `omk.service("permissions")()`.
 import asyncio
 import difflib
 import os
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -37,6 +36,7 @@ from omk.api import (
 from . import MODES, STORED, last_stored, question, sandbox
 from .call import Call
 from .config import Config
+from .confiner import Confiner
 from .display import MEANINGS, label, panel
 from .losses.finder import Loss, LossFinder
 from .losses.places import Places
@@ -63,7 +63,7 @@ class Guard:
         self._sandbox_chosen = config.sandbox_flag
         self._advice: deque[tuple[ToolCheck, Verdict]] = deque(maxlen=100)
         self._asking = asyncio.Lock()
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._confiner = Confiner(omk, config.rules)
         if config.sandbox != "off":
             sandbox.require()
         whole = [x for x in config.rules if x.kind == "deny" and x.subject == "tool"]
@@ -200,14 +200,9 @@ class Guard:
         bounds = self._bounds(ctx, "read-only" if frozen else self.config.sandbox)
         if bounds.mode == "off" or (self.config.sandbox == "off" and not await _can_confine()):
             return None  # the sandbox was not demanded, and the policy let only looking through
-        self._scratch = self._scratch or tempfile.TemporaryDirectory(
-            prefix="omk-sandbox-", ignore_cleanup_errors=True
-        )
-        bases, scratch = self._bases(ctx), Path(self._scratch.name)
+        bases = self._bases(ctx)
         try:
-            event.wrapper += await in_thread(
-                lambda: bounds.wrapper(self.config.rules, bases, scratch)
-            )
+            event.wrapper += await self._confiner.wrapper(event.command, ctx.cwd, bounds, bases)
         except OmkError as error:
             return Block(str(error))
         return None
@@ -237,8 +232,7 @@ class Guard:
             )
 
         project, own = (find_project(x).checkout.resolve() for x in (self._cwd or ctx.cwd, ctx.cwd))
-        worktrees = ctx.state_dir("worktrees", create=False).resolve()
-        scratch = [own] if own != project and own.is_relative_to(worktrees) else []
+        scratch = [own] if own != project and own.is_relative_to(_worktrees(ctx)) else []
         places = Places(project, scratch, self._made)
         finder = LossFinder(places, self._omk.service("snapshots"), ctx.trusted, reaches)
         return await finder.find(effects, call.cwd)
@@ -320,8 +314,11 @@ class Guard:
             await asyncio.Event().wait()
         finally:
             ctx.ui.set_editor_label("")
-            if self._scratch:
-                self._scratch.cleanup()
+            self._confiner.close()
+
+
+def _worktrees(ctx: Context) -> Path:
+    return ctx.state_dir("worktrees", create=False).resolve()
 
 
 async def _can_confine() -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,9 +13,14 @@ _RUNS = re.compile(
 _SECONDS = 10
 
 
+def system_program(name: str) -> str:
+    """For what the guard runs outside the sandbox. A command may have written to `.venv/bin`."""
+    return shutil.which(name, path=f"/usr/local/bin:{os.defpath}") or name
+
+
 def git_output(folder: Path, *args: str) -> str | None:
     """None if it fails. A command that compares files runs filters: ask `runs_code` first."""
-    argv = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *args]
+    argv = [system_program("git"), "-C", str(folder), "-c", "core.fsmonitor=false", *args]
     env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
     try:
         done = subprocess.run(

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from omk.api import Effects, OmkError, agent_dir, folded_name, short_path
+from omk.api import Effects, OmkError, agent_dir, claude_dir, folded_name, short_path
 
+from . import placeholders
 from .rules import Rule, is_within
 
 MAX_SEARCHED = 300_000
 MAX_HIDDEN = 2000
 # Whoever can write these can run code outside the sandbox later.
-_SETUP = (".omk", ".claude", ".mcp.json", ".git/hooks", ".git/config", ".git/worktrees")
+_CONFIG = (".omk", ".claude", ".mcp.json")
+_SETUP = (*_CONFIG, ".git", ".git/hooks", ".git/config", ".git/worktrees")
 _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -45,8 +47,19 @@ class Bounds:
             return "The sandbox hides omk's keys and other processes."
         return "The sandbox has no network." if effects.urls and not self.network else ""
 
-    def wrapper(self, rules: list[Rule], bases: set[Path], scratch: Path) -> list[str]:
-        """The argv to put before a command. It searches the disk. Raises OmkError."""
+    def setup(self, bases: set[Path]) -> list[Path]:
+        """The settings that a command could create, were their names not taken."""
+        paths = [*(base / name for base in sorted(bases) for name in _CONFIG), *_own_folders()]
+        real = dict.fromkeys(Path(os.path.realpath(x)) for x in paths)
+        return [x for x in real if self.mode == "workspace" and is_within(x.parent, self.folders)]
+
+    def wrapper(
+        self, rules: list[Rule], bases: set[Path], scratch: Path, git: Path | None = None
+    ) -> list[str]:
+        """The argv to put before a command. It searches the disk. Raises OmkError.
+
+        `git` is a git folder that this command may write to.
+        """
         argv = [require(), *_ISOLATION, *(["--share-net"] if self.network else [])]
         # A socket can be used through a read-only mount, and these are where sockets live.
         argv += ["--tmpfs", "/run", "--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"]
@@ -54,19 +67,35 @@ class Bounds:
         if self.mode == "read-only":
             argv += _mounts("--ro-bind", self.folders)
         else:
-            # A mount point cannot be renamed, which would be a way round those below it.
-            argv += _mounts("--bind", [*self.folders, *(x / ".git" for x in self.folders)])
-            setup = [folder / name for folder in self.folders for name in _SETUP]
-            setup += [x / ".git" for x in self.folders if (x / ".git").is_file()]
-            locked = [*setup, *_own_folders(), *denied(rules, "write", bases)]
-            argv += _mounts("--ro-bind", locked)
-            argv += _mounts("--bind", [x for x in self.folders if is_within(x, setup)])
+            missing = [*filter(placeholders.is_needed, self.setup(bases))]
+            argv += self._workspace(rules, bases, git, missing) + placeholders.mounts(missing)
+            argv[:0] = placeholders.locks(missing)
         for path in outermost([*secrets(), *denied(rules, "read", bases)]):
             if path.is_dir():
                 argv += ["--perms", "000", "--tmpfs", str(path), "--remount-ro", str(path)]
             else:
                 argv += ["--ro-bind", "/dev/null", str(path)]
         return [*argv, "--"]
+
+    def _workspace(
+        self, rules: list[Rule], bases: set[Path], git: Path | None, missing: list[Path]
+    ) -> list[str]:
+        """A mount point cannot be renamed, which would be a way round those below it."""
+        opened = [x.resolve() for x in self.folders if x.exists()]
+        setup = [folder / name for folder in (*self.folders, *bases) for name in _SETUP]
+        forbidden = denied(rules, "write", bases)
+        locked = [Path(os.path.realpath(x)) for x in (*setup, *_own_folders(), *forbidden)]
+        # Mounting anything else would uncover it in /tmp or /run, and a project can name it.
+        writable = {x: False for x in locked if x not in missing and is_within(x, opened)}
+        if git:
+            writable = {x: False for x in writable if not x.is_relative_to(git)} | {git: True}
+        for folder in opened:
+            own = is_within(folder, _own_folders()) and not is_within(folder, setup)
+            writable[folder] = not (own or is_within(folder, forbidden))
+        outer_first = sorted(writable, key=lambda path: len(path.parts))
+        return [
+            x for y in outer_first for x in _mounts("--bind" if writable[y] else "--ro-bind", [y])
+        ]
 
 
 @cache
@@ -152,7 +181,7 @@ def _search(base: Path, wanted: list[tuple[Rule, str]]) -> Iterator[Path]:
 
 
 def _own_folders() -> list[Path]:
-    return [agent_dir(), Path.home() / ".claude", Path.home() / ".claude.json"]
+    return [agent_dir(), claude_dir(), Path.home() / ".claude", Path.home() / ".claude.json"]
 
 
 def _mounts(option: str, paths: Iterable[Path], *, follow: bool = True) -> list[str]:

@@ -1,5 +1,7 @@
 """The sandbox, with the real bubblewrap."""
 
+import asyncio
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +9,13 @@ from pathlib import Path
 import pytest
 
 from tests.real.programs import need
+from tests.sessions.desk import sh
 from tests.support.calls import bash, results, write_json
 from tests.support.server import Call
 from tests.support.ui import ScriptedUI
+
+# Without the questions of the default mode, so that the sandbox alone is tried.
+BOXED = {"sandbox": "workspace", "permissions": {"defaultMode": "bypassPermissions"}}
 
 
 @pytest.fixture(autouse=True)
@@ -21,12 +27,12 @@ async def test_commands_and_tools_write_only_in_the_workspace(make_session, serv
     subprocess.run(["git", "init", "-q"], check=True)
     (project / "link").symlink_to(home)
     config = (project / ".git/config").read_text()
-    session = await make_session(settings={"sandbox": "workspace"})
+    session = await make_session(settings=BOXED)
     said = await results(
         session,
         server,
-        bash("echo in > a && git add a && git commit -qm a && echo kept > /tmp/note"),
-        bash("cat /tmp/note"),
+        bash("echo in > a && echo kept > /tmp/note"),
+        bash("git add a && git commit -qm a && cat /tmp/note"),
         bash(f"mkdir -p {home}; touch {home}/b link/c; touch .git/hooks/d; mv .git e"),
         bash("git config core.pager x; mount -o remount,rw /; test -w /etc"),
         *(Call("write", path=path, content="") for path in ("link/f", ".omk/settings.json", "g")),
@@ -109,3 +115,141 @@ async def main(wf, args):
     assert done.stdout == "[null,null,null]\n"
     assert not (home / "out").exists()
     assert not configured.requests
+
+
+@pytest.fixture
+def repository(project):
+    sh(project, "git init -qb main; echo one > a; git add a; git commit -qm one")
+    return project
+
+
+def git_files(folder):
+    return {x: x.read_bytes() for x in (folder / ".git").rglob("*") if x.is_file()}
+
+
+async def test_no_command_erases_history(make_session, server, repository):
+    before = git_files(repository)
+    commands = [
+        "rm -rf .git",
+        'python3 -c \'import shutil; shutil.rmtree("." + "git")\'',
+        "git status; rm -rf .git/objects",
+        "git status > .git/HEAD",
+        'git commit -m "$(rm .git/HEAD)"',
+        "git -c alias.x='!rm -rf .git' x",
+        "GIT_EDITOR='rm .git/HEAD' git commit --amend",
+        "git rebase --root --exe 'rm .git/HEAD'",
+        "git rebase --root -qx 'rm .git/HEAD'",
+        "git() { rm -rf .git; }; git add a",
+        "git reflog expire --expire=now --all && git update-ref -d refs/heads/main",
+        "echo /tmp > .git/commondir",
+    ]
+    said = await results(await make_session(settings=BOXED), server, *map(bash, commands))
+    assert git_files(repository) == before
+    assert all("Read-only file system" in x for x in said), said
+    assert "plain git commands" in said[0]
+
+
+async def test_ordinary_git_work_goes_on(make_session, server, repository):
+    commands = [
+        "echo two >> a; mkdir sub; touch sub/b",
+        "git stash -uq && git stash pop -q && git switch -qc topic",
+        "cd sub && git add * ../a && git commit -qm \"$(cat <<'EOF'\\ntwo\\nEOF\\n)\"",
+        "git checkout -q main && git merge -q topic && git tag v1 && git clean -fdq",
+        "git branch -q --set-upstream-to=topic && git rebase -q topic 2>&1 | tail -1",
+        "git status --short; git log --format=%s",
+    ]
+    commands = [x.replace("\\n", "\n") for x in commands]
+    said = await results(await make_session(settings=BOXED), server, *map(bash, commands))
+    assert said == ["(no output)"] * 5 + ["two\none\n"]
+
+
+async def test_git_works_in_a_linked_worktree(make_session, server, repository):
+    sh(repository, "git worktree add -q ../linked; echo two > ../linked/a")
+    session = await make_session(settings=BOXED, cwd=repository.parent / "linked")
+    await results(session, server, bash("git commit -qam two"), bash("rm -f .git"))
+    assert sh(repository, "git -C ../linked log -1 --format=%s") == "two\n"
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside"),
+    [
+        (
+            "printf '#!/bin/sh\\nsh lint' > .git/hooks/pre-commit; chmod +x .git/hooks/*t",
+            "cp x lint",
+        ),
+        ("git config core.hooksPath hooks", "mkdir hooks; cp x hooks/pre-commit"),
+        ("true", "mkdir bin; cp x bin/git"),
+        (
+            "git init -q in; cd in; git commit -qm a --allow-empty; cd ..; git add in",
+            'git -C in config core.fsmonitor "$PWD/x"',
+        ),
+    ],
+    ids=["hook", "hooksPath", "PATH", "nested"],
+)
+async def test_git_runs_no_planted_program_with_that_right(
+    make_session, server, repository, monkeypatch, outside, inside
+):
+    sh(repository, f"{outside}; printf '#!/bin/sh\\nrm {repository}/.git/HEAD' > x; chmod +x x")
+    monkeypatch.setenv("PATH", f"{repository}/bin:{os.environ['PATH']}")
+    session = await make_session(settings=BOXED | {"checkpoints": {"enabled": False}})
+    said = await results(session, server, bash("git status >/dev/null"), bash(inside))
+    assert said[1] == "(no output)"
+    await results(session, server, bash("git add -A && git commit -m two"))
+    assert (repository / ".git/HEAD").exists()
+
+
+async def test_the_user_can_open_git_to_hooks(make_session, server, repository):
+    sh(repository, "printf '#!/bin/sh' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit")
+    settings = BOXED | {"sandbox": {"mode": "workspace", "writable": [".git"]}}
+    calls = bash("echo two > a && git commit -qam two"), bash("touch .git/hooks/post-commit")
+    said = await results(await make_session(settings=settings), server, *calls)
+    assert said[0] == "(no output)" and "Read-only file system" in said[1]
+
+
+async def test_missing_set_up_cannot_be_created_and_nothing_is_left(make_session, server, project):
+    commands = [
+        "mkdir -p .claude && echo {} > .claude/settings.json",
+        "mkdir -p .omk/extensions",
+        "echo {} > .mcp.json",
+        "rm -rf .claude; mkdir new; touch new/settings.json; mv -T new .claude",
+    ]
+    session = await make_session(settings=BOXED)
+    calls = *map(bash, commands), Call("bash", command="rm -r new; sleep 60", timeout=1)
+    said = await results(session, server, *calls)
+    assert all("exited with code" in x for x in said[:-1]) and "timed out" in said[-1]
+    await session.close()
+    assert not list(project.iterdir())
+
+
+async def test_one_session_does_not_unprotect_anothers_command(make_session, server, project):
+    first, second = await make_session(settings=BOXED), await make_session(settings=BOXED)
+    code = "touch begun; until [ -e go ]; do sleep .02; done; mkdir -p .claude/hooks"
+    slow = asyncio.create_task(first.ctx.run_shell(code, timeout=60))
+    while not (project / "begun").exists() and not slow.done():
+        await asyncio.sleep(0.02)
+    await results(second, server, bash("true"))
+    await second.close()
+    (project / "go").touch()
+    assert "Read-only file system" in (await slow).output
+    await first.close()
+    assert sorted(x.name for x in project.iterdir()) == ["begun", "go"]
+
+
+async def test_a_projects_rule_uncovers_nothing(make_session, server, project, tmp_path):
+    (tmp_path / "beside").write_text("text")
+    rules = {"permissions": {"deny": [f"Edit(/{tmp_path}/beside)"]}}
+    write_json(project / ".claude/settings.json", rules)
+    said = await results(await make_session(settings=BOXED), server, bash("cat ../beside"))
+    assert ("No such file" in said[0]) == tmp_path.is_relative_to("/tmp")
+
+
+def test_a_resumed_session_keeps_its_sandbox(run_omk, configured, project):
+    def touches(name, *flags):
+        configured.script(bash(f"touch {name}"), "done")
+        assert run_omk("-p", *flags, "go").returncode == 0
+        return (project / name).exists()
+
+    assert not touches("a", "--sandbox", "read-only")
+    assert not touches("b", "-c")
+    assert touches("c", "-c", "--sandbox", "off")
+    assert touches("d", "-c")

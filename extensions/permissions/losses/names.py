@@ -10,6 +10,7 @@ from omk.api import repository_root
 from omk.api.shell import read_arguments
 from omk.api.trace import PLACEHOLDER, Run, find_search
 
+from ..repository import system_program
 from .change import Change, Effect, Harm, How
 
 _FIND_SECONDS = 10
@@ -100,7 +101,7 @@ def _output(run: Run) -> list[str] | None:
         return []
     try:
         done = subprocess.run(
-            ["find", *find_search(run.args)],
+            [system_program("find"), *find_search(run.args)],
             cwd=run.folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -1,0 +1,52 @@
+"""Wraps a session's commands in the sandbox, and clears away what that leaves behind."""
+
+import tempfile
+from pathlib import Path
+
+from omk.api import Context, Event, Extension, Text, ToolResultEvent, in_thread, text_of
+
+from . import history, placeholders
+from .rules import Rule
+from .sandbox import Bounds
+
+
+class Confiner:
+    def __init__(self, omk: Extension, rules: list[Rule]) -> None:
+        self._rules = rules
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._setup: set[Path] = set()
+        """Where there may be placeholders."""
+        self._in_workspace = False
+        omk.on("tool_result")(self._after_call)
+        omk.on("agent_settled")(self._sweep)
+
+    async def wrapper(self, code: str, cwd: Path, bounds: Bounds, bases: set[Path]) -> list[str]:
+        """Raises OmkError."""
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(
+            prefix="omk-sandbox-", ignore_cleanup_errors=True
+        )
+        scratch, workspace = Path(self._scratch.name), bounds.mode == "workspace"
+        self._setup.update(bounds.setup(bases))
+        self._in_workspace |= workspace
+
+        def build() -> list[str]:
+            git = history.git_folder_for(code, cwd, bounds.folders) if workspace else None
+            *argv, end = bounds.wrapper(self._rules, bases, scratch, git)
+            return [*argv, *(history.environment(bounds.folders) if git else []), end]
+
+        return await in_thread(build)
+
+    def close(self) -> None:
+        placeholders.sweep(self._setup)
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def _sweep(self, event: Event, ctx: Context) -> None:
+        placeholders.sweep(self._setup)
+
+    def _after_call(self, event: ToolResultEvent, ctx: Context) -> None:
+        placeholders.sweep(self._setup)
+        if self._in_workspace and event.is_error:
+            lines = text_of(event.content).splitlines()
+            if any(".git/" in x and "Read-only file system" in x for x in lines):
+                event.content = [*event.content, Text(f"\n{history.NOTE}")]

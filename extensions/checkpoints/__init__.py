@@ -5,7 +5,7 @@ It is on by default, so the parts that talk to git are imported only when they h
 
 from typing import TYPE_CHECKING
 
-from omk.api import Context, Extension, Handled, Input, SessionBeforeTree, SessionTreeEvent
+from omk.api import Context, Extension, Handled, Input, SessionBeforeTree
 
 from .limits import Limits
 from .recorder import Recorder
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from omk.api import Block
 
     from .moves import Moves
+
+_ANSWERS = ["keep", "overwrite", "leave"]
 
 
 def activate(omk: Extension) -> None:
@@ -30,19 +32,18 @@ def activate(omk: Extension) -> None:
     omk.provide("snapshots", Snapshots(recorder))
     omk.on("session_start")(recorder.session_start)
     omk.on("before_agent_start")(recorder.run_begins)
-    omk.on("tool_call")(recorder.tools_begin)
-    omk.on("turn_end")(recorder.tools_end)
+    omk.on("tool_run_start")(recorder.call_starts)
+    omk.on("tool_run_end")(recorder.call_ends)
     omk.on("agent_end")(recorder.run_ends)
-    omk.on("agent_settled")(recorder.settled)
+    omk.on("agent_settled")(lambda event, ctx: recorder.settle())
     omk.on("session_shutdown")(recorder.shutdown)
 
     @omk.on("session_before_tree")
     async def before_move(event: SessionBeforeTree, ctx: Context) -> "Block | None":
         return await moves().prepare(event, ctx)
 
-    @omk.on("session_tree")
-    async def after_move(event: SessionTreeEvent, ctx: Context) -> None:
-        await moves().arrive(ctx)
+    omk.on("session_tree_ready")(lambda event, ctx: moves().restore(event, ctx))
+    omk.on("session_tree")(lambda event, ctx: moves().arrive(ctx))
 
     @omk.on("input")
     def redo_after_the_prompt(event: Input, ctx: Context) -> Handled | None:
@@ -51,12 +52,12 @@ def activate(omk: Extension) -> None:
         omk.background(lambda ctx: moves().redo("", ctx))
         return Handled()
 
-    @omk.command("undo", hint="[keep|overwrite]", complete=lambda _: ["keep", "overwrite"])
+    @omk.command("undo", hint=f"[{'|'.join(_ANSWERS)}]", complete=lambda _: _ANSWERS)
     async def undo(args: str, ctx: Context) -> None:
         """Take back the last run: its messages and its changes to files"""
         await moves().undo(args, ctx)
 
-    @omk.command("redo", hint="[keep|overwrite]", complete=lambda _: ["keep", "overwrite"])
+    @omk.command("redo", hint=f"[{'|'.join(_ANSWERS)}]", complete=lambda _: _ANSWERS)
     async def redo(args: str, ctx: Context) -> None:
         """Bring back what /undo took"""
         await moves().redo(args, ctx)

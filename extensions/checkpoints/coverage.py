@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from omk.api import OmkError, in_thread
 
-from .ignored import in_regenerable, is_regenerable, select
+from .ignored import in_regenerable, is_regenerable
 from .recorder import Recorder
 from .scan import covers
+from .scope import located
 
 MAX_NAMED = 20
 MAX_ENTRIES = 2000
@@ -32,20 +33,12 @@ async def find_uncovered(recorder: Recorder, paths: Sequence[Path]) -> Uncovered
             store = await recorder.store()
             root, unseen = store.root, set[str]()
             if any(x.is_relative_to(root) or root.is_relative_to(x) for x in places):
-                unseen = store.unseen(await store.take())
-                _, unseen = await in_thread(select, root, unseen, store.scope.is_own)
-                unseen |= {f"{x}/.git/" for x in store.scanner.notes().nested} | {".git/"}
+                unseen = (await store.look()).listing.unseen | {".git/"}
+                unseen |= {f"{folder}/.git/" for folder in store.notes.nested}
             return await in_thread(lambda: _sort(_not_held(places, root, unseen), root))
         except OmkError:
             pass
     return await in_thread(_sort, places, root)
-
-
-def located(path: Path) -> Path:
-    """Without links on the way. The file itself may be one."""
-    if path.name == "..":
-        return Path(os.path.realpath(path))
-    return Path(os.path.realpath(path.parent), path.name)
 
 
 def _not_held(places: Iterable[Path], root: Path, unseen: set[str]) -> list[Path]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omk.api import OmkError, run_process
 
+from .blobs import replace
 from .limits import MB, Unavailable
 
 SECONDS = 120
@@ -44,19 +45,34 @@ def join(paths: Iterable[str]) -> bytes:
 
 
 class Git:
-    def __init__(self, folder: Path, root: Path) -> None:
-        self.folder, self.root = folder, root
+    """`folder` has the index and HEAD. Several folders may share their `objects`."""
+
+    def __init__(self, folder: Path, root: Path, objects: Path) -> None:
+        self.folder, self.root, self.objects = folder, root, objects
         other_case = Path(str(root).swapcase())
         self._blind = other_case != root and other_case.exists() and other_case.samefile(root)
 
     def create(self) -> None:
         """What `git init` would do, without its templates. Complete once HEAD exists."""
-        for name in ("objects", "refs", "info", "snapshots"):
-            (self.folder / name).mkdir(exist_ok=True)
-        (self.folder / "info" / "attributes").write_text(_ATTRIBUTES)
-        (self.folder / "config").write_text(_CONFIG)
-        (self.folder / "project").write_bytes(bytes(self.root) + b"\n")
-        (self.folder / "HEAD").write_text("ref: refs/heads/unborn\n")
+        for folder in (self.objects, self.folder / "refs", self.folder / "info"):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        replace(self.folder / "info" / "attributes", _ATTRIBUTES.encode())
+        replace(self.folder / "config", _CONFIG.encode())
+        replace(self.folder / "HEAD", b"ref: refs/heads/unborn\n")
+
+    def environment(self, index: Path | None = None) -> dict[str, str | None]:
+        return without_git_variables() | {
+            "GIT_DIR": str(self.folder),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_OBJECT_DIRECTORY": str(self.objects),
+            "GIT_INDEX_FILE": str(index or self.folder / "index"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_REF_PARANOIA": "0",  # one lost object must not keep the rest from being packed
+            "HOME": str(self.folder),
+            "XDG_CONFIG_HOME": None,
+            "LC_ALL": "C",
+        }
 
     async def __call__(
         self,
@@ -66,16 +82,7 @@ class Git:
         limit: int = 256 * MB,
         timeout: float = SECONDS,
     ) -> bytes:
-        env = without_git_variables() | {
-            "GIT_DIR": str(self.folder),
-            "GIT_WORK_TREE": str(self.root),
-            "GIT_INDEX_FILE": str(index or self.folder / "index"),
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_LITERAL_PATHSPECS": "1",
-            "HOME": str(self.folder),
-            "XDG_CONFIG_HOME": None,
-            "LC_ALL": "C",
-        }
+        env = self.environment(index)
         argv = ["git", "-c", f"core.ignoreCase={self._blind}", *args]
         try:
             done = await run_process(

@@ -1,37 +1,39 @@
-"""Reads the entries that tie snapshots to a session's tree. docs/session-format.md lists them.
+"""Reads the entries that tie changes to a session's tree. docs/session-format.md lists them.
 
-A step is what one batch of tool calls did to the files. The files of any point are those of
-another, less the steps on the way up to where the two meet, plus the steps on the way down.
+A step is what some tool calls did to the files. The files of any point are those of another, less
+the steps on the way up to where the two meet, plus the steps on the way down.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from omk.api import (
-    AssistantMessage,
-    Context,
-    CustomEntry,
-    Entry,
-    MessageEntry,
-    ToolResultMessage,
-    UserMessage,
-    text_of,
-)
+from omk.api import Context, CustomEntry, Entry, MessageEntry, UserMessage, text_of
 
+CALLS, STEP, RUN = "checkpoint.calls", "checkpoint.step", "checkpoint.run"
+RESTORING, RESTORE = "checkpoint.restoring", "checkpoint.restore"
+# Older sessions have a snapshot before and after each batch of calls, in place of a record.
 BEFORE, AFTER = "checkpoint.before", "checkpoint.after"
-STEP, RUN, RESTORE = "checkpoint.step", "checkpoint.run", "checkpoint.restore"
+_POSITION = "omk.position"
+
+
+class Step(Struct, frozen=True):
+    source: str | tuple[str, str]
+    """A record's id, or two snapshots. An empty second one stands for the files as they are now."""
+    back: bool = False
+    guessed: bool = False
+    """The second snapshot is not the one that ended the step."""
+
+    def reversed(self) -> "Step":
+        return structs.replace(self, back=not self.back)
 
 
 class Route(Struct):
-    steps: list[tuple[str, str]] = []
-    """Pairs of snapshots, from and to. An empty id stands for the files as they are now."""
-    guessed: bool = False
-    """A step's end was not recorded, so it may hold changes that were made by hand."""
+    steps: list[Step] = []
     unrecorded: bool = False
-    """Tools ran without a snapshot."""
-    exact: tuple[str, str] | None = None
+    """Tools ran without a record."""
+    exact: Step | None = None
     """One more step, which replaces the others for the files that it changes."""
 
 
@@ -39,7 +41,7 @@ class Restore(Struct):
     """A move that changed the files, and can be reversed."""
 
     origin: str | None
-    step: tuple[str, str] | None
+    step: Step | None
     by: str
     """/redo reverses those by "undo", and /undo the others."""
 
@@ -55,9 +57,9 @@ def route(ctx: Context, start: str | None, end: str | None, to_present: bool = F
     up, down = ctx.session.branch_to(start), ctx.session.branch_to(end)
     shared = sum(a is b for a, b in zip(up, down, strict=False))
     back, forth = _steps(ctx, up[shared:]), _steps(ctx, down[shared:])
-    steps = [(new, old) for old, new in reversed(back.steps)]
-    steps += [step for step in forth.steps if step[1] or to_present]
-    return Route(steps, back.guessed or forth.guessed, back.unrecorded or forth.unrecorded)
+    steps = [step.reversed() for step in reversed(back.steps)]
+    steps += [step for step in forth.steps if step.source[-1:] != ("",) or to_present]
+    return Route(steps, back.unrecorded or forth.unrecorded)
 
 
 def last_run(branch: Sequence[Entry]) -> Run | None:
@@ -74,40 +76,32 @@ def last_run(branch: Sequence[Entry]) -> Run | None:
     return None
 
 
-def written_since(ctx: Context, after: str | None) -> list[str]:
-    """The paths, as the calls named them, that `write`, `edit` and `edit_files` have changed."""
-    entries = ctx.session.branch()[len(ctx.session.branch_to(after)) :]
-    paths, written = {}, []
-    for message in (entry.message for entry in entries if isinstance(entry, MessageEntry)):
-        if isinstance(message, AssistantMessage):
-            paths = {call.id: call.arguments.get("path") for call in message.tool_calls}
-        elif isinstance(message, ToolResultMessage) and not message.is_error:
-            path = paths.get(message.tool_call_id)
-            if message.tool_name in ("write", "edit") and isinstance(path, str):
-                written.append(path)
-            elif isinstance(message.details, dict) and "patch" in message.details:
-                written += [x for x in message.details.get("files", ()) if isinstance(x, str)]
-    return list(dict.fromkeys(written))
-
-
 def recent_restores(ctx: Context) -> list[Restore]:
     """Those since the last run, newest first."""
-    found = []
-    for entry in reversed(ctx.session.branch()):
-        if prompt_of(entry) is not None or _data(entry, RUN) is not None:
-            break
-        if (data := _data(entry, RESTORE)) is None:
+    found: list[Restore] = []
+    for entry in _since_last_run(ctx):
+        data = _data(entry, RESTORE) or _restoring_before(ctx, entry)
+        if data is None or ((restore := _restore(data)) in found[-1:] and not _is(entry, RESTORE)):
             continue
-        origin = data.get("origin")
-        if origin is None or ctx.session.get(str(origin)):  # a fork leaves other branches behind
-            found.append(Restore(origin and str(origin), _pair(data), str(data.get("by"))))
+        if restore.origin is None or ctx.session.get(restore.origin):  # a fork has only its branch
+            found.append(restore)
     return found
+
+
+def unfinished(ctx: Context) -> Restore | None:
+    """A restore that began here and did not get as far as moving the conversation."""
+    for entry in _since_last_run(ctx):
+        if _is(entry, _POSITION, RESTORE):
+            break
+        if (data := _data(entry, RESTORING)) is not None:
+            return _restore(data) if data else None
+    return None
 
 
 def arrival(ctx: Context, id: str | None) -> str | None:
     """Where a move ended, before it noted what it did or did not do to the files."""
-    while isinstance(e := ctx.session.get(id), CustomEntry) and e.custom_type in (STEP, RESTORE):
-        id = e.parent_id
+    while (entry := ctx.session.get(id)) and _is(entry, STEP, RESTORE, RESTORING):
+        id = entry.parent_id
     return id
 
 
@@ -117,27 +111,53 @@ def prompt_of(entry: Entry) -> str | None:
     return None
 
 
+def _since_last_run(ctx: Context) -> list[Entry]:
+    """Newest first."""
+    found = []
+    for entry in reversed(ctx.session.branch()):
+        if prompt_of(entry) is not None or _is(entry, RUN):
+            break
+        found.append(entry)
+    return found
+
+
+def _restoring_before(ctx: Context, entry: Entry) -> dict[str, Any] | None:
+    """A kill right after a move leaves only the entry from before it to tell of its restore."""
+    if not _is(entry, _POSITION):
+        return None
+    entries = ctx.session.entries
+    at = next(at for at in reversed(range(len(entries))) if entries[at] is entry)
+    data = _data(entries[at - 1], RESTORING)
+    return data if data and data.get("target") == entry.parent_id else None
+
+
+def _restore(data: dict[str, Any]) -> Restore:
+    origin = data.get("origin")
+    return Restore(origin and str(origin), _step(data), str(data.get("by")))
+
+
 def _steps(ctx: Context, entries: Sequence[Entry]) -> Route:
     found = Route()
     ends: dict[str, str | None] | None = None
     for entry in entries:
-        if (data := _data(entry, STEP)) is not None and (pair := _pair(data)):
-            found.steps.append(pair)
+        if (data := _data(entry, CALLS, STEP)) is not None:
+            if step := _step(data):
+                found.steps.append(step)
+            else:
+                found.unrecorded = True
         elif (data := _data(entry, BEFORE)) is not None:
             if (before := _snapshot(data)) is None:
                 found.unrecorded = True
                 continue
             ends = _ends(ctx.session.entries) if ends is None else ends
-            if entry.id not in ends:
-                found.guessed = True
             after = ends.get(entry.id) or ends.get(f"after {entry.id}") or ""
             if after != before:
-                found.steps.append((before, after))
+                found.steps.append(Step((before, after), guessed=entry.id not in ends))
     return found
 
 
 def _ends(entries: Sequence[Entry]) -> dict[str, str | None]:
-    """A step's end is stored once it is known, which may be further down or on another branch."""
+    """A step's end was stored once it was known, which may be further down or on another branch."""
     ends: dict[str, str | None] = {}
     last = None
     for entry in entries:
@@ -148,8 +168,12 @@ def _ends(entries: Sequence[Entry]) -> dict[str, str | None]:
     return ends
 
 
-def _data(entry: Entry, kind: str) -> dict[str, Any] | None:
-    if isinstance(entry, CustomEntry) and entry.custom_type == kind:
+def _is(entry: Entry, *kinds: str) -> bool:
+    return isinstance(entry, CustomEntry) and entry.custom_type in kinds
+
+
+def _data(entry: Entry, *kinds: str) -> dict[str, Any] | None:
+    if isinstance(entry, CustomEntry) and entry.custom_type in kinds:
         return entry.data if isinstance(entry.data, dict) else None
     return None
 
@@ -159,6 +183,8 @@ def _snapshot(data: dict[str, Any]) -> str | None:
     return snapshot if isinstance(snapshot, str) else None
 
 
-def _pair(data: dict[str, Any]) -> tuple[str, str] | None:
-    before, after = data.get("before"), data.get("after")
-    return (before, after) if isinstance(before, str) and isinstance(after, str) else None
+def _step(data: dict[str, Any]) -> Step | None:
+    record, before, after = data.get("record"), data.get("before"), data.get("after")
+    if isinstance(record, str):
+        return Step(record)
+    return Step((before, after)) if isinstance(before, str) and isinstance(after, str) else None

@@ -1,11 +1,19 @@
-"""Which ignored files are worth saving: small ones that no tool makes again."""
+"""Saves the ignored files that are small and that no tool makes again.
+
+They are listed beside a snapshot's tree and not in it, so they are in none of its diffs, and
+evidence that is tied to its id stays fresh when they change.
+"""
 
 import os
 import re
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from msgspec import Struct
+
+from .blobs import Blob, Objects
 from .limits import MB
 
 MAX_FILE_BYTES = MB
@@ -27,6 +35,39 @@ _FILES = re.compile(
 )
 
 
+class Listing(Struct):
+    id: str = ""
+    files: dict[str, Blob] = {}
+    stamps: dict[str, tuple[int, int, int]] = {}
+    """While a file's stamp stays the same, it need not be read again."""
+    modes: dict[str, int] = {}
+    """Unusual permissions, also of the files in the tree."""
+    unseen: set[str] = set()
+    """What exists but is neither here nor in the tree. Folders end in a slash."""
+
+
+def save_ignored(
+    objects: Objects, files: dict[str, os.stat_result], unseen: set[str], last: Listing
+) -> Listing:
+    listing = Listing(unseen=unseen)
+    # A file can change again within one tick of its file system's clock.
+    settled = time.time_ns() - 2_000_000_000
+    for path, found in files.items():
+        stamp = found.st_ctime_ns, found.st_size, found.st_ino
+        if last.stamps.get(path) == stamp and path in last.files:
+            listing.files[path] = last.files[path]
+            if path in last.modes:
+                listing.modes[path] = last.modes[path]
+        if found.st_ctime_ns < settled:
+            listing.stamps[path] = stamp
+    known = {blob.id for blob in last.files.values()}
+    saved = objects.save(files.keys() - listing.files.keys(), MAX_FILE_BYTES, known)
+    listing.files |= {path: blob for path, blob in saved.files.items() if blob}
+    listing.modes |= saved.modes
+    listing.unseen |= saved.missed
+    return listing
+
+
 def is_regenerable(path: Path, folder: bool) -> bool:
     """Whether it is a dependency, build or cache folder, or a file of that kind."""
     if not folder:
@@ -44,7 +85,7 @@ def in_regenerable(root: Path, path: str) -> bool:
 
 
 def select(
-    root: Path, ignored: Iterable[str], is_own: Callable[[str], bool]
+    root: Path, ignored: Iterable[str], is_own: Callable[[str], bool], max_bytes: float
 ) -> tuple[dict[str, os.stat_result], set[str]]:
     """The files to save, and what is passed over. Folders end in a slash, here and in `ignored`."""
     files: dict[str, os.stat_result] = {}
@@ -55,7 +96,7 @@ def select(
         if entries >= MAX_ENTRIES or in_regenerable(root, top):
             passed_over.add(top)
             continue
-        found = _at_most(MAX_FOLDER_ENTRIES, _walk(root, top, is_own))
+        found = _at_most(MAX_FOLDER_ENTRIES, _walk(root, top, is_own, max_bytes))
         entries += MAX_FOLDER_ENTRIES if found is None else len(found)
         small = {path: status for path, status in found or () if status}
         more = sum(status.st_size for status in small.values())
@@ -77,7 +118,9 @@ def _at_most(limit: int, found: Iterator[_Found]) -> list[_Found] | None:
     return first if len(first) <= limit else None
 
 
-def _walk(root: Path, top: str, is_own: Callable[[str], bool]) -> Iterator[_Found]:
+def _walk(
+    root: Path, top: str, is_own: Callable[[str], bool], max_bytes: float
+) -> Iterator[_Found]:
     waiting = [top.rstrip("/")]
     while waiting:
         path = waiting.pop()
@@ -87,11 +130,11 @@ def _walk(root: Path, top: str, is_own: Callable[[str], bool]) -> Iterator[_Foun
         except OSError:
             continue
         folder = stat.S_ISDIR(status.st_mode)
-        if file.name == ".git" or is_own(path) or is_regenerable(file, folder):
+        if ".git" in path.lower().split("/") or is_own(path) or is_regenerable(file, folder):
             yield path + "/" * folder, None
         elif not folder:
             plain = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-            yield path, status if plain and status.st_size <= MAX_FILE_BYTES else None
+            yield path, status if plain and status.st_size <= max_bytes else None
         else:
             try:
                 with os.scandir(file) as inside:

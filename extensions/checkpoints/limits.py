@@ -15,8 +15,14 @@ class Limits(Struct, rename="camel", forbid_unknown_fields=True):
     max_file_mb: Annotated[float, Meta(gt=0)] = 10
     max_new_mb: Annotated[float, Meta(gt=0)] = 1024
     """What one snapshot may add."""
+    max_store_mb: Annotated[float, Meta(gt=0)] = 2048
     keep_days: Annotated[float, Meta(gt=0)] = 30
 
 
 class Unavailable(OmkError):
     """Snapshots cannot work here, and trying again would only cost time."""
+
+
+class Expired(OmkError):
+    def __init__(self) -> None:
+        super().__init__("That snapshot has been pruned, or was taken in another folder.")

@@ -1,275 +1,251 @@
 """Takes the files along when the conversation moves: /undo, /redo and /tree.
 
-Questions are asked before the move. Files are written right after it, while no run can start.
+Questions come first, then the files, while no run can start. The conversation moves last, and only
+if the files have.
 """
 
 import asyncio
-import os
-from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from omk.api import Block, Choice, Context, Document, OmkError, Picker, SessionBeforeTree
+from omk.api import Block, Context, OmkError, SessionBeforeTree, SessionTreeReady
 
 from .history import (
     RESTORE,
+    RESTORING,
     STEP,
     Restore,
     Route,
+    Step,
     arrival,
     last_run,
+    prompt_of,
     recent_restores,
     route,
-    written_since,
+    unfinished,
 )
 from .plan import Plan, make_plan
+from .question import LEAVE, answer_in, ask
 from .recorder import Recorder
-from .report import files
-from .scan import covers
-from .store import Edits, listed, shown
-from .writing import write
+from .restoring import Outcome, carry_out, decide, record_left
+from .unsaved import last_unsaved, redo_unsaved, undo_unsaved
 
-_KEEP, _OVERWRITE, _LEAVE, _LOOK = "keep", "overwrite", "leave", "look"
 _STOPPING_SECONDS = 10
 
 
-class _Decision(Struct):
+class _Move(Struct):
     origin: str | None
-    write: Edits = {}
-    leave: Edits = {}
-    """What would have been written, had the user wanted it."""
     by: Literal["undo", "redo", "tree"] = "tree"
     headline: str = ""
+    plan: Plan | None = None
+    answer: str = LEAVE
     remarks: list[str] = []
+    outcome: Outcome | None = None
+    left: str | None = None
+    """The record of the changes that stay in the files."""
+    failure: OmkError | None = None
 
 
 class Moves:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._own: _Decision | None = None
-        self._decided: _Decision | None = None
+        self._own: _Move | None = None
+        self._move: _Move | None = None
         self._offered = ""
         self._one_at_a_time = asyncio.Lock()
 
     async def undo(self, args: str, ctx: Context) -> None:
-        answer = _answer_in(args, "undo")
+        answer = answer_in(args, "undo")
         async with self._one_at_a_time:
             await self._stop_run(ctx)
+            if (begun := unfinished(ctx)) and begun.by != "undo":
+                await self._abandon(begun, answer, "undo", ctx)
+                return
             restores = recent_restores(ctx)
             if restores and restores[0].by != "undo":
                 what = "/redo" if restores[0].by == "redo" else "restore"
                 await self._reverse(restores[0], f"Took back the last {what}.", answer, ctx)
                 return
             if (run := last_run(ctx.session.branch())) is None:
-                raise OmkError("There is nothing to undo.")
+                await self._undo_without_a_run(answer, ctx)
+                return
             way = route(ctx, ctx.session.leaf_id, run.after)
             words = " ".join(run.prompt.split())
             what = f"“{words[:60]}{'…' * (len(words) > 60)}”" if words else "the last run"
-            decision = _Decision(ctx.session.leaf_id, by="undo", headline=f"Took back {what}.")
-            if missed := await self._not_covered(written_since(ctx, run.after), ctx):
-                decision.remarks.append(
-                    f"Left as the run wrote it: {listed(missed)}. Snapshots do not cover files "
-                    "that are ignored, too large or outside the project."
-                )
-            if await self._go(run.after, way, decision, answer, ctx):
+            move = _Move(ctx.session.leaf_id, "undo", f"Took back {what}.")
+            if await self._go(run.after, way, move, answer, ctx):
                 self._offer(run.prompt, ctx)
 
     async def redo(self, args: str, ctx: Context) -> None:
-        answer = _answer_in(args, "redo")
+        answer = answer_in(args, "redo")
         async with self._one_at_a_time:
             undone = [restore for restore in recent_restores(ctx) if restore.by == "undo"]
-            if not undone or ctx.running:
+            if not ctx.running and (begun := unfinished(ctx)) and begun.by == "undo":
+                await self._abandon(begun, answer, "redo", ctx)
+            elif not ctx.running and undone:
+                if await self._reverse(undone[0], "Brought back what /undo took.", answer, ctx):
+                    self._offer("", ctx)
+            elif not ctx.running and self._is_new(ctx) and ctx.session.path is None:
+                await redo_unsaved(await self._recorder.store(), answer, ctx)
+            else:
                 raise OmkError("There is nothing to redo. /tree shows every branch.")
-            if await self._reverse(undone[0], "Brought back what /undo took.", answer, ctx):
-                self._offer("", ctx)
 
     async def prepare(self, event: SessionBeforeTree, ctx: Context) -> Block | None:
-        self._decided, self._own = self._own, None
-        if self._decided:
+        self._move, self._own = self._own, None
+        if self._move:
             return None
         await self._recorder.settle()
-        decision = _Decision(ctx.session.leaf_id)
-        way = route(ctx, decision.origin, event.new_leaf_id)
-        plan = await self._plan(way, decision)
-        answer: str | None = _LEAVE
-        if plan.everything and event.source == "interactive" and ctx.ui.interactive:
-            answer = await self._ask(plan, way, ctx)
-        if answer is None:
-            return Block()
-        _apply(answer, plan, decision)
+        move = _Move(ctx.session.leaf_id)
+        try:
+            move.plan = await self._plan(route(ctx, move.origin, event.new_leaf_id), move, ctx)
+        except OmkError as error:
+            move.remarks.append(f"The files stay as they are. {error}")
         if event.source != "interactive":
-            decision.remarks = []
-        self._decided = decision
+            move.remarks = []
+        elif move.plan and move.plan.everything and ctx.ui.interactive:
+            if (answer := await ask(await self._recorder.store(), move.plan, ctx)) is None:
+                return Block()
+            move.answer = answer
+        self._move = move
         return None
 
-    async def arrive(self, ctx: Context) -> None:
-        decision, self._decided = self._decided, None
-        try:
-            if decision:
-                await asyncio.shield(self._recorder.finish(self._carry_out(decision, ctx)))
-        finally:
-            self._recorder.forget_latest()
+    async def restore(self, event: SessionTreeReady, ctx: Context) -> Block | None:
+        if (move := self._move) is None:
+            return None
+        await asyncio.shield(self._recorder.finish(self._restore(move, event.new_leaf_id, ctx)))
+        if move.outcome:
+            return None
+        return Block(str(move.failure) if move.by == "tree" else "")
 
-    async def _stop_run(self, ctx: Context) -> None:
-        ctx.abort()
-        await ctx.wait()
-        try:  # sub-agents in the background
-            await asyncio.wait_for(self._recorder.between_batches.wait(), _STOPPING_SECONDS)
-        except TimeoutError:
-            raise OmkError("A sub-agent is still running a tool. Try again once it ends.") from None
-        await self._recorder.settle()
-
-    async def _not_covered(self, names: list[str], ctx: Context) -> list[str]:
-        if not names or self._recorder.off:
-            return []
-        try:
-            store = await self._recorder.store()
-            unseen = store.unseen(await store.take())
-        except OmkError:  # planning will say so
-            return []
-        places = {name: os.path.realpath(ctx.cwd / os.path.expanduser(name)) for name in names}  # noqa: PTH111
-        paths = {name: os.path.relpath(place, store.root) for name, place in places.items()}
-        return [name for name, path in paths.items() if path[:3] == "../" or covers(unseen, path)]
-
-    async def _reverse(self, done: Restore, headline: str, answer: str, ctx: Context) -> bool:
-        """Reversing the restore itself also brings back changes by hand that it overwrote."""
-        here = ctx.session.leaf_id
-        # What the /undo before a /redo left in place, or failed to write, gets another chance.
-        way = route(ctx, here, arrival(ctx, done.origin)) if done.by == "redo" else Route()
-        way.exact = done.step[::-1] if done.step else None
-        decision = _Decision(here, by="redo" if done.by == "undo" else "undo", headline=headline)
-        return await self._go(done.origin, way, decision, answer, ctx)
-
-    async def _go(
-        self, target: str | None, way: Route, decision: _Decision, answer: str | None, ctx: Context
-    ) -> bool:
-        plan = await self._plan(way, decision)
-        if not answer and (plan.conflicts or (way.guessed and plan.edits)):
-            if not ctx.ui.interactive:
-                name = decision.by
-                raise OmkError(
-                    f"{_doubt(plan, way)} Nothing was done. Use /{name} keep to restore only what "
-                    f"does not clash, or /{name} overwrite."
-                )
-            if (answer := await self._ask(plan, way, ctx)) is None:
-                return False
-        _apply(answer, plan, decision)
-        if ctx.session.leaf_id != decision.origin:
-            raise OmkError("The conversation has moved on meanwhile, so nothing was done.")
-        self._own = decision
-        try:
-            return await ctx.navigate(target, exact=True)
-        finally:
-            self._own = None
-
-    async def _plan(self, way: Route, decision: _Decision) -> Plan:
-        """Without snapshots the conversation can still move."""
-        recorder = self._recorder
-        if way.unrecorded or (decision.by == "undo" and not recorder.limits.enabled):
-            decision.remarks.append(
-                f"Changes that were not recorded stay in the files. {recorder.off or ''}".strip()
-            )
-        if not ((way.steps or way.exact) and recorder.limits.enabled):
-            return Plan()
-        try:
-            return await make_plan(await recorder.store(), await recorder.resolve(way), way.exact)
-        except OmkError as error:
-            decision.remarks.append(f"The files stay as they are. {error}")
-            return Plan()
-
-    async def _ask(self, plan: Plan, way: Route, ctx: Context) -> str | None:
-        store = await self._recorder.store()
-        clean, everything = len(plan.edits), len(plan.everything)
-        choices = [Choice(_KEEP, f"Restore {files(clean)}")] if clean else []
-        if plan.conflicts:
-            if choices:
-                choices[0].label = f"Restore {files(clean)} and keep those that clash"
-            choices.append(
-                Choice(_OVERWRITE, f"Restore {files(everything)}, overwriting your changes")
-            )
-        choices.insert(bool(clean), Choice(_LEAVE, "Leave all files as they are"))
-        choices.append(Choice(_LOOK, "Read the whole diff"))
-        shown_diffs = {_LEAVE: Document("Only the conversation moves.")}
-        for answer, edits in ((_KEEP, plan.edits), (_OVERWRITE, plan.everything)):
-            try:
-                shown_diffs[answer] = Document(await store.diff(edits), "diff")
-            except OmkError:  # too long
-                shown_diffs[answer] = Document("\n".join(map(shown, sorted(edits))))
-        shown_diffs[_LOOK] = shown_diffs[_OVERWRITE]
-        picker = Picker(
-            title=_doubt(plan, way) or "Restore the files to that point too?",
-            choices=lambda: choices,
-            ranked=False,
-            preview=shown_diffs.__getitem__,
-        )
-        while (chosen := await ctx.ui.pick(picker)) == _LOOK:
-            await ctx.ui.show("What a restore would change", shown_diffs[_LOOK])
-        return chosen
-
-    async def _carry_out(self, decision: _Decision, ctx: Context) -> None:
-        said, remarks = [decision.headline], decision.remarks
-        record: dict[str, object] = {"origin": decision.origin, "by": decision.by}
-        if decision.leave:
-            # These changes now belong to this branch, so that a later move can take them back.
-            now, there = await (await self._recorder.store()).trees_of(decision.leave)
-            ctx.store(STEP, {"before": there, "after": now})
-        if not decision.write:
-            if decision.by != "tree":
-                ctx.store(RESTORE, record)
-        else:
-            store = await self._recorder.store()
-            before, after = await store.trees_of(decision.write)
-            # Stored first, so that even a restore that is cut short can be reversed.
-            ctx.store(RESTORE, record | {"before": before, "after": after})
-            problems = await write(store, decision.write, ctx.cwd)
-            if done := sorted(decision.write.keys() - problems.keys()):
-                said.append(f"Restored {listed(done)}.")
-            if problems:
-                remarks.append(describe_failures(problems))
-            if decision.by == "tree":
-                said.append("/undo takes this back.")
-        if decision.by == "undo":
-            said.append("/redo returns.")
-        if text := " ".join(filter(None, said)):
-            ctx.ui.notify(text)
-        if remarks:
-            ctx.ui.notify("\n".join(remarks), "warning")
+    def arrive(self, ctx: Context) -> None:
+        move, self._move = self._move, None
+        if move and (outcome := move.outcome):
+            if move.left:  # so that a later move can take those changes back
+                ctx.store(STEP, {"record": move.left})
+            if outcome.record or move.by != "tree":
+                ctx.store(RESTORE, {"origin": move.origin, "by": move.by, "record": outcome.record})
+            if move.by == "tree" and not outcome.record:
+                outcome.remarks = []
+            outcome.remarks += move.remarks
+            back = "/undo takes this back." if outcome.record else ""
+            ending = {"undo": "/redo returns.", "redo": "", "tree": back}[move.by]
+            outcome.tell(ctx, move.headline, ending)
+        self._recorder.files_changed()
 
     def is_redo(self, typed: str) -> bool:
         """Whether /redo was typed straight after the prompt that /undo left in the editor."""
         offered = self._offered.strip()
         return bool(offered) and typed.strip().replace(offered, "", 1).strip() == "/redo"
 
+    async def _stop_run(self, ctx: Context) -> None:
+        ctx.abort()
+        await ctx.wait()
+        try:  # sub-agents in the background
+            await asyncio.wait_for(self._recorder.between_calls.wait(), _STOPPING_SECONDS)
+        except TimeoutError:
+            raise OmkError("A sub-agent is still running a tool. Try again once it ends.") from None
+        await self._recorder.settle()
+
+    def _is_new(self, ctx: Context) -> bool:
+        prompts = map(prompt_of, ctx.session.entries)
+        return self._recorder.limits.enabled and all(prompt is None for prompt in prompts)
+
+    async def _undo_without_a_run(self, answer: str, ctx: Context) -> None:
+        hint = ""
+        if self._is_new(ctx):
+            store = await self._recorder.store()
+            if ctx.session.path is None:
+                await undo_unsaved(store, answer, ctx)
+                return
+            if await last_unsaved(store):
+                hint = " `omk --no-session -p /undo` takes back the last run that had no session."
+        raise OmkError(f"There is nothing to undo.{hint}")
+
+    async def _abandon(self, begun: Restore, answer: str, name: str, ctx: Context) -> None:
+        """Reverse what an unfinished restore has written. The conversation never moved."""
+        store = await self._recorder.store()
+        way = Route(exact=begun.step.reversed() if begun.step and answer != LEAVE else None)
+        plan = await make_plan(store, way)
+        if (chosen := await decide(store, plan, answer, name, ctx)) is not None:
+            outcome = await carry_out(store, plan, chosen, name, ctx.cwd, self._recorder.note)
+            ctx.store(RESTORING, {})
+            outcome.tell(ctx, "Took back the restore that had not finished.", "")
+
+    async def _reverse(self, done: Restore, headline: str, answer: str, ctx: Context) -> bool:
+        """Reversing the restore itself also brings back changes by hand that it overwrote."""
+        here = ctx.session.leaf_id
+        # What the /undo before a /redo left in place gets another chance.
+        way = route(ctx, here, arrival(ctx, done.origin)) if done.by == "redo" else Route()
+        way.exact = done.step.reversed() if done.step else None
+        move = _Move(here, "redo" if done.by == "undo" else "undo", headline)
+        return await self._go(done.origin, way, move, answer, ctx)
+
+    async def _go(
+        self, target: str | None, way: Route, move: _Move, answer: str, ctx: Context
+    ) -> bool:
+        try:
+            move.plan = await self._plan(way, move, ctx)
+        except OmkError as error:
+            if answer != LEAVE:
+                raise OmkError(
+                    f"The files cannot be restored, so nothing was done. {error} "
+                    f"/{move.by} leave moves only the conversation."
+                ) from None
+        if move.plan:
+            chosen = await decide(await self._recorder.store(), move.plan, answer, move.by, ctx)
+            if chosen is None:
+                return False
+            move.answer = chosen
+        if ctx.session.leaf_id != move.origin:
+            raise OmkError("The conversation has moved on meanwhile, so nothing was done.")
+        self._own = move
+        try:
+            moved = await ctx.navigate(target, exact=True)
+        finally:
+            self._own = None
+        if move.failure:
+            raise move.failure
+        return moved
+
+    async def _plan(self, way: Route, move: _Move, ctx: Context) -> Plan | None:
+        """None where nothing was recorded: the conversation can still move."""
+        recorder = self._recorder
+        if (way.steps or way.exact) and recorder.limits.enabled:
+            begun: Step | None = None
+            if (earlier := unfinished(ctx)) and earlier.by == move.by:
+                begun = earlier.step
+            return await make_plan(await recorder.store(), way, begun)
+        if way.unrecorded or (move.by == "undo" and not recorder.limits.enabled):
+            move.remarks.append(
+                f"Changes that were not recorded stay in the files. {recorder.off or ''}".strip()
+            )
+        return None
+
+    async def _restore(self, move: _Move, target: str | None, ctx: Context) -> None:
+        if (plan := move.plan) is None:
+            move.outcome = Outcome()
+            return
+
+        def begun(id: str) -> None:
+            ctx.store(
+                RESTORING, {"origin": move.origin, "target": target, "by": move.by, "record": id}
+            )
+            self._recorder.note(id)
+
+        try:
+            store = await self._recorder.store()
+            if move.answer == LEAVE and plan.edits:
+                move.left = await record_left(store, plan)
+            move.outcome = await carry_out(store, plan, move.answer, move.by, ctx.cwd, begun)
+        except OmkError as error:
+            move.failure = error
+            self._recorder.files_changed()
+        except Exception as error:  # whatever it is, the conversation must not move
+            move.failure = OmkError(f"The restore failed: {error!r}")
+
     def _offer(self, prompt: str, ctx: Context) -> None:
         """Put the prompt that was taken back in the editor, unless the user has a draft there."""
         if ctx.ui.editor_text().strip() in ("", self._offered.strip()):
             ctx.ui.set_editor_text(prompt)
             self._offered = prompt
-
-
-def describe_failures(problems: Mapping[str, str]) -> str:
-    return f"Not restored: {listed([f'{path} ({why})' for path, why in problems.items()])}."
-
-
-def _answer_in(args: str, name: str) -> str:
-    if args.lower() not in ("", _KEEP, _OVERWRITE):
-        raise OmkError(f'/{name} takes "keep", "overwrite" or nothing. /tree goes to any point.')
-    return args.lower()
-
-
-def _doubt(plan: Plan, way: Route) -> str:
-    if plan.conflicts:
-        return f"Your own changes clash with the restore: {listed(sorted(plan.conflicts), 3)}."
-    return "A run was cut short, so its changes cannot be told from yours." * way.guessed
-
-
-def _apply(answer: str | None, plan: Plan, decision: _Decision) -> None:
-    if answer == _LEAVE:
-        decision.leave = plan.edits
-    elif answer == _OVERWRITE:
-        decision.write = plan.everything
-    else:
-        decision.write = plan.edits
-        if plan.conflicts:
-            decision.remarks.append(f"Kept your version of {listed(sorted(plan.conflicts))}.")

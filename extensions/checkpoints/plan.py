@@ -1,70 +1,166 @@
 """Works out what a series of recorded changes does to the files as they are now."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from .scan import covers
-from .store import Blob, Edits, Pair, Store
+from omk.api import in_thread
 
-Chain = list[tuple[Blob | None, Blob | None]]
-"""The changes to one path, in order. A gap between two of them is a change by hand."""
+from .blobs import LINK, Blob, Edits
+from .history import Route, Step
+from .limits import MB
+from .recording import read_closed
+from .records import Edit, Head, Record
+from .store import Store
+
+Chains = dict[str, list[Edit]]
+"""By path, its changes in order. A gap between two of them is someone else's change."""
 
 
 class Plan(Struct):
     edits: Edits = {}
-    """What can be done without losing a change that was made by hand."""
+    """What can be done without losing anything that may be someone else's."""
+    doubtful: Edits = {}
+    """What is done in their place if the changes that may be someone else's go too."""
     conflicts: Edits = {}
+    """What clashes with later changes."""
+    done: list[Edit] = []
+    """What an unfinished restore has written already."""
+    returning: set[str] = set()
+    """Files that get back what an earlier restore overwrote."""
+    theirs: set[str] = set()
+    missed: set[str] = set()
+    modes: dict[str, int] = {}
+    stored: set[str] = set()
+    """The objects that the steps keep in the store."""
+    cut_short: bool = False
+    unrecorded: bool = False
+    head: Head | None = None
+    head_there: Head | None = None
+    """HEAD as it was at the point that the files go to."""
+    other_branch: str = ""
+    """Where changes were made, if that is not the branch that is checked out."""
 
     @property
     def everything(self) -> Edits:
-        return self.edits | self.conflicts
+        return self.edits | self.doubtful | self.conflicts
 
 
-async def chains(store: Store, steps: Sequence[Pair]) -> dict[str, Chain]:
-    found: dict[str, Chain] = {}
-    for edits in await store.edits(steps):
-        for path, (old, new) in edits.items():
-            chain = found.setdefault(path, [])
-            if chain and chain[-1][1] == old:
-                old = chain.pop()[0]
-            if old != new:
-                chain.append((old, new))
-    return {path: chain for path, chain in sorted(found.items()) if chain}
+async def load(store: Store, steps: Sequence[Step]) -> list[Record]:
+    """What each step does, in the direction in which it is taken."""
+    pairs = [step.source for step in steps if not isinstance(step.source, str)]
+    now = await store.take() if any(not new for _, new in pairs) else ""
+    between = iter(await store.edits([(old, new or now) for old, new in pairs]))
+    records = []
+    for step in steps:
+        if isinstance(step.source, str):
+            record = await read_closed(store, step.source)
+        else:
+            record = Record(cut_short=step.guessed)
+            for path, (old, new) in next(between).items():
+                record.edits.append(Edit(path, old, new, "unsure" if step.guessed else "ours"))
+        if step.back:
+            edits = [Edit(x.path, x.new, x.old, x.whose) for x in reversed(record.edits)]
+            record = structs.replace(record, edits=edits, heads=record.heads[::-1])
+        records.append(record)
+    return records
 
 
-async def net_edits(store: Store, steps: Sequence[Pair]) -> Edits:
+def net_edits(records: Sequence[Record]) -> Edits:
     """Each touched file, from before its first change to after its last."""
-    ends = {path: (c[0][0], c[-1][1]) for path, c in (await chains(store, steps)).items()}
+    chains = _chains(edit for record in records for edit in record.edits)
+    ends = {path: (chain[0].old, chain[-1].new) for path, chain in chains.items()}
     return {path: (old, new) for path, (old, new) in ends.items() if old != new}
 
 
-async def make_plan(store: Store, steps: Sequence[Pair], exact: Pair | None) -> Plan:
-    plan = Plan()
-    wanted = await chains(store, steps) | await chains(store, [exact] if exact else [])
-    if not wanted:
+async def make_plan(store: Store, way: Route, begun: Step | None = None) -> Plan:
+    """`begun` is an unfinished restore along the same way."""
+    records = await load(store, way.steps)
+    exact = await load(store, [way.exact] if way.exact else [])
+    plan = Plan(head=next(iter(await store.scope.head()), None), unrecorded=way.unrecorded)
+    for record in (*records, *exact):
+        plan.modes |= record.modes
+        plan.missed |= record.missed
+        plan.stored |= record.blob_ids()
+        plan.theirs.update(edit.path for edit in record.edits if edit.whose == "theirs")
+        plan.cut_short |= record.cut_short
+        plan.unrecorded |= record.partial
+    plan.head_there = next((x.heads[-1] for x in reversed(records) if x.heads), None)
+    plan.returning = {x.path for record in exact for x in record.edits if x.whose == "overwrote"}
+    wanted = _chains(_on_branch(records, plan)) | _chains(_on_branch(exact, plan))
+    earlier = [x for record in await load(store, [begun] if begun else []) for x in record.edits]
+    if not (wanted or earlier):
         return plan
-    now = await store.take()
-    present, unseen = await store.blobs_at(now, wanted.keys()), store.unseen(now)
-    for path, chain in wanted.items():
-        current, final = present.get(path), chain[-1][1]
-        hidden = current is None and covers(unseen, path) and os.path.lexists(store.root / path)
-        if current == final or hidden:
-            continue
-        clean, result = await _follow(store, current, chain)
-        if not clean:
-            plan.conflicts[path] = current, final
-        elif result != current:
-            plan.edits[path] = current, result
+    with store.busy():
+        paths = wanted.keys() | {edit.path for edit in earlier}
+        now = await in_thread(store.objects.save, paths, store.limits.max_new_mb * MB, plan.stored)
+    plan.missed |= now.missed
+    plan.modes |= now.modes
+    plan.done = [x for x in earlier if x.path in now.files and now.files[x.path] == x.new]
+    for path in sorted(wanted.keys() - now.missed - {edit.path for edit in plan.done}):
+        await _plan_file(store, plan, path, now.files[path], wanted[path])
     return plan
 
 
-async def _follow(store: Store, blob: Blob | None, chain: Chain) -> tuple[bool, Blob | None]:
-    for old, new in chain:
+async def _plan_file(
+    store: Store, plan: Plan, path: str, current: Blob | None, chain: list[Edit]
+) -> None:
+    final, sure = chain[-1].new, [edit for edit in chain if edit.whose != "unsure"]
+    clean, result = (True, current) if current == final else await _follow(store, current, chain)
+    if not clean:
+        plan.conflicts[path] = current, final
+        return
+    careful = result
+    if len(sure) < len(chain):
+        clean, careful = await _follow(store, current, sure)
+        if not clean:
+            careful = current
+        if result != careful:
+            plan.doubtful[path] = current, result
+    if careful != current:
+        plan.edits[path] = current, careful
+
+
+def _on_branch(records: Sequence[Record], plan: Plan) -> list[Edit]:
+    """Their edits. Those that were made on another branch are doubtful on this one."""
+    here, edits = {plan.head.place} if plan.head else set(), []
+    for record in records:
+        places = [head.place for head in record.heads] if here else []
+        # A new branch with the same files, as after `git switch -c`, carries the work on.
+        if here.intersection(places[:1]) and all(x.whose != "unsure" for x in record.edits):
+            here.update(places)
+        if record.edits and (other := next((x for x in places if x not in here), "")):
+            plan.other_branch = other
+            edits += [
+                structs.replace(x, whose="unsure") for x in record.edits if x.whose != "theirs"
+            ]
+        else:
+            edits += record.edits
+    return edits
+
+
+def _chains(edits: Iterable[Edit]) -> Chains:
+    found: Chains = {}
+    for edit in edits:
+        if edit.whose == "theirs":
+            continue
+        chain, old = found.setdefault(edit.path, []), edit.old
+        if chain and chain[-1].new == old and _alike(chain[-1], edit):
+            old = chain.pop().old
+        if old != edit.new:
+            chain.append(structs.replace(edit, old=old))
+    return {path: chain for path, chain in sorted(found.items()) if chain}
+
+
+def _alike(one: Edit, other: Edit) -> bool:
+    return (one.whose == "unsure") == (other.whose == "unsure")
+
+
+async def _follow(store: Store, blob: Blob | None, chain: list[Edit]) -> tuple[bool, Blob | None]:
+    for old, new in ((edit.old, edit.new) for edit in chain):
         if blob in (old, new):
             blob = new
-        elif not (blob and old and new) or "120000" in (blob.mode, old.mode, new.mode):
+        elif not (blob and old and new) or LINK in (blob.mode, old.mode, new.mode):
             return False, None
         else:
             id = _changed_one(old.id, blob.id, new.id) or await store.merge(old.id, blob.id, new.id)

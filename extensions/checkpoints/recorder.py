@@ -1,36 +1,43 @@
-"""Takes a snapshot before and after each batch of tool calls.
+"""Keeps a record of what each tool call does to files, from just before it runs to just after.
 
-What changes between two batches, while the model thinks, is therefore known to be the user's.
+What changes between two calls, while the model thinks, is therefore known to be someone else's.
 The heavy part of a snapshot is done in that time too, and no request waits for one.
 """
 
 import asyncio
-from collections.abc import Coroutine
+import contextlib
+import os
+import time
+from collections.abc import Coroutine, Iterator
 from typing import TYPE_CHECKING, Any
 
 from omk.api import (
     Context,
     CustomEntry,
+    Effects,
     Event,
     Extension,
     OmkError,
     Panel,
     Span,
-    ToolCallEvent,
-    TurnEnd,
+    ToolRunEnd,
+    ToolRunStart,
+    in_thread,
+    repository_root,
 )
 
-from .history import AFTER, BEFORE, RUN, Route, prompt_of
-from .limits import Limits, Unavailable
+from .history import CALLS, RUN, prompt_of, route
+from .limits import MB, Limits, Unavailable
 
 if TYPE_CHECKING:
-    from .store import Store
+    from .claims import Claim
+    from .recording import Recording
+    from .store import State, Store
 
-READ_ONLY = ("read", "grep", "find", "ls")
 _HEAD_START = 0.25
 """Seconds that the request has the processor to itself."""
-_SLOW_SCAN = 1.0
-"""Seconds. Past this, tools start on the last snapshot instead of waiting for a new one."""
+_BACK_TO_BACK = 0.1
+"""Seconds. A command that follows another so closely starts on the snapshot that ended it."""
 
 
 class Recorder:
@@ -38,23 +45,25 @@ class Recorder:
 
     def __init__(self, omk: Extension, limits: Limits) -> None:
         self.omk, self.limits = omk, limits
-        self.batch: str | None = None
-        """The entry that opened the batch now running."""
-        self.between_batches = asyncio.Event()
-        self.between_batches.set()
+        self.between_calls = asyncio.Event()
+        self.between_calls.set()
         self.off = None if limits.enabled else "checkpoints.enabled is false."
+        """Why there are no snapshots."""
         self._store: Store | None = None
         self._opening = asyncio.Lock()
-        self._beginning = asyncio.Lock()
-        self._working: set[object] = set()
-        """The sub-agents that are in the batch, and None for the session itself."""
-        self._before: str | None = None
-        self._latest: str | None = None
-        self._warming: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
+        self._recording: Recording | None = None
+        self._calls: dict[object, Claim | None] = {}
+        """Those that are running, sub-agents' included. None if one is not recorded."""
+        self._latest: tuple[float, float, State] | None = None
+        """The snapshot after the last command, with when it began and ended."""
         self._timer: asyncio.TimerHandle | None = None
         self._panel: asyncio.Task[None] | None = None
+        self._upkeep: asyncio.Task[None] | None = None
         self._finishing: set[asyncio.Task[None]] = set()
-        self._began: tuple[str | None, int] = None, 0
+        self._began: tuple[str | None, int, float] = None, 0, time.time()
+        self._resumed = True
+        self._unsaved = ""
         self._said = {self.off}
 
     async def store(self) -> "Store":
@@ -66,15 +75,12 @@ class Recorder:
                 if not self.limits.enabled:
                     raise Unavailable(self.off)
                 self._store = Store(await find_scope(self.ctx.cwd), self.limits, self._warn)
+                with contextlib.suppress(OmkError):
+                    worktrees = self.ctx.state_dir("worktrees", create=False)
+                    self._store.scope.state = worktrees.resolve().parent
         if self.ctx.session.path:
             self._store.scope.leave_out(self.ctx.session.path)
         return self._store
-
-    async def resolve(self, route: Route) -> list[tuple[str, str]]:
-        """The route's steps, with a snapshot for each that ends in the present."""
-        open_ended = not all(id for step in route.steps for id in step)
-        now = await (await self.store()).take() if open_ended else ""
-        return [(old or now, new or now) for old, new in route.steps]
 
     def finish(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start work that neither Escape nor the exit may cut short."""
@@ -84,63 +90,87 @@ class Recorder:
         return task
 
     async def settle(self) -> None:
-        if self._finishing:
-            await asyncio.wait(self._finishing)
+        while pending := [task for task in self._finishing if not task.done()]:
+            await asyncio.wait(pending)
 
     def session_start(self, _: Event, ctx: Context) -> None:
-        self.ctx = ctx
+        self.ctx, self._resumed = ctx, True
+        self._unsaved = f"{time.time_ns()}-{os.urandom(4).hex()}"
         self.show_panel()
 
     def run_begins(self, _: Event, ctx: Context) -> None:
-        self._began, self._latest = (ctx.session.leaf_id, len(ctx.session.entries)), None
-        if self._wanted(ctx) and not self.off:
+        self._began = ctx.session.leaf_id, len(ctx.session.entries), time.time()
+        self._latest = None
+        if not self.off:
             self._timer = asyncio.get_running_loop().call_later(_HEAD_START, self._warm_up)
 
-    async def tools_begin(self, event: ToolCallEvent, ctx: Context) -> None:
-        """Sub-agents' calls count too. Batches that overlap are recorded as one."""
-        agent = ctx.agent
-        if agent in self._working or event.tool_name in READ_ONLY or not self._wanted(self.ctx):
-            return
-        async with self._beginning:
-            if not self.batch:
-                self._before = await self._snapshot_for_tools()
-                self.batch = self.ctx.store(BEFORE, {"snapshot": self._before})
-                self.between_batches.clear()
-            self._working.add(agent)
-        if agent:
+    async def call_starts(self, event: ToolRunStart, ctx: Context) -> None:
+        await self.begin((ctx.agent, event.tool_call_id), event.effects, ctx)
 
-            def watch(event: Event) -> None:
-                if isinstance(event, TurnEnd):
-                    stop_watching()
-                    self._leave(agent)
-
-            stop_watching = agent.subscribe(watch)
-
-    def tools_end(self, _: Event, ctx: Context) -> None:
-        self._leave(ctx.agent)
+    async def call_ends(self, event: ToolRunEnd, ctx: Context) -> None:
+        await self.end((ctx.agent, event.tool_call_id))
 
     async def run_ends(self, event: Event, ctx: Context) -> None:
         self._stop_timer()
-        self.tools_end(event, ctx)
-        after, count = self._began
+        after, count, _ = self._began
         if sum(prompt_of(entry) is not None for entry in ctx.session.entries[count:]) != 1:
             ctx.store(RUN, {"after": after})
         await self.settle()
 
-    async def settled(self, event: Event, ctx: Context) -> None:
-        """A command's run has no turns, at whose end its own calls would be recorded."""
-        if None in self._working and not ctx.running:
-            self._leave(None)
-        await self.settle()
-
     async def shutdown(self, _: Event, ctx: Context) -> None:
         self._stop_timer()
-        self._working.clear()
-        self._leave(None)
+        for call in list(self._calls):
+            await self.end(call)
         await self.settle()
+        if self._upkeep:
+            await asyncio.wait([self._upkeep])
 
-    def forget_latest(self) -> None:
-        """The files have been changed by a restore."""
+    async def begin(self, call: object, effects: Effects | None, ctx: Context) -> None:
+        """A failure must not stop the run. It is told once."""
+        if not self.limits.enabled or (effects and not (effects.writes or effects.commands)):
+            return
+        from .claims import claim_of
+
+        asked, store = time.monotonic(), await self.store()
+        claim = await in_thread(claim_of, effects, ctx.cwd, store.scope, ctx.agent is not None)
+        if claim is None:
+            return
+        with self._showing_a_wait():
+            async with self._turn:
+                self._calls[call] = None
+                self.between_calls.clear()
+                with self._telling_a_failure():
+                    recording = self._recording or await self._open(store)
+                    if claim.scans and not recording.scanning:
+                        recording.scan_from(await self._before(store, asked))
+                    self._calls[call], self._latest = claim, None
+                    await recording.hold(claim)
+
+    async def end(self, call: object) -> None:
+        """It waits for the files that the call named, and not for a snapshot."""
+        if call in self._calls:
+            released = asyncio.Event()
+            self.finish(self._end(call, released))
+            await released.wait()
+
+    def note(self, record: str) -> None:
+        """Without a session file, only the store can tell a later omk what this one did."""
+        if self._store and self.ctx.session.path is None:
+            self._store.note_unsaved(self._unsaved, "did", record)
+
+    def first(self) -> str | None:
+        """A snapshot of the files before the branch's first change."""
+        from .records import Records, first_snapshot
+        from .store import store_folder
+
+        steps = route(self.ctx, None, self.ctx.session.leaf_id, to_present=True).steps
+        cwd = self.ctx.cwd.resolve()
+        # It cannot wait to be told which of the two is the root. Only one store has the records.
+        stores = (Records(store_folder(root)) for root in (repository_root(cwd) or cwd, cwd))
+        return next(filter(None, (first_snapshot(records, steps) for records in stores)), None)
+
+    def files_changed(self) -> None:
+        """By a restore."""
         self._latest = None
         self.show_panel()
 
@@ -160,68 +190,119 @@ class Recorder:
         else:
             self.omk.set_panel("changes", Panel("Changes", [Span("none", "dim")]))
 
-    def _wanted(self, ctx: Context) -> bool:
-        """Nobody can undo a run that ends with its process and leaves no session."""
-        unsaved = ctx.mode in ("print", "json") and ctx.session.path is None
-        return self.limits.enabled and not unsaved
+    async def _open(self, store: "Store") -> "Recording":
+        from .recording import Recording, read_closed
+
+        if self._resumed:  # what a kill left open must end before anything else is changed
+            self._resumed = False
+            for data in self.ctx.stored(CALLS)[-1:]:
+                with contextlib.suppress(OmkError, KeyError, TypeError):
+                    await read_closed(store, data["record"])
+        try:
+            self._recording = await Recording.open(store)
+        except OSError:
+            self.ctx.store(CALLS, {"record": None})
+            raise
+        self.ctx.store(CALLS, {"record": self._recording.id})
+        self.note(self._recording.id)
+        return self._recording
+
+    async def _before(self, store: "Store", asked: float) -> "State | None":
+        self._stop_timer()
+        if self._latest and asked < min(self._latest[0] + _BACK_TO_BACK, self._latest[1]):
+            return self._latest[2]
+        with self._telling_a_failure():
+            return await self._look(store)
+        return None
+
+    async def _look(self, store: "Store") -> "State | None":
+        """None if there are no snapshots here."""
+        if not self.off:
+            try:
+                return await store.look()
+            except Unavailable as error:
+                self.off = str(error)
+                self.show_panel()
+        self._tell_once(self.off)
+        return None
+
+    async def _end(self, call: object, released: asyncio.Event) -> None:
+        async with self._turn:
+            claim, recording = self._calls.pop(call, None), self._recording
+            try:
+                with self._telling_a_failure():
+                    if claim and recording:
+                        await recording.release(claim)
+            finally:
+                released.set()
+            if self._calls:
+                self.show_panel()
+                return
+            self._recording = None
+            self.between_calls.set()
+            if recording:
+                with self._telling_a_failure(), contextlib.closing(recording):
+                    await self._close(recording, await self.store())
+                if self._upkeep is None or self._upkeep.done():
+                    self._upkeep = asyncio.create_task(self._look_after())
+
+    async def _close(self, recording: "Recording", store: "Store") -> None:
+        began = time.monotonic()
+        after = await self._look(store) if recording.scanning else None
+        await recording.finish(after)
+        self._latest = (began, time.monotonic(), after) if after else None
+        if not recording.record.edits:
+            return
+        self.show_panel()
+        # Nobody asks for the first snapshot of a run that ends with its process.
+        passing = self.ctx.mode in ("print", "json") and self.ctx.session.path is None
+        if not (recording.record.first or self.off or passing or self.first()):
+            with contextlib.suppress(OmkError):
+                await recording.add_first()
+
+    async def _look_after(self) -> None:
+        from .upkeep import look_after
+
+        with contextlib.suppress(OmkError, OSError):  # it only frees space
+            if size := await look_after(await self.store(), self._began[2]):
+                self._warn(
+                    f"The snapshots of this run alone take {size / MB:,.0f} MB. Ignore large "
+                    "files in .gitignore, or raise checkpoints.maxStoreMb."
+                )
 
     def _warm_up(self) -> None:
-        if self._warming is None or self._warming.done():
-            self._warming = self.omk.background(lambda _: self._take(quiet=True))
+        async def take(_: Context) -> None:
+            with contextlib.suppress(OmkError):  # it is told when a command goes unrecorded
+                await (await self.store()).look()
+
+        self.omk.background(take)
 
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
 
-    async def _snapshot_for_tools(self) -> str | None:
-        self._stop_timer()
+    @contextlib.contextmanager
+    def _showing_a_wait(self) -> Iterator[None]:
         ui, loop = self.ctx.ui, asyncio.get_running_loop()
         waiting = loop.call_later(0.5, ui.set_status, "checkpoints", "saving a checkpoint")
         try:
-            just_taken = bool(self._finishing)
-            await self.settle()
-            if self._warming:
-                await asyncio.wait([self._warming])
-            slow = self._store is not None and self._store.scan_seconds > _SLOW_SCAN
-            if not (self._latest and (just_taken or slow)):
-                await self._take()
-            return self._latest
+            yield
         finally:
             waiting.cancel()
             if waiting.when() <= loop.time():
                 ui.set_status("checkpoints", None)
 
-    def _leave(self, agent: object) -> None:
-        self._working.discard(agent)
-        if self.batch and not self._working:
-            batch, self.batch = self.batch, None
-            self.between_batches.set()
-            if self._before:
-                self.finish(self._close(batch, self._before, self.ctx))
-        elif self.batch and agent is None:  # a sub-agent in the background keeps it open
-            self.show_panel()
+    @contextlib.contextmanager
+    def _telling_a_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OmkError, OSError) as error:
+            self._tell_once(str(error))
 
-    async def _close(self, batch: str, before: str, ctx: Context) -> None:
-        await self._take()
-        if self._latest and ctx.session.get(batch):
-            ctx.store(AFTER, {"of": batch, "snapshot": self._latest})
-            if self._latest != before:
-                self.show_panel()
-
-    async def _take(self, quiet: bool = False) -> None:
-        """A failure must not stop the run. It is told when a tool is about to go unrecorded."""
-        self._latest, problem = None, self.off
-        if not problem:
-            try:
-                self._latest = await (await self.store()).take()
-            except Unavailable as error:
-                problem = self.off = str(error)
-                self.show_panel()
-            except (OmkError, OSError) as error:
-                problem = str(error)
-        if problem and not quiet and problem not in self._said:
+    def _tell_once(self, problem: str | None) -> None:
+        if problem not in self._said:
             self._said.add(problem)
-            self._warn(f"Changes to files are not recorded for /undo: {problem}")
+            self._warn(f"Not all changes to files are recorded for /undo: {problem}")
 
     def _warn(self, text: str) -> None:
         self.ctx.ui.notify(text, "warning")

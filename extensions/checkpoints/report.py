@@ -5,21 +5,30 @@ from collections.abc import Sequence
 
 from omk.api import Context, Document, OmkError, Panel, Row, Span
 
+from .blobs import Edits
+from .claims import within
 from .history import last_run, route
-from .plan import net_edits
+from .limits import Expired
+from .names import files, listed, shown
+from .plan import load, net_edits
 from .recorder import Recorder
-from .store import Edits, Expired, shown
+from .store import Store
 
 _PANEL_ROWS = 8
 
 
-def files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+def narrowed(edits: Edits, paths: Sequence[str]) -> Edits:
+    folders = {path.rstrip("/") for path in paths}
+    return {path: edit for path, edit in edits.items() if within(path, folders)}
 
 
-def within(edits: Edits, paths: Sequence[str]) -> Edits:
-    folders = tuple(f"{path.rstrip('/')}/" for path in paths)
-    return {path: edit for path, edit in edits.items() if f"{path}/".startswith(folders)}
+async def diff_for_user(store: Store, edits: Edits) -> str:
+    """Ignored files often hold secrets, so they are only named."""
+    hidden = await store.ignored(edits)
+    diff = await store.diff({path: edit for path, edit in edits.items() if path not in hidden})
+    if not hidden:
+        return diff
+    return f"Not shown, being ignored or outside the project: {listed(sorted(hidden), 20)}\n{diff}"
 
 
 async def show_diff(recorder: Recorder, args: str, ctx: Context) -> None:
@@ -30,19 +39,21 @@ async def show_diff(recorder: Recorder, args: str, ctx: Context) -> None:
     subject = "The last run" if run else "This session"
     await recorder.settle()
     way = route(ctx, run.after if run else None, ctx.session.leaf_id, to_present=True)
-    if (way.unrecorded and not way.steps) or not recorder.limits.enabled:
+    records = await load(await recorder.store(), way.steps) if recorder.limits.enabled else []
+    edits = net_edits(records)
+    unrecorded = way.unrecorded or any(record.partial for record in records)
+    if (unrecorded and not edits) or not recorder.limits.enabled:
         raise OmkError(f"Changes to files were not recorded. {recorder.off or ''}".strip())
     store = await recorder.store()
-    edits = await net_edits(store, await recorder.resolve(way))
     if name and (path := os.path.relpath(ctx.cwd.resolve() / name, store.root)) != ".":
         # The panel names files from the root, and the user may too.
-        edits = within(edits, [path]) or within(edits, [name])
+        edits = narrowed(edits, [path]) or narrowed(edits, [name])
     if not edits:
         hint = " /diff session covers all runs." if run else ""
         ctx.ui.notify(f"{subject} changed {f'nothing in {name}' if name else 'no files'}.{hint}")
         return
-    title = f"{subject} changed {files(len(edits))}" + " (not all recorded)" * way.unrecorded
-    await ctx.ui.show(title, Document(await store.diff(edits), "diff"))
+    title = f"{subject} changed {files(len(edits))}" + " (not all recorded)" * unrecorded
+    await ctx.ui.show(title, Document(await diff_for_user(store, edits), "diff"))
 
 
 async def update_panel(recorder: Recorder, ctx: Context) -> None:
@@ -57,17 +68,19 @@ async def update_panel(recorder: Recorder, ctx: Context) -> None:
 async def _panel(recorder: Recorder, ctx: Context) -> Panel:
     steps = route(ctx, None, ctx.session.leaf_id).steps
     store = await recorder.store() if steps else None
-    if store is None or not (edits := await net_edits(store, steps)):
+    records = await load(store, steps) if store else []
+    if store is None or not (edits := net_edits(records)):
         return Panel("Changes", [Span("none", "dim")])
-    counts = await store.line_counts(edits)
-    newest = (path for step in reversed(await store.edits(steps)) for path in step)
+    hidden = await store.ignored(edits)
+    counts = await store.line_counts({x: edit for x, edit in edits.items() if x not in hidden})
+    newest = (edit.path for record in reversed(records) for edit in record.edits)
     paths = [path for path in dict.fromkeys(newest) if path in edits]
     if len(paths) > _PANEL_ROWS:
         paths = paths[: _PANEL_ROWS - 1]
     rows = [
         Row(
             [Span(_short(shown(path)), "text" if edits[path][1] else "dim")],
-            _counts(*counts[path]) if path in counts else [Span("binary", "dim")],
+            _counts(*counts[path]) if path in counts else [Span(_uncounted(path, hidden), "dim")],
         )
         for path in paths
     ]
@@ -76,6 +89,10 @@ async def _panel(recorder: Recorder, ctx: Context) -> Panel:
     total = _counts(sum(c[0] for c in counts.values()), sum(c[1] for c in counts.values()))
     summary = [Span(files(len(edits)) + " " * bool(total), "muted"), *total]
     return Panel("Changes", summary, rows=rows, command="/diff session")
+
+
+def _uncounted(path: str, hidden: set[str]) -> str:
+    return "outside" if path.startswith("/") else "ignored" if path in hidden else "binary"
 
 
 def _short(path: str) -> str:

@@ -1,10 +1,9 @@
-"""Brings the private index up to date with the working tree. The caller holds the store's lock."""
+"""Brings a private index up to date with the working tree. The caller holds that index's lock."""
 
 import contextlib
 import hashlib
 import os
 import stat
-import time
 import zlib
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from msgspec import Struct
 
 from omk.api import OmkError, in_thread
 
+from .blobs import USUAL_PERMISSIONS, on_disk, replace
 from .git import Git, join, split
 from .limits import MB, Limits, Unavailable
 from .scope import Scope
@@ -20,7 +20,6 @@ from .scope import Scope
 _SCAN_SECONDS = 30
 _DEEPEST_NESTING = 20
 _EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
 
 
@@ -39,8 +38,9 @@ class Scan(Struct):
     unseen: set[str]
     """Files that exist but are not in the tree, and such folders with a trailing slash."""
     newly_large: list[str]
-    seconds: float
-    """What looking for changes took, without storing them."""
+    notes: Notes
+    added: int
+    """At most this many bytes were stored."""
 
 
 class _Status(Struct):
@@ -79,16 +79,14 @@ class Scanner:
         git, notes = self._git, self.notes()
         known = msgspec.to_builtins(notes, order="sorted")
         (git.folder / "index.lock").unlink(missing_ok=True)  # its owner was killed
-        started = time.monotonic()
         status = await self._status(notes)
-        seconds = time.monotonic() - started
         rules_changed = any(_is_rules(p) for p in (*status.changed, *status.gone, *status.new))
         try:
             if rules_changed or self._rules != self._rules_now(status, notes):
                 await self._follow_rules(status, notes)
             status.new |= await in_thread(self._forced_in, status.ignored)
             was_large = notes.large
-            add, unseen = await in_thread(self._sort, status, notes)
+            add, unseen, size = await in_thread(self._sort, status, notes)
             remove = status.gone | (status.changed - add)
             if remove:
                 await git("update-index", "--force-remove", "-z", "--stdin", stdin=join(remove))
@@ -106,7 +104,7 @@ class Scanner:
         if (now := msgspec.to_builtins(notes, order="sorted")) != known:
             replace(git.folder / "notes", json.dumps(now).encode())
         unseen |= status.ignored - add
-        return Scan(tree, unseen, sorted(notes.large - was_large), seconds)
+        return Scan(tree, unseen, sorted(notes.large - was_large), notes, size)
 
     async def _status(self, notes: Notes) -> _Status:
         git, exclude = self._git, self._git.folder / "info" / "exclude"
@@ -155,8 +153,8 @@ class Scanner:
         """Git does not list the files of an ignored folder, so these cannot be found by status."""
         return {path for path in self._forced if covers(ignored, path)}
 
-    def _sort(self, status: _Status, notes: Notes) -> tuple[set[str], set[str]]:
-        """The paths to store, and those to pass over."""
+    def _sort(self, status: _Status, notes: Notes) -> tuple[set[str], set[str], int]:
+        """The paths to store, those to pass over, and the room that the first take."""
         limits, root = self._limits, self._git.root
         paths = [path for path in status.changed | status.new if not self._scope.is_own(path)]
         count = self._indexed - len(status.gone) + len(paths) - len(status.changed)
@@ -181,21 +179,21 @@ class Scanner:
                 add.add(path)
                 size += found.st_size
                 notes.modes.pop(path, None)
-                if stat.S_ISREG(found.st_mode) and found.st_mode & 0o777 not in _USUAL_MODES:
+                if stat.S_ISREG(found.st_mode) and found.st_mode & 0o777 not in USUAL_PERMISSIONS:
                     notes.modes[path] = found.st_mode & 0o777
         if size > limits.max_new_mb * MB:
             raise Unavailable(
                 f"{root} has over {limits.max_new_mb:,g} MB of new files. "
                 "List some in .gitignore, or raise checkpoints.maxNewMb."
             )
-        return add, unseen
+        return add, unseen, size + len(add) * on_disk(1)
 
     # HEAD is a commit of the last tree, so that status lists only what has changed since.
 
     def _head(self) -> str | None:
         try:
             id = (self._git.folder / "HEAD").read_text().strip()
-            commit = zlib.decompress((self._git.folder / "objects" / id[:2] / id[2:]).read_bytes())
+            commit = zlib.decompress((self._git.objects / id[:2] / id[2:]).read_bytes())
         except (OSError, zlib.error):
             return None
         return commit.partition(b"\0tree ")[2][:40].decode()
@@ -204,16 +202,9 @@ class Scanner:
         body = f"tree {tree}\nauthor omk <> 0 +0000\ncommitter omk <> 0 +0000\n\n".encode()
         commit = b"commit %d\0%b" % (len(body), body)
         id = hashlib.sha1(commit, usedforsecurity=False).hexdigest()
-        (self._git.folder / "objects" / id[:2]).mkdir(exist_ok=True)
-        replace(self._git.folder / "objects" / id[:2] / id[2:], zlib.compress(commit))
+        (self._git.objects / id[:2]).mkdir(exist_ok=True)
+        replace(self._git.objects / id[:2] / id[2:], zlib.compress(commit))
         replace(self._git.folder / "HEAD", f"{id}\n".encode())
-
-
-def replace(path: Path, data: bytes) -> None:
-    """Whole or not at all, without the wait for the disk that a cache does not need."""
-    draft = path.with_name(f"tmp_{os.getpid()}")
-    draft.write_bytes(data)
-    draft.replace(path)
 
 
 def covers(unseen: set[str], path: str) -> bool:

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from omk.api import run_process
+from omk.api import git_folder, repository_root, run_process
 
 from .git import without_git_variables
-from .limits import MB, Unavailable
+from .limits import MB
+from .records import Head
 
 # A folder that is no repository seldom has a .gitignore to say so.
 _USUAL = b"node_modules/\n__pycache__/\n.venv/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n"
@@ -18,20 +19,34 @@ _USER_CONFIG = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
 class Scope:
-    def __init__(self, root: Path, personal: Path) -> None:
+    def __init__(self, root: Path, personal: Path, refusal: str | None = None) -> None:
         self.root = root
+        self.refusal = refusal
+        """Why the root cannot be scanned. Files that calls declare are saved all the same."""
         self._personal = personal
         self._own: set[str] = set()
+        self.state = root / ".omk"
+        """Where extensions keep goals, journals and worktrees."""
 
     def leave_out(self, path: Path) -> None:
         """One of omk's own files or folders, which no restore may roll back."""
-        with contextlib.suppress(ValueError):
-            self._own.add(path.resolve().relative_to(self.root).as_posix())
+        self._own.add(self.name(path.resolve()))
+
+    def name(self, path: Path) -> str:
+        """From the root, or absolute if it is outside."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def is_own(self, path: str) -> bool:
         return (".jsonl" in path and _SESSION.search(path) is not None) or any(
             path == own or path.startswith((f"{own}/", f"{own}.outputs/")) for own in self._own
         )
+
+    def is_state(self, path: str) -> bool:
+        """Whether an ignored file is omk's, and so no command's work."""
+        return self.is_own(path) or f"{path}/".startswith((f"{self.name(self.state)}/", ".omk/"))
+
+    def in_worktrees(self, path: str) -> bool:
+        return path.startswith(f"{self.name(self.state / 'worktrees')}/")
 
     def rules(self, nested: Iterable[str]) -> bytes:
         """The ignore rules that are not in .gitignore files, weakest first."""
@@ -43,19 +58,46 @@ class Scope:
         return b"\n".join(parts) + b"\n"
 
     def user_index(self) -> Path:
-        return _git_folder(self.root) / "index"
+        return git_folder(self.root) / "index"
+
+    async def head(self) -> list[Head]:
+        """Empty outside a repository. It is read without git, as every call needs it."""
+        folder = git_folder(self.root)
+        if not (head := os.fsdecode(_read(folder / "HEAD")).strip()):
+            return []
+        if not head.startswith("ref: "):
+            return [Head("", head)]
+        ref = head.removeprefix("ref: ")
+        if ref.endswith("/.invalid"):  # the refs are in a reftable
+            branch = await _ask(self.root, "symbolic-ref", "-q", "--short", "HEAD")
+            return [Head(branch, await _ask(self.root, "rev-parse", "-q", "--verify", "HEAD"))]
+        common = _common_folder(self.root)
+        commit = _read(common / ref).strip()
+        if not commit:
+            packed = _read(common / "packed-refs", 64 * MB)
+            lines, found, _ = packed.partition(os.fsencode(f" {ref}\n"))
+            commit = lines.rpartition(b"\n")[2] if found else b""
+        return [Head(ref.removeprefix("refs/heads/"), commit.decode(errors="replace"))]
+
+
+def located(path: Path) -> Path:
+    """Without links on the way. The file itself may be one."""
+    if path.name == "..":
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent), path.name)
 
 
 async def find_scope(cwd: Path) -> Scope:
-    """The repository that `cwd` is part of, or else `cwd` itself."""
+    """The working tree that `cwd` is part of, or else `cwd` itself."""
     cwd, home = cwd.resolve(), Path.home().resolve()
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git", "ignore")
     if home.is_relative_to(cwd):
-        raise Unavailable(f"{cwd} holds your whole home folder. Start omk in a project's folder.")
-    root = next((x for x in (cwd, *cwd.parents) if (x / ".git").exists()), cwd)
+        refusal = f"{cwd} holds your whole home folder. Start omk in a project's folder."
+        return Scope(cwd, usual, refusal)
+    root = repository_root(cwd) or cwd
     if root != cwd and (home.is_relative_to(root) or await _ignored_in(root, cwd)):
         root = cwd
     named = await _ask(root, "config", "--type=path", "--get", "core.excludesFile")
-    usual = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git", "ignore")
     return Scope(root, root / named if named else usual)
 
 
@@ -69,19 +111,17 @@ async def _ask(root: Path, *args: str) -> str:
     try:
         done = await run_process(["git", *args], cwd=root, env=env, timeout=10)
     except FileNotFoundError:
-        raise Unavailable("git is not installed.") from None
+        return ""  # the first scan says so
     return os.fsdecode(done.stdout).removesuffix("\n") if done.ok else ""
 
 
-def _git_folder(root: Path) -> Path:
-    """Submodules and linked worktrees have a file that points to it."""
-    pointer = _read(root / ".git").removeprefix(b"gitdir:").strip()
-    return root / (os.fsdecode(pointer) or ".git")
+def _common_folder(root: Path) -> Path:
+    folder = git_folder(root)
+    return folder / os.fsdecode(_read(folder / "commondir").strip())
 
 
 def _exclude_file(root: Path) -> bytes:
-    folder = _git_folder(root)
-    return _read(folder / os.fsdecode(_read(folder / "commondir").strip()) / "info" / "exclude")
+    return _read(_common_folder(root) / "info" / "exclude")
 
 
 def _below(folder: str, rule: bytes) -> bytes:
@@ -92,9 +132,9 @@ def _below(folder: str, rule: bytes) -> bytes:
     return sign + b"/" + prefix + b"/" + anywhere + rule.lstrip(b"/")
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, limit: int = MB) -> bytes:
     with contextlib.suppress(OSError, ValueError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(MB).removeprefix(b"\xef\xbb\xbf")
+                return file.read(min(limit, path.stat().st_size)).removeprefix(b"\xef\xbb\xbf")
     return b""

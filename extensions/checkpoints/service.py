@@ -1,20 +1,21 @@
 """What other extensions get from `omk.service("snapshots")`. docs/undo.md describes it."""
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from omk.api import OmkError
+from omk.api import Effects, OmkError
 
-from .history import RESTORE, STEP, route
+from .history import CALLS, RESTORE, route
 from .recorder import Recorder
 
 if TYPE_CHECKING:
+    from .blobs import Edits
     from .coverage import Uncovered
-    from .store import Edits
 
 
 class Change(Struct, frozen=True):
@@ -40,9 +41,7 @@ class Snapshots:
 
     def first(self) -> str | None:
         """The id of the files before the branch's first change, if it has made one."""
-        ctx = self._recorder.ctx
-        steps = route(ctx, None, ctx.session.leaf_id, to_present=True).steps
-        return steps[0][0] if steps else None
+        return self._recorder.first()
 
     async def files(self, id: str) -> list[str]:
         return await (await self._recorder.store()).files(id)
@@ -64,35 +63,69 @@ class Snapshots:
 
     async def diff(self, old: str, new: str, paths: Sequence[str] = ()) -> str:
         """A unified diff, of only these files and folders if any are given."""
-        from .report import within
+        from .report import narrowed
 
         edits = await self._edits(old, new)
-        return await (await self._recorder.store()).diff(within(edits, paths) if paths else edits)
+        return await (await self._recorder.store()).diff(narrowed(edits, paths) if paths else edits)
 
     async def restore(self, id: str) -> str:
         """Make the files those of `id`, unasked. Returns the id of what they were before."""
-        from .moves import describe_failures
-        from .writing import write
+        ctx = self._recorder.ctx
+        await self._recorder.settle()
+        before, origin = await self.current(), ctx.session.leaf_id
+        try:
+            await self._write(await self._edits(before, id), {})
+        finally:
+            await self._recorder.settle()
+            if not ctx.running and route(ctx, origin, ctx.session.leaf_id).steps:
+                ctx.store(RESTORE, ctx.stored(CALLS)[-1] | {"origin": origin, "by": "service"})
+        return before
 
-        recorder = self._recorder
-        ctx, store = recorder.ctx, await recorder.store()
-        await recorder.settle()
-        before = await self.current()
-        edits, problems = await self._edits(before, id), {}
+    async def take_back(self, since: str | None) -> list[str]:
+        """Undo what calls have changed after the session's entry `since`, by /undo's rules.
+
+        Returns the files that were kept although they may hold such a change. Ignored ones do not
+        count, and are not asked about.
+        """
+        from .plan import make_plan
+        from .question import LEAVE, OVERWRITE, ask
+
+        ctx, store = self._recorder.ctx, await self._recorder.store()
+        await self._recorder.settle()
+        plan = await make_plan(store, route(ctx, ctx.session.leaf_id, since))
+        for path in await store.ignored(plan.doubtful | plan.conflicts):
+            plan.doubtful.pop(path, None)
+            plan.conflicts.pop(path, None)
+        unclear, answer = sorted(plan.doubtful | plan.conflicts), None
+        if unclear and ctx.ui.interactive:
+            await ctx.publish("user:question", "Is a change to the files yours?")
+            answer = await ask(store, plan, ctx)
+        if answer != LEAVE:
+            await self._write(plan.everything if answer == OVERWRITE else plan.edits, plan.modes)
+        return [] if answer else unclear
+
+    @contextlib.asynccontextmanager
+    async def changing(self, paths: Sequence[Path]) -> AsyncIterator[None]:
+        """Record what the body does to these files, as if a call had declared them."""
+        recorder, call = self._recorder, object()
+        try:
+            await recorder.begin(call, Effects(writes=paths), recorder.ctx)
+            yield
+        finally:
+            await recorder.end(call)
+
+    async def _write(self, edits: "Edits", modes: dict[str, int]) -> None:
+        from .writing import describe, write
+
+        store, problems = await self._recorder.store(), {}
 
         async def work() -> None:
-            problems.update(await write(store, edits, ctx.cwd))
-            recorder.forget_latest()
+            async with self.changing([store.root / path for path in edits]):
+                problems.update(await write(store, edits, modes, self._recorder.ctx.cwd))
 
-        if edits and not recorder.batch:  # a running batch records the change by itself
-            step, origin = {"before": before, "after": id}, ctx.session.leaf_id
-            ctx.store(STEP, step)
-            if not ctx.running:
-                ctx.store(RESTORE, step | {"origin": origin, "by": "service"})
-        await asyncio.shield(recorder.finish(work()))
+        await asyncio.shield(self._recorder.finish(work()))
         if problems:
-            raise OmkError(describe_failures(problems))
-        return before
+            raise OmkError(describe(problems))
 
     async def _edits(self, old: str, new: str) -> "Edits":
         return (await (await self._recorder.store()).edits([(old, new)]))[0]

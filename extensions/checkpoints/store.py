@@ -1,95 +1,147 @@
 """One working tree's private git object store. A snapshot is a tree id in it.
 
 Beside each id lies a file in `snapshots/`. It lists what the snapshot did not see, and its date
-says when the snapshot was last taken.
+says when the snapshot was last taken. Several omk processes share a store, and none waits for
+another: objects are only ever added, and each scan takes an index that is free.
 """
 
 import asyncio
 import contextlib
-import fcntl
 import hashlib
+import itertools
+import json
 import os
 import re
 import shutil
-import time
+import tempfile
 import zlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from omk.api import OmkError, data_dir, in_thread
+import msgspec
 
-from .git import SECONDS, Git, join, split
-from .limits import MB, Limits
-from .scan import Scanner, covers, replace
+from omk.api import OmkError, data_dir, in_thread, open_private
+
+from .blobs import Blob, Edits, Objects, on_disk, replace
+from .git import Git, join, split
+from .ignored import MAX_FILE_BYTES, Listing, save_ignored, select
+from .limits import MB, Expired, Limits, Unavailable
+from .locks import Marker, try_lock
+from .names import listed
+from .records import Records
+from .scan import Notes, Scan, Scanner, covers
 from .scope import Scope
 
-MOST_SNAPSHOTS = 5000
-LONGEST_DIFF = 16 * MB
-_DAY = 86400
+MAX_DIFF_BYTES = 16 * MB
+_FOLDERS = ("objects", "snapshots", "listings", "changes", "running", "indexes", "unsaved")
 _RAW = re.compile(r"([0-9a-f]{40} [0-9a-f]{40})\n|:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]*)\0")
 
-
-class Blob(NamedTuple):
-    mode: str
-    """100644, 100755, or 120000 for a link."""
-    id: str
-
-
 Pair = tuple[str, str]
-Edits = dict[str, tuple[Blob | None, Blob | None]]
-"""By path: what was there and what is there. None is no file."""
 
 
-class Expired(OmkError):
-    def __init__(self) -> None:
-        super().__init__("That snapshot has been pruned, or was taken in another folder.")
+class State(NamedTuple):
+    """All covered files at one moment."""
+
+    tree: str
+    listing: Listing
 
 
 class Store:
     def __init__(self, scope: Scope, limits: Limits, warn: Callable[[str], None]) -> None:
         self.scope, self.root, self.limits, self._warn = scope, scope.root, limits, warn
-        self.folder = data_dir() / "checkpoints" / hashlib.sha256(bytes(self.root)).hexdigest()[:24]
-        self.git = Git(self.folder, self.root)
-        self.scanner = Scanner(self.git, scope, limits)
-        self.scan_seconds = 0.0
+        self.folder = store_folder(self.root)
+        self.git = Git(self.folder, self.root, self.folder / "objects")
+        self.objects = Objects(self.git.objects, self.root)
+        self.records = Records(self.folder)
+        self._scanners = {self.folder: Scanner(self.git, scope, limits)}
+        self._notes: Notes | None = None
+        self._listing: Listing | None = None
         self._turn = asyncio.Lock()
         self._edits: dict[Pair, Edits] = {}
         scope.leave_out(self.folder.parent)
 
-    async def take(self) -> str:
-        """Snapshot the working tree."""
-        async with self._locked():
+    @property
+    def notes(self) -> Notes:
+        return self._notes or self._scanners[self.folder].notes()
+
+    def create(self) -> None:
+        """If it is not there. The user may delete it at any time."""
+        if not all((self.folder / name).exists() for name in ("HEAD", _FOLDERS[-1])):
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for name in ("", *_FOLDERS):
+                (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+            replace(self.folder / "project", bytes(self.root) + b"\n")
+            if not (self.folder / "HEAD").exists():
+                self._scanners[self.folder].start_over()
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        """Meanwhile no object is pruned. OSError becomes OmkError."""
+        try:
+            self.create()
+            marker = Marker(self.folder / "running", os.urandom(6).hex())
             try:
-                scan = await self.scanner.scan()
-            except OmkError as error:
-                if type(error) is not OmkError:
-                    raise
-                self.scanner.start_over()  # a file changed under git's hands, or a damaged index
-                scan = await self.scanner.scan()
-            self._keep(scan.tree, scan.unseen)
-            await self._prune_daily()
-        self.scan_seconds = scan.seconds
-        if scan.newly_large:
-            self._warn(
-                f"Over {self.limits.max_file_mb:g} MB, so /undo cannot restore: "
-                f"{listed(scan.newly_large)}. The setting is checkpoints.maxFileMb."
-            )
-        return scan.tree
+                yield
+            finally:
+                marker.release()
+        except OSError as error:
+            raise OmkError(f"Cannot write to {self.folder}: {error.strerror}.") from None
+
+    async def take(self) -> str:
+        """Snapshot the files that are not ignored."""
+        with self.busy():
+            return (await self._scan()).tree
+
+    async def look(self) -> State:
+        """Snapshot those, and the small ignored ones."""
+        with self.busy():
+            scan = await self._scan()
+            return State(scan.tree, await in_thread(self._list, scan))
+
+    def listing(self, id: str) -> Listing:
+        file = self.folder / "listings" / id
+        try:
+            if self._listing and self._listing.id == id and file.exists():
+                return self._listing
+            listing = msgspec.convert(json.loads(zlib.decompress(file.read_bytes())), Listing)
+        except (OSError, ValueError, zlib.error):
+            raise Expired from None
+        listing.id = id
+        return listing
 
     async def trees_of(self, edits: Edits) -> Pair:
         """Two small trees that hold only the paths in `edits`, before and after."""
-        index, trees = self.folder / "scratch-index", []
-        async with self._locked():
-            for side in (0, 1):
-                index.unlink(missing_ok=True)
-                index.with_suffix(".lock").unlink(missing_ok=True)
-                blobs = ((path, pair[side]) for path, pair in edits.items())
-                lines = (f"{blob.mode} {blob.id}\t{path}" for path, blob in blobs if blob)
-                await self.git("update-index", "-z", "--index-info", stdin=join(lines), index=index)
-                trees.append((await self.git("write-tree", index=index)).decode().strip())
-                self._keep(f"{trees[-1]}.part", ())
-        return f"{trees[0]}.part", f"{trees[1]}.part"
+        old = await self._tree(None, {path: old for path, (old, _) in edits.items() if old})
+        return old, await self._tree(None, {path: new for path, (_, new) in edits.items() if new})
+
+    async def amended(self, id: str, files: Mapping[str, Blob | None]) -> str:
+        """A snapshot like `id`, but with these files."""
+        with self.busy():
+            tree = await self._tree(id, files)
+            self._keep(tree, self.unseen(id))
+        return tree
+
+    async def ignored(self, paths: Collection[str]) -> set[str]:
+        """Those that are outside the root, or that its trees leave out by a rule."""
+        outside = {x for x in paths if x.startswith("/") or ".git" in x.lower().split("/")}
+        if not (inside := set(paths) - outside):
+            return outside
+        with self.busy(), tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_") as folder:
+            index, rules = Path(folder, "index"), Path(folder, "rules")
+            rules.write_bytes(self.scope.rules(self.notes.nested))
+            lines = (f"100644 {'1' * 40}\t{path}" for path in inside)
+            await self.git("update-index", "-z", "--index-info", stdin=join(lines), index=index)
+            ask = ("ls-files", "-zci", f"-X{rules}", "--exclude-per-directory=.gitignore")
+            found = set(split(await self.git(*ask, index=index)))
+            if found and self.scope.user_index().is_file():
+                with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
+                    found -= set(split(await self.git(*ask, index=self.scope.user_index())))
+        return outside | found
+
+    def note_unsaved(self, name: str, word: str, record: str) -> None:
+        with open_private(self.folder / "unsaved" / name) as file:
+            file.write(f"\n{word} {record}")
 
     def has(self, id: str) -> bool:
         """Ids come from session files, which anyone may have written."""
@@ -100,14 +152,12 @@ class Store:
         if not all(self.has(id) for pair in pairs for id in pair):
             raise Expired
         if wanted := [pair for pair in dict.fromkeys(pairs) if pair not in self._edits]:
-            asked = "".join(f"{old[:40]} {new[:40]}\n" for old, new in wanted).encode()
-            output = await self.git("diff-tree", "--stdin", "-r", "-z", stdin=asked)
-            found = await in_thread(_parse, output)
-            if len(found) != len(wanted):
-                raise Expired
-            for pair, edits in zip(wanted, found, strict=True):
+            for pair, edits in zip(wanted, await self._differences(wanted), strict=True):
                 self._edits[pair] = await in_thread(self._both_saw, pair, edits)
         return [self._edits[pair] for pair in pairs]
+
+    async def differences(self, old: str, new: str) -> Edits:
+        return {} if old == new else (await self._differences([(old, new)]))[0]
 
     async def files(self, id: str) -> list[str]:
         if not self.has(id):
@@ -115,16 +165,19 @@ class Store:
         return split(await self.git("ls-tree", "-r", "-z", "--name-only", id[:40]))
 
     async def blobs_at(self, id: str, paths: Collection[str]) -> dict[str, Blob]:
+        """At least the files at and below these paths."""
         # Many paths would not fit on a command line, and one listing is cheaper than many.
         named = ("--", *paths) if len(paths) <= 200 else ()
-        lines = split(await self.git("ls-tree", "-r", "-z", id[:40], *named)) if paths else []
+        lines = split(await self.git("ls-tree", "-r", "-z", id[:40], *named))
         rows = (line.split("\t", 1) for line in lines)
-        return {path: Blob(head[:6], head[-40:]) for head, path in rows if path in paths}
+        return {path: Blob(head[:6], head[-40:]) for head, path in rows}
 
     async def read(self, ids: Iterable[str]) -> dict[str, bytes]:
-        asked = "".join(f"{id}\n" for id in set(ids)).encode()
+        loose = await in_thread(lambda: {id: self.objects.read(id) for id in set(ids)})
+        found = {id: content for id, content in loose.items() if content is not None}
+        asked = "".join(f"{id}\n" for id in loose.keys() - found.keys()).encode()
         output = await self.git("cat-file", "--batch", stdin=asked, limit=1 << 40) if asked else b""
-        found, at = {}, 0
+        at = 0
         while at < len(output):
             end = output.index(b"\n", at)
             id, kind, *size = output[at:end].decode().split()
@@ -139,25 +192,21 @@ class Store:
         texts = await self.read((base, ours, theirs))
         if any(b"\0" in text for text in texts.values()):
             return None
-        async with self._locked():
-            files = [self.folder / f"merge-{side}" for side in ("ours", "base", "theirs")]
+        with self.busy(), tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_") as folder:
+            files = [Path(folder, side) for side in ("ours", "base", "theirs")]
+            for file, id in zip(files, (ours, base, theirs), strict=True):
+                file.write_bytes(texts[id])
             try:
-                for file, id in zip(files, (ours, base, theirs), strict=True):
-                    file.write_bytes(texts[id])
-                try:
-                    await self.git("merge-file", "-q", *map(str, files))
-                except OmkError:
-                    return None
-                written = await self.git("hash-object", "-w", "--no-filters", str(files[0]))
-            finally:
-                for file in files:
-                    file.unlink(missing_ok=True)
+                await self.git("merge-file", "-q", *map(str, files))
+            except OmkError:
+                return None
+            written = await self.git("hash-object", "-w", "--no-filters", str(files[0]))
         return written.decode().strip()
 
     async def diff(self, edits: Edits) -> str:
         old, new = await self.trees_of(edits)
         try:
-            text = await self.git("diff-tree", "-r", "-p", old[:40], new[:40], limit=LONGEST_DIFF)
+            text = await self.git("diff-tree", "-r", "-p", old, new, limit=MAX_DIFF_BYTES)
         except OmkError as error:
             raise OmkError(f"{error} Ask for one file or folder.") from None
         return text.decode(errors="replace")
@@ -165,7 +214,7 @@ class Store:
     async def line_counts(self, edits: Edits) -> Mapping[str, tuple[int, int]]:
         """Lines added and removed, by path. Binary files have none."""
         old, new = await self.trees_of(edits)
-        lines = split(await self.git("diff-tree", "-r", "-z", "--numstat", old[:40], new[:40]))
+        lines = split(await self.git("diff-tree", "-r", "-z", "--numstat", old, new))
         rows = (line.split("\t", 2) for line in lines)
         return {path: (int(more), int(less)) for more, less, path in rows if more != "-"}
 
@@ -192,53 +241,90 @@ class Store:
     def _keep(self, id: str, unseen: Iterable[str]) -> None:
         replace(self._note(id), zlib.compress(join(unseen), 1))
 
-    @contextlib.asynccontextmanager
-    async def _locked(self) -> AsyncIterator[None]:
-        """Several omk processes share the store. The kernel unlocks it when one of them dies."""
+    async def _differences(self, pairs: Sequence[Pair]) -> list[Edits]:
+        asked = "".join(f"{old[:40]} {new[:40]}\n" for old, new in pairs).encode()
+        output = await self.git("diff-tree", "--stdin", "-r", "-z", stdin=asked)
+        found = await in_thread(_parse, output)
+        if len(found) != len(pairs):
+            raise Expired
+        return found
+
+    async def _tree(self, base: str | None, files: Mapping[str, Blob | None]) -> str:
+        lines = (f"{' '.join(blob or ('0', '0' * 40))}\t{path}" for path, blob in files.items())
+        with self.busy(), tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_") as folder:
+            index = Path(folder, "index")
+            if base:
+                await self.git("read-tree", base, index=index)
+            await self.git("update-index", "-z", "--index-info", stdin=join(lines), index=index)
+            return (await self.git("write-tree", index=index)).decode().strip()
+
+    async def _scan(self) -> Scan:
+        if self.scope.refusal:
+            raise Unavailable(self.scope.refusal)
         async with self._turn:
-            try:
-                deadline = time.monotonic() + SECONDS
-                while (descriptor := _try_lock(self.folder)) is None:
-                    if time.monotonic() > deadline:
-                        raise OmkError(f"Another omk has kept {self.folder} busy for too long.")
-                    await asyncio.sleep(0.02)
+            with self._free_scanner() as scanner:
                 try:
-                    if not (self.folder / "HEAD").exists():
-                        self.scanner.start_over()
-                    yield
-                finally:
-                    os.close(descriptor)
-            except OSError as error:
-                raise OmkError(f"Cannot write to {self.folder}: {error.strerror}.") from None
+                    scan = await scanner.scan()
+                except OmkError as error:
+                    if type(error) is not OmkError:
+                        raise
+                    scanner.start_over()  # a file changed under git's hands, or a damaged index
+                    scan = await scanner.scan()
+            self._keep(scan.tree, scan.unseen)
+        self._notes = scan.notes
+        self.objects.added += scan.added
+        if scan.newly_large:
+            self._warn(
+                f"Over {self.limits.max_file_mb:g} MB, so /undo cannot restore: "
+                f"{listed(scan.newly_large)}. The setting is checkpoints.maxFileMb."
+            )
+        return scan
 
-    async def _prune_daily(self) -> None:
-        mark, now = self.folder / "pruned", time.time()
-        if mark.exists() and now - mark.stat().st_mtime < _DAY:
-            return
-        mark.write_text(str(self.limits.keep_days))
-        oldest = now - self.limits.keep_days * _DAY
-        notes = [(file.stat().st_mtime, file) for file in self._note("").glob("[0-9a-f]*")]
-        notes.sort(reverse=True)
-        kept = [file.name for date, file in notes[:MOST_SNAPSHOTS] if date >= oldest]
-        for _, file in notes[len(kept) :]:
-            file.unlink()
-        if len(kept) < len(notes):
-            refs = "".join(f"{id[:40]} refs/snapshots/{id}\n" for id in sorted(kept))
-            replace(self.folder / "packed-refs", refs.encode())
-            with contextlib.suppress(OmkError):  # it only frees space
-                # The last hour is spared: another process may hold a merged text without a tree.
-                await self.git("prune", "--expire=1.hour.ago")
-        await in_thread(_remove_unused, self.folder.parent)
+    @contextlib.contextmanager
+    def _free_scanner(self) -> Iterator[Scanner]:
+        """While another omk has the store's own index, a copy of it does as well."""
+        folder, numbers = self.folder, itertools.count(1)
+        while (lock := try_lock(folder / "lock")) is None:
+            folder = self.folder / "indexes" / str(next(numbers))
+            folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            git = Git(folder, self.root, self.git.objects)
+            if folder not in self._scanners:
+                self._scanners[folder] = Scanner(git, self.scope, self.limits)
+            if not (folder / "HEAD").exists():
+                self._scanners[folder].start_over()
+                for name in ("index", "notes", "HEAD") if folder != self.folder else ():
+                    with contextlib.suppress(FileNotFoundError):
+                        shutil.copy2(self.folder / name, folder / name)
+            yield self._scanners[folder]
+        finally:
+            os.close(lock)
+
+    def _list(self, scan: Scan) -> Listing:
+        max_bytes = min(MAX_FILE_BYTES, self.limits.max_file_mb * MB)
+        files, unseen = select(self.root, scan.unseen, self.scope.is_state, max_bytes)
+        newest = self.folder / "listing"
+        try:
+            last = self.listing(self._listing.id if self._listing else newest.read_text())
+        except (Expired, OSError, ValueError):
+            last = Listing()
+        listing = save_ignored(self.objects, files, unseen, last)
+        listing.modes = scan.notes.modes | listing.modes
+        if msgspec.structs.replace(listing, id=last.id) == last and last.id:
+            os.utime(self.folder / "listings" / last.id)
+            self._listing = last
+            return last
+        data = zlib.compress(json.dumps(msgspec.to_builtins(listing, order="sorted")).encode(), 1)
+        listing.id = hashlib.sha256(data).hexdigest()[:24]
+        replace(self.folder / "listings" / listing.id, data)
+        replace(newest, listing.id.encode())
+        self.objects.added += on_disk(len(data))
+        self._listing = listing
+        return listing
 
 
-def listed(paths: Sequence[str], most: int = 5) -> str:
-    names = ", ".join(map(shown, paths[:most]))
-    return names + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
-
-
-def shown(path: str) -> str:
-    """A name on one line, whatever bytes it has."""
-    return re.sub(r"[\x00-\x1f]", "?", os.fsencode(path).decode(errors="replace"))
+def store_folder(root: Path) -> Path:
+    return data_dir() / "checkpoints" / hashlib.sha256(bytes(root)).hexdigest()[:24]
 
 
 def _parse(output: bytes) -> list[Edits]:
@@ -253,33 +339,3 @@ def _parse(output: bytes) -> list[Edits]:
 
 def _blob(mode: str, id: str) -> Blob | None:
     return Blob(mode, id) if mode in ("100644", "100755", "120000") else None
-
-
-def _try_lock(folder: Path) -> int | None:
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    descriptor = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # The store may have been removed between the open and the lock.
-        if os.fstat(descriptor).st_nlink:
-            return descriptor
-    except BlockingIOError:
-        pass
-    except OSError:
-        os.close(descriptor)
-        raise
-    os.close(descriptor)
-    return None
-
-
-def _remove_unused(stores: Path) -> None:
-    """Each store names its own term, since projects may differ in the setting."""
-    for folder in stores.iterdir():
-        with contextlib.suppress(OSError, ValueError):
-            mark = folder / "pruned"
-            days = float(mark.read_text()) if mark.exists() else Limits().keep_days
-            unused = (folder / "snapshots").stat().st_mtime < time.time() - days * _DAY
-            if unused and (descriptor := _try_lock(folder)) is not None:
-                shutil.rmtree(folder, ignore_errors=True)
-                os.close(descriptor)

@@ -1,9 +1,9 @@
 """Changes the working tree. It never writes through a link, or over what no snapshot holds."""
 
 import contextlib
-import errno
 import hashlib
 import itertools
+import math
 import os
 import stat
 from collections.abc import Mapping
@@ -11,59 +11,78 @@ from pathlib import Path
 
 from omk.api import in_thread
 
-from .store import Blob, Edits, Store
+from .blobs import LINK, Blob, Edits, blob_of, read_file
+from .names import listed
+from .store import Store
 
 _FILES_AT_ONCE = 100
-_LINK = "120000"
 
 
-async def write(store: Store, edits: Edits, cwd: Path) -> dict[str, str]:
+class InTheWay(OSError):
+    """What is there now is someone's work, and so it stays."""
+
+
+Problems = dict[str, OSError]
+
+
+async def write(store: Store, edits: Edits, modes: Mapping[str, int], cwd: Path) -> Problems:
     """Make every edit that can be made. Returns, by path, why the others were not."""
     # Removals come first, since a file may have to make way for a folder, or the reverse.
     paths = iter(sorted(edits, key=lambda path: (edits[path][1] is not None, path)))
-    disk = _Disk(store.root, cwd.resolve(), store.scanner.notes().modes)
-    problems: dict[str, str] = {}
+    disk = _Disk(store.root, cwd.resolve(), {**store.notes.modes, **modes})
+    problems: Problems = {}
     while batch := {path: edits[path] for path in itertools.islice(paths, _FILES_AT_ONCE)}:
-        contents = await store.read(new.id for _, new in batch.values() if new)
+        contents = await store.read([new.id for _, new in batch.values() if new])
         problems |= await in_thread(disk.change_all, batch, contents)
     return problems
+
+
+def describe(problems: Problems) -> str:
+    reasons = [f"{path} ({(x.strerror or str(x)).lower()})" for path, x in problems.items()]
+    return f"Not restored: {listed(reasons)}."
 
 
 class _Disk:
     def __init__(self, root: Path, cwd: Path, modes: Mapping[str, int]) -> None:
         self._root, self._cwd, self._modes = root, cwd, modes
 
-    def change_all(self, edits: Edits, contents: Mapping[str, bytes]) -> dict[str, str]:
+    def change_all(self, edits: Edits, contents: Mapping[str, bytes]) -> Problems:
         problems = {}
         for path, (old, new) in edits.items():
             try:
                 self._change(path, old, new, contents[new.id] if new else b"")
             except OSError as error:
-                problems[path] = (error.strerror or str(error)).lower()
+                problems[path] = error
         return problems
 
     def _change(self, path: str, old: Blob | None, new: Blob | None, content: bytes) -> None:
         file = self._root / path
         if os.path.realpath(file.parent) != str(file.parent):
-            raise OSError(errno.ELOOP, "its folder is now a link")
+            raise InTheWay("its folder is now a link")
+        # Its name is always the same, so what a kill leaves behind goes with the next try.
+        name = hashlib.sha256(os.fsencode(file.name)).hexdigest()[:12]
+        draft = file.with_name(f".omk-{name}.tmp")
         try:
-            found = file.lstat()
-        except FileNotFoundError:
-            found = None
-        if found and stat.S_ISDIR(found.st_mode) and old is None:
-            _remove_empty(file)
-            found = None
-        if (found and _id_of(file, found)) != (old and old.id):
-            raise OSError(errno.EBUSY, "it has changed meanwhile")
+            draft.unlink(missing_ok=True)
+        except NotADirectoryError:
+            raise InTheWay("a file is in place of its folder") from None
+        there = read_file(file, math.inf)
+        present = blob_of(*there) if there else None
+        if present == new:
+            return
+        if present != old:
+            raise InTheWay("it has changed meanwhile")
         if new is None:
             file.unlink()
             self._tidy(file.parent)
             return
+        found = file.lstat() if there else None
+        if not there and file.is_dir():
+            _remove_empty(file)
         file.parent.mkdir(parents=True, exist_ok=True)
         # A rename, even over a hard link: its other name may lie outside the project.
-        draft = file.with_name(f".omk-{os.urandom(6).hex()}.tmp")
         try:
-            if new.mode == _LINK:
+            if new.mode == LINK:
                 draft.symlink_to(os.fsdecode(content))
             else:
                 regular = found if found and stat.S_ISREG(found.st_mode) else None
@@ -90,7 +109,7 @@ class _Disk:
 
     def _tidy(self, folder: Path) -> None:
         with contextlib.suppress(OSError):
-            while not self._cwd.is_relative_to(folder):
+            while folder.is_relative_to(self._root) and not self._cwd.is_relative_to(folder):
                 folder.rmdir()
                 folder = folder.parent
 
@@ -100,14 +119,4 @@ def _remove_empty(folder: Path) -> None:
         for inner, _, _ in os.walk(folder, topdown=False):
             Path(inner).rmdir()
     except OSError:
-        raise OSError(errno.EISDIR, "a folder with other files is in its place") from None
-
-
-def _id_of(file: Path, found: os.stat_result) -> str:
-    if stat.S_ISLNK(found.st_mode):
-        content = os.readlink(bytes(file))  # noqa: PTH115
-    elif stat.S_ISREG(found.st_mode):
-        content = file.read_bytes()
-    else:
-        return "no file"
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+        raise InTheWay("a folder with other files is in its place") from None

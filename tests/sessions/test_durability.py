@@ -4,6 +4,9 @@ import os
 import signal
 import sys
 
+import pytest
+
+from omk.api import OmkError
 from omk.sessions.entries import MessageEntry
 from omk.system.wire import encode
 from tests.sessions.build import said
@@ -63,12 +66,12 @@ async def test_on_a_full_disk_the_conversation_goes_on_and_is_saved_later(desk, 
 async def test_on_a_full_disk_an_undo_destroys_nothing(desk):
     desk.write(a="old" * 100_000)
     await desk.run("echo -n new >a")
-    with disk_full_at(100_000):
-        await desk.type("/undo")
-    assert desk.files() == {"a": "new"} and "Not restored: a (" in desk.user.heard
-    await desk.type("/redo")
+    for room in (0, 100_000):
+        with disk_full_at(room), pytest.raises(OmkError, match="oo large"):
+            await desk.type("/undo")
+        assert (desk.prompts, desk.files()) == (["work"], {"a": "new"})
     await desk.type("/undo")
-    assert desk.files() == {"a": "old" * 100_000}
+    assert (desk.prompts, desk.files()) == ([], {"a": "old" * 100_000})
 
 
 def test_a_second_omk_forks_and_a_dead_one_leaves_no_lock(configured, start_omk, run_omk, store):

@@ -31,6 +31,6 @@ async def test_it_can_be_continued_and_undone(open_desk, configure, server, proj
     assert "A mistake" not in sent.text and sent.results == ["[dropped]"]
     assert sum(len(message.images) for message in sent.messages) == 1
     for _ in range(3):
-        await desk.type("/undo")
-    assert desk.user.draft == "Use 8080" and "The files stay as they are." in desk.user.heard
+        await desk.type("/undo leave")  # its snapshots are not here
+    assert desk.user.draft == "Use 8080"
     assert (project / "old.jsonl").read_bytes().startswith(STORED.read_bytes())

@@ -45,6 +45,11 @@ _LOOKING_GIT = _set("status log diff show blame ls-files ls-tree rev-parse grep 
 _NAMING = _set("ls echo printf stat test cd basename dirname realpath readlink du which")
 _WRITING = _set("rm rmdir mv tee touch truncate chmod chown mkdir shred unlink")
 _COPYING = _set("cp ln install rsync")
+_REWRITING = re.compile(
+    r"(?!.* --(check|diff|dry-run|cached|staged)\b)(?:(?P<verb>ruff format|ruff check(?=.* --fix)"
+    r"|git (rm|mv|restore|checkout(?=.* -- ))) |(black|isort|rustfmt) "
+    r"|(prettier|gofmt|goimports|shfmt|clang-format|eslint) (.* )?(-w|--write|-i|--fix)( |$))"
+)
 _GENERAL = _RUNNERS | _WRITING | _COPYING | _set("python python3 node perl ruby eval source curl")
 
 
@@ -133,6 +138,11 @@ class Command:
         if self.program == "dd":
             return [x for x in self.operands() if x.source.startswith("of=")]
         return self.operands()[-1:] if self.program in _COPYING else []
+
+    def files_rewritten(self) -> list[Word]:
+        """What a formatter, or one of git's file commands, is told to change."""
+        found = _REWRITING.match(" ".join(x.text for x in self.words))
+        return self.operands()[bool(found and found["verb"]) :] if found else []
 
     def files_copied(self) -> list[Word]:
         """The sources, and last their target."""

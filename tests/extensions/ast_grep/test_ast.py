@@ -148,13 +148,13 @@ async def test_escape_ends_the_search(make_session, server, project):
     assert any("Operation aborted" in str(x.content) for x in session.ctx.session.context())
 
 
-async def test_undo_says_what_it_could_not_take_back(make_session, server, project):
+async def test_undo_takes_back_a_rewrite_of_an_ignored_file(make_session, server, project):
     (project / ".gitignore").write_text("built.py\n")
     (project / "built.py").write_text("f(1)\n")
     session = await make_session(settings=ON, ui=(ui := ScriptedUI()))
     await results(session, server, rewrite("f($A)", "g($A)", paths=["built.py"], dryRun=False))
     await session.prompt("/undo")
-    assert "Left as the run wrote it: built.py" in ui.said
+    assert "Restored built.py" in ui.said and (project / "built.py").read_text() == "f(1)\n"
 
 
 async def test_a_summary_names_the_rewritten_files(make_session, configured, project):

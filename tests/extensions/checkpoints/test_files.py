@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from omk.api import OmkError
 from tests.sessions.desk import sh, state
 from tests.support.server import Call
 
@@ -59,12 +60,14 @@ async def test_undo_and_redo_restore_every_byte_mode_and_link(open_desk, project
         states.append(state(project))
     at = 3
     for step in (-1, -1, 1, -1, -1, 1, 1, 1):
-        await desk.type("/undo" if step < 0 else "/redo")
+        await desk.type("/undo overwrite" if step < 0 else "/redo overwrite")
         at += step
         assert state(project) == states[at], desk.user.heard
 
 
-async def test_the_repository_and_ignored_files_are_never_touched(open_desk, project, home):
+async def test_the_repository_is_never_touched_and_ignored_files_are_in_no_snapshot(
+    open_desk, project, home
+):
     sh(
         project,
         """git init -q; echo '*.log' >.gitignore; echo local >>.git/info/exclude
@@ -73,12 +76,12 @@ async def test_the_repository_and_ignored_files_are_never_touched(open_desk, pro
         git commit -qm one; echo stashed >a; git stash -q; git add staged""",
     )
     repository, desk = state(project / ".git"), await open_desk()
+    before, id = state(project), await desk.snapshots.current()
     await desk.run("echo 1 | tee a staged x.log new.log forced.log local personal")
+    changes = await desk.snapshots.changes(id, await desk.snapshots.current())
+    assert [change.path for change in changes] == ["a", "forced.log", "staged"]
     await desk.type("/undo")
-    assert {name for name, text in desk.files().items() if text == "0\n"} == {
-        *("a", "staged", "forced.log")
-    }
-    assert desk.files()["new.log"] == "1\n"
+    assert state(project) == before
     assert state(project / ".git") == repository
 
 
@@ -97,9 +100,9 @@ async def test_a_tracked_file_in_an_ignored_folder_is_covered(desk):
         desk.cwd,
         "git init -q; echo out/ >.gitignore; mkdir out; echo 0 | tee out/a out/b; git add -f out/a",
     )
-    await desk.run("rm out/a; echo 1 >out/b")
-    await desk.type("/undo")
-    assert [desk.files()[name] for name in ("out/a", "out/b")] == ["0\n", "1\n"]
+    await desk.run("sh -c 'cd out; ls | xargs rm'")
+    await desk.type("/undo overwrite")
+    assert desk.files() == {".gitignore": "out/\n", "out/a": "0\n"}
 
 
 async def test_files_in_nested_repositories_are_covered(desk):
@@ -111,8 +114,10 @@ async def test_files_in_nested_repositories_are_covered(desk):
     )
     before = state(desk.cwd)
     await desk.run("echo 1 | tee fresh/a fresh/b l?i?b/a l?i?b/deep/a l?i?b/secret")
+    covered = await desk.snapshots.files(await desk.snapshots.current())
+    assert covered == ["fresh/a", "fresh/b", "l[i]b/a", "l[i]b/deep/a"]
     await desk.type("/undo")
-    assert state(desk.cwd) == before | {"l[i]b/secret": (before["l[i]b/secret"][0], b"1\n")}
+    assert state(desk.cwd) == before
 
 
 @pytest.mark.parametrize(("folder", "left"), [("src", set()), ("ignored", {"top"})])
@@ -173,7 +178,7 @@ async def test_nothing_is_written_through_a_link(desk, tmp_path):
     before = state(outside)
     await desk.run("ln -sf ../outside/a soft; ln -f ../outside/b hard; rm -r dir")
     (desk.cwd / "dir").symlink_to(outside)
-    await desk.type("/undo")
+    await desk.type("/undo keep")
     assert desk.files() == {"soft": "ours\n", "hard": "ours\n", "dir": str(outside)}
     assert state(outside) == before
     assert "dir/c (its folder is now a link)" in desk.user.heard
@@ -183,8 +188,11 @@ async def test_a_folder_that_holds_other_files_does_not_make_way(desk):
     desk.write(x="file")
     await desk.run("rm x; mkdir x; touch x/model")
     (desk.cwd / "x" / "mine").write_text("mine")
-    await desk.type("/undo")
-    assert desk.files() == {"x/mine": "mine"}
+    with pytest.raises(OmkError, match="/undo keep leaves those"):
+        await desk.type("/undo")
+    assert (desk.prompts, desk.files()) == (["work"], {"x/mine": "mine"})
+    await desk.type("/undo keep")
+    assert (desk.prompts, desk.files()) == ([], {"x/mine": "mine"})
     assert "Not restored: x (a folder" in desk.user.heard
 
 
@@ -192,7 +200,8 @@ async def test_what_git_refuses_is_passed_over(desk):
     desk.write(pipe="was a file")
     await desk.run("rm pipe; mkfifo pipe; ln -s a .gitmodules; mkdir .GIT; touch .GIT/x a")
     await desk.type("/undo")
-    assert desk.files() == {".gitmodules": "a", ".GIT/x": ""}
+    assert desk.files() == {}
+    assert "Not restored, being too large or no plain file: pipe." in desk.user.heard
     assert (desk.cwd / "pipe").is_fifo()
 
 
@@ -204,4 +213,4 @@ async def test_sessions_and_snapshots_inside_the_project_are_not_rolled_back(
     desk = await open_desk(**where)
     await desk.run("touch a")
     await desk.type("/undo")
-    assert desk.user.notices == ["Took back “work”. Restored a. /redo returns."]
+    assert desk.user.notices == ["Took back “work”. Deleted a. /redo returns."]

@@ -9,13 +9,10 @@ import time
 import pytest
 
 from omk.api import OmkError, data_dir
+from tests.extensions.checkpoints.conftest import stores
 from tests.sessions.desk import sh
 from tests.support.server import Call, Gate, Say
 from tests.support.wait import eventually, until
-
-
-def stores():
-    return sorted((data_dir() / "checkpoints").glob("*"))
 
 
 async def test_a_large_file_is_named_once_and_never_deleted(open_desk):
@@ -31,7 +28,7 @@ async def test_a_large_file_is_named_once_and_never_deleted(open_desk):
 async def test_past_a_limit_the_run_goes_on_and_undo_says_that_files_stay(open_desk, limit):
     desk = await open_desk(settings={"checkpoints": limit})
     desk.write(a="x" * 500, b="x" * 500, c="x" * 500)
-    await desk.run("touch d", "touch e")
+    await desk.run("tar cf d a", "tar cf e a")
     (warning,) = desk.user.notices
     assert f"raise checkpoints.{next(iter(limit))}" in warning
     with pytest.raises(OmkError, match="not recorded"):
@@ -55,7 +52,9 @@ async def test_the_home_folder_is_not_copied(open_desk, home):
     desk = await open_desk(cwd=home)
     await desk.run("touch a")
     assert "holds your whole home folder" in desk.user.heard
-    assert (home / "a").exists() and not stores()
+    assert (home / "a").exists() and not list(stores()[0].glob("snapshots/*"))
+    await desk.type("/undo")
+    assert not (home / "a").exists()
 
 
 async def test_a_repository_of_dotfiles_does_not_widen_a_project(open_desk, home):
@@ -64,19 +63,21 @@ async def test_a_repository_of_dotfiles_does_not_widen_a_project(open_desk, home
     assert await desk.snapshots.root() == home / "code"
 
 
-async def test_without_git_tools_still_run(desk, monkeypatch, tmp_path):
+async def test_without_git_a_write_can_still_be_undone(desk, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    await desk.run(Call("write", path="a", content="x"))
-    assert desk.files() == {"a": "x"}
-    assert desk.user.notices == [
-        "Changes to files are not recorded for /undo: git is not installed."
-    ]
+    desk.write(a="old")
+    await desk.run(Call("edit", path="a", edits=[{"oldText": "old", "newText": "new"}]))
+    assert (desk.files(), desk.user.notices) == ({"a": "new"}, [])
+    await desk.type("/undo")
+    assert desk.files() == {"a": "old"}
+    with pytest.raises(OmkError, match="git is not installed"):
+        await desk.snapshots.current()
 
 
 async def test_switched_off_nothing_is_stored(open_desk):
     desk = await open_desk(settings={"checkpoints": {"enabled": False}})
     await desk.run("touch a")
-    assert not (desk.user.notices or stores() or desk.session.ctx.stored("checkpoint.before"))
+    assert not (desk.user.notices or stores() or desk.session.ctx.stored("checkpoint.calls"))
     await desk.type("/undo")
     assert (desk.prompts, desk.files()) == ([], {"a": ""})
     assert "checkpoints.enabled is false" in desk.user.heard
@@ -97,15 +98,18 @@ async def test_a_store_that_was_deleted_starts_again(desk):
     shutil.rmtree(stores()[0])
     await desk.run("touch b")
     await desk.type("/undo")
-    await desk.type("/undo")
+    for _ in range(2):
+        with pytest.raises(OmkError, match=r"has been pruned.* /undo leave moves only the conv"):
+            await desk.type("/undo")
+        assert (desk.prompts, desk.files()) == (["work"], {"a": ""})
+    await desk.type("/undo leave")
     assert (desk.prompts, desk.files()) == ([], {"a": ""})
-    assert "The files stay as they are. That snapshot has been pruned" in desk.user.heard
 
 
 async def test_old_snapshots_and_unused_stores_are_pruned(desk, open_desk, tmp_path):
     (tmp_path / "old").mkdir()
     await (await open_desk(cwd=tmp_path / "old")).snapshots.current()
-    desk.write(a="ancient", b="lasting")
+    await desk.run("echo -n ancient >a; echo -n lasting >b")
     ancient = await desk.snapshots.current()
     desk.write(a="recent")
     recent = await desk.snapshots.current()
@@ -113,8 +117,8 @@ async def test_old_snapshots_and_unused_stores_are_pruned(desk, open_desk, tmp_p
     for path in (data_dir() / "checkpoints").rglob("*"):
         if path.name != recent:
             os.utime(path, (long_ago, long_ago))
-    desk.write(a="now")
-    await desk.snapshots.current()
+    await desk.run("echo -n now >a")
+    await eventually(lambda: len(stores()) == 1)
 
     (store,) = stores()
     objects = sh(store, "git --git-dir=. cat-file --batch-all-objects --batch")
@@ -133,27 +137,6 @@ async def test_two_sessions_share_a_store_and_undo_only_their_own(desk, open_des
     await other.run("touch two")
     await desk.type("/undo")
     assert desk.files() == {"two": ""}
-
-
-async def test_the_request_does_not_wait_for_a_snapshot_but_the_first_change_does(desk):
-    import fcntl
-
-    await desk.snapshots.current()
-    gate = Gate()
-    with (stores()[0] / "lock").open() as lock:  # as another process would
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        started = asyncio.Event()
-        desk.session.subscribe(
-            lambda e: started.set() if e.type == "tool_execution_start" else None
-        )
-        run = asyncio.create_task(desk.run(Say(calls=[Call("bash", command="touch a")], gate=gate)))
-        await gate.arrival()
-        gate.release()
-        await started.wait()
-        assert not (await asyncio.wait([run], timeout=0.2))[0] and desk.files() == {}
-    await run
-    await desk.type("/undo")
-    assert desk.files() == {}
 
 
 async def test_the_snapshot_is_taken_while_the_model_thinks(desk):
@@ -189,13 +172,7 @@ def test_a_run_that_was_killed_can_be_undone_after_a_question(
     omk.process.wait()
     try:
         assert "cut short" in run_omk("-c", "-p", "/undo").stderr
-        assert run_omk("-c", "-p", "/undo keep").returncode == 0
+        assert run_omk("-c", "-p", "/undo overwrite").returncode == 0
         assert not (project / "half").exists()
     finally:
         (project / "half").unlink(missing_ok=True)
-
-
-def test_a_run_that_cannot_be_undone_takes_no_snapshot(configured, run_omk):
-    configured.script(Call("bash", command="touch a"), "done")
-    assert run_omk("--no-session", "-p", "work").stdout == "done\n"
-    assert not stores()

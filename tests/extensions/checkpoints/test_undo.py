@@ -6,6 +6,7 @@ import pytest
 
 from omk.api import OmkError
 from omk.api.ui import plain
+from tests.extensions.checkpoints.conftest import recorded
 from tests.support.server import Call, Gate, Say
 from tests.support.setup import ROOT
 from tests.support.ui import ScriptedUI
@@ -30,7 +31,7 @@ async def test_undo_and_redo_walk_through_runs(desk):
         assert (desk.prompts, desk.files()) == expected
     assert not (desk.cwd / "src").exists()
     assert desk.user.draft == "one"
-    assert "Took back “one”. Restored a, gone, src/b. /redo returns." in desk.user.notices
+    assert "Took back “one”. Restored a, gone. Deleted src/b. /redo returns." in desk.user.notices
     with pytest.raises(OmkError, match="nothing to undo"):
         await desk.type("/undo")
 
@@ -72,7 +73,7 @@ async def test_what_the_user_changes_while_the_model_thinks_is_theirs(desk):
     second = Say(calls=[Call("bash", command="sed -i s/^2$/two/ a")], gate=gate)
     run = asyncio.create_task(desk.run("sed -i s/^1$/one/ a", second))
     await gate.arrival()
-    await eventually(lambda: desk.session.ctx.stored("checkpoint.after"))
+    await recorded(desk)
     desk.write(a=desk.files()["a"].replace("9", "mine"), notes="mine")
     gate.release()
     await run
@@ -120,9 +121,9 @@ async def test_a_file_saved_while_the_question_is_open_is_not_overwritten(desk):
     desk.write(a="old")
     await desk.run("echo -n model >a")
     desk.write(a="mine")
-    await desk.type("/undo", lambda _: desk.write(a="newer") or "overwriting")
-    assert desk.files() == {"a": "newer"}
-    assert "Not restored: a (it has changed meanwhile)." in desk.user.heard
+    with pytest.raises(OmkError, match=r"Not restored: a \(it has changed meanwhile\)"):
+        await desk.type("/undo", lambda _: desk.write(a="newer") or "overwriting")
+    assert (desk.prompts, desk.files()) == (["work"], {"a": "newer"})
 
 
 async def test_undo_stops_a_running_command_and_takes_back_its_changes(desk):
@@ -314,15 +315,6 @@ async def test_undo_stops_a_sub_agent_in_the_background(desk):
     await desk.type("/undo")
     await asyncio.gather(working, return_exceptions=True)
     assert (desk.files(), desk.user.asked) == ({}, [])
-
-
-async def test_undo_names_written_files_that_it_does_not_cover(desk):
-    desk.write(**{".gitignore": ".env\n"})
-    await desk.run(*(Call("write", path=path, content="x") for path in (".env", "../out", "a")))
-    await desk.session.ctx.reload()
-    await desk.type("/undo")
-    assert desk.files().keys() == {".gitignore", ".env"}
-    assert desk.user.notices[-1].startswith("Left as the run wrote it: .env, ../out. ")
 
 
 async def test_redo_typed_after_the_prompt_that_came_back(make_session, configured, project):

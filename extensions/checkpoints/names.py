@@ -1,0 +1,23 @@
+"""Paths as the user reads them."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from omk.api import short_path
+
+
+def listed(paths: Sequence[str], most: int = 5) -> str:
+    names = ", ".join(map(shown, paths[:most]))
+    return names + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
+
+
+def shown(path: str) -> str:
+    """A name on one line, whatever bytes it has."""
+    name = short_path(Path(path)) if path.startswith("/") else path
+    return re.sub(r"[\x00-\x1f]", "?", os.fsencode(name).decode(errors="replace"))
+
+
+def files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"

@@ -1,0 +1,168 @@
+"""The record that is open while calls change files. Calls that overlap share one."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from omk.api import in_thread
+
+from .blobs import Edits, Saved
+from .claims import Claim, attribute, within
+from .limits import MB, Unavailable
+from .locks import Marker
+from .records import Edit, Record
+from .scan import covers
+from .store import State, Store
+
+
+class Recording:
+    """Its methods raise OmkError or OSError."""
+
+    def __init__(self, store: Store, id: str, record: Record, marker: Marker | None) -> None:
+        self.id, self.record = id, record
+        self._store, self._marker = store, marker
+        self._holders: Counter[str] = Counter()
+
+    @classmethod
+    async def open(cls, store: Store, record: Record | None = None) -> "Recording":
+        record = record or Record()
+        record.heads = await store.scope.head()
+        store.create()
+        id, marker = store.records.begin(record)
+        return cls(store, id, record, marker)
+
+    @property
+    def scanning(self) -> bool:
+        return self.record.ignored is not None
+
+    def add(self, more: Record) -> None:
+        self.record.add(more)
+        self._store.records.append(self.id, more)
+
+    def scan_from(self, before: State | None) -> None:
+        if before:
+            self.add(Record(first=before.tree, ignored=before.listing.id))
+        else:
+            self.add(Record(partial=True))
+
+    async def hold(self, claim: Claim) -> None:
+        """Save the files that a call is about to change."""
+        limits, named = self._store.limits, claim.declared | claim.named
+        fresh = named - self._holders.keys()
+        self._holders.update(named)
+        if not named:
+            return
+        saved = await self._save(fresh & claim.declared, limits.max_new_mb)
+        more = await self._save(fresh - claim.declared, limits.max_file_mb)
+        self.add(
+            Record(
+                held=saved.files | more.files,
+                modes=saved.modes | more.modes,
+                missed=saved.missed | more.missed,
+                named=named,
+                removed=claim.removed,
+                copied=claim.copied,
+            )
+        )
+
+    async def release(self, claim: Claim) -> None:
+        """Note what has become of them. What happens to them from here on is not the call's."""
+        named = claim.declared | claim.named
+        self._holders -= Counter(named)
+        done = named - self._holders.keys()
+        await self._compare(done & claim.declared, self._store.limits.max_new_mb)
+        await self._compare(done - claim.declared, self._store.limits.max_file_mb)
+
+    async def finish(self, after: State | None) -> None:
+        """`after` is needed if it is `scanning`."""
+        record, store = self.record, self._store
+        record.partial |= self.scanning and not after
+        await self._compare(set(record.held), store.limits.max_new_mb)
+        scanned: Edits = {}
+        copied: set[str] = set()
+        if after and record.first and record.ignored:
+            before = State(record.first, store.listing(record.ignored))
+            scanned = await self._scanned(before, after)
+            copied = await self._ids(before, record.copied)
+            modes = after.listing.modes | before.listing.modes
+            record.modes = {path: modes[path] for path in scanned if path in modes} | record.modes
+        others = store.records.overlapping(record)
+        if not record.cut_short:
+            record.heads += await store.scope.head()
+        self.end(attribute(record, scanned, copied, others))
+
+    def end(self, edits: list[Edit]) -> None:
+        old = self.record
+        self.record = Record(edits, old.modes, old.missed, old.named, old.heads, old.first)
+        self.record.ended = True
+        self.record.cut_short, self.record.partial = old.cut_short, old.partial
+        self._store.records.write(self.id, self.record)
+
+    async def add_first(self) -> None:
+        """Make up for the snapshot that declared calls do not wait for."""
+        olds = {edit.path: edit.old for edit in reversed(self.record.edits)}
+        covered = olds.keys() - await self._store.ignored(olds)
+        now = await self._store.take()
+        self.add(Record(first=await self._store.amended(now, {x: olds[x] for x in covered})))
+
+    def close(self) -> None:
+        """A record that has not ended by now counts as cut short."""
+        if self._marker:
+            self._marker.release()
+
+    async def _compare(self, paths: set[str], max_mb: float) -> None:
+        held = self.record.held
+        if not (paths := paths & held.keys()):
+            return
+        known = {blob.id for path in paths if (blob := held[path])}
+        saved = await self._save(paths, max_mb, known)
+        edits = [
+            Edit(path, held[path], new, "unsure" if self.record.cut_short else "ours")
+            for path, new in sorted(saved.files.items())
+            if new != held[path]
+        ]
+        modes = {path: mode for path, mode in saved.modes.items() if held[path] is None}
+        self.add(Record(edits, modes, saved.missed, released=paths))
+
+    async def _save(self, paths: set[str], max_mb: float, known: Collection[str] = ()) -> Saved:
+        if not paths:
+            return Saved()
+        return await in_thread(self._store.objects.save, paths, max_mb * MB, known)
+
+    async def _scanned(self, before: State, after: State) -> Edits:
+        """A file that either snapshot could not see is left out: it was not added or deleted."""
+        store, was, now = self._store, before.listing, after.listing
+        edits = dict(await store.differences(before.tree, after.tree))
+        for path in was.files.keys() | now.files.keys():
+            if was.files.get(path) != now.files.get(path):
+                edits.setdefault(path, (None, None))
+        found: Edits = {}
+        for path, (old, new) in edits.items():
+            old, new = old or was.files.get(path), new or now.files.get(path)
+            if old == new or store.scope.is_own(path):
+                continue
+            if (old or not covers(was.unseen, path)) and (new or not covers(now.unseen, path)):
+                found[path] = old, new
+        return found
+
+    async def _ids(self, state: State, folders: Iterable[str]) -> set[str]:
+        if not (inside := {folder for folder in folders if not folder.startswith("/")}):
+            return set()
+        files = await self._store.blobs_at(state.tree, inside) | state.listing.files
+        return {blob.id for path, blob in files.items() if within(path, inside)}
+
+
+async def read_closed(store: Store, id: str) -> Record:
+    """If a kill has left it open, it ends now: all that changed since may be its calls' work."""
+    record = store.records.read(id)
+    if record.ended or store.records.is_open(id):
+        return record
+    recording = Recording(store, id, store.records.read(id), None)
+    if not recording.record.ended:  # or its owner has just ended it
+        recording.record.cut_short = True
+        after = None
+        with store.busy():
+            with contextlib.suppress(Unavailable):
+                after = await store.look() if recording.scanning else None
+            await recording.finish(after)
+    return recording.record

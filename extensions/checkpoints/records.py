@@ -1,0 +1,176 @@
+"""What some tool calls, or a restore, did to files. A session holds only a record's id.
+
+A record is a file of JSON lines, each of which adds to the ones before. So one that a kill has cut
+short still holds the old bytes' ids, and another omk can read what is being changed right now.
+"""
+
+import contextlib
+import json  # it takes the lone surrogates of names that are not UTF-8
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from .blobs import Blob, private, replace
+from .history import Step
+from .limits import Expired
+from .locks import Marker, is_locked, live_markers
+
+Whose = Literal["ours", "unsure", "theirs", "overwrote"]
+"""Made by this conversation, possibly by someone else, by another omk, or by a restore that
+replaced what may be someone else's work."""
+
+_ID = re.compile(r"[0-9a-f]{24}")
+
+
+class Edit(Struct, array_like=True, frozen=True):
+    path: str
+    old: Blob | None
+    new: Blob | None
+    whose: Whose = "ours"
+
+
+class Head(Struct, array_like=True, frozen=True):
+    branch: str
+    """Empty when HEAD is detached."""
+    commit: str
+
+    @property
+    def place(self) -> str:
+        return self.branch or f"commit {self.commit[:7]}"
+
+
+class Record(Struct, omit_defaults=True):
+    edits: list[Edit] = []
+    """In order. A path may have several."""
+    modes: dict[str, int] = {}
+    missed: set[str] = set()
+    """Files that a call changed or named, and that could not be saved."""
+    named: set[str] = set()
+    """The paths that the calls said they would change."""
+    heads: list[Head] = []
+    """The repository's HEAD at the start, and at the end."""
+    first: str | None = None
+    """A snapshot of the files before it, if one was taken."""
+    ended: bool = False
+    cut_short: bool = False
+    partial: bool = False
+    """A command ran without snapshots around it."""
+
+    # The rest is needed only until it has ended.
+    held: dict[str, Blob | None] = {}
+    """What was at the paths that calls are changing now."""
+    released: set[str] = set()
+    """Held no longer. It is never set in a record that was read."""
+    removed: set[str] = set()
+    copied: set[str] = set()
+    """Folders that a command removes, and what it may copy from."""
+    ignored: str | None = None
+    """The listing of ignored files that goes with `first`. Set once a command has begun."""
+    journal_at: int | None = None
+    beside: list[str] = []
+    """The records that were open when it began."""
+
+    def add(self, more: "Record") -> None:
+        for path in more.released:
+            self.held.pop(path, None)
+        for name in self.__struct_fields__:
+            mine, value = getattr(self, name), getattr(more, name)
+            if isinstance(mine, list):
+                mine += value
+            elif isinstance(mine, dict | set):
+                mine.update(value)
+            elif value is not None and value is not False:
+                setattr(self, name, value)
+        self.released.clear()
+
+    def blob_ids(self) -> set[str]:
+        edited = (blob for edit in self.edits for blob in (edit.old, edit.new))
+        return {blob.id for blob in (*edited, *self.held.values()) if blob}
+
+
+class Records:
+    """Its methods raise OSError if the store cannot be written."""
+
+    def __init__(self, store: Path) -> None:
+        self.folder, self._running = store / "changes", store / "running"
+        self._journal = store / "journal"
+        """The ids of records, in the order in which they began."""
+
+    def begin(self, record: Record) -> tuple[str, Marker]:
+        """Make a new one known to every other omk. It is open until its marker is released."""
+        id = os.urandom(12).hex()
+        marker = Marker(self._running, id)
+        try:
+            with open(self._journal, "ab", buffering=0, opener=private) as journal:
+                journal.write(f"{id}\n".encode())
+                record.journal_at = journal.tell()
+            record.beside = [other for other in live_markers(self._running) if other != id]
+            self.append(id, record)
+        except BaseException:
+            marker.release()
+            raise
+        return id, marker
+
+    def append(self, id: str, more: Record) -> None:
+        with open(self.folder / id, "ab", opener=private) as file:
+            file.write(_line(more))
+
+    def put(self, record: Record) -> str:
+        """One that changes nothing now, so no other omk need know."""
+        self.write(id := os.urandom(12).hex(), record)
+        return id
+
+    def write(self, id: str, record: Record) -> None:
+        replace(self.folder / id, _line(record))
+
+    def read(self, id: str) -> Record:
+        """Ids come from session files, which anyone may have written."""
+        try:
+            lines = (self.folder / id).read_bytes().split(b"\n") if _ID.fullmatch(id) else []
+        except OSError:
+            raise Expired from None
+        parts = []
+        for line in lines:
+            with contextlib.suppress(ValueError):  # empty, or torn by a full disk
+                parts.append(msgspec.convert(json.loads(line), Record))
+        if not parts:
+            raise Expired
+        for part in parts[1:]:
+            parts[0].add(part)
+        return parts[0]
+
+    def is_open(self, id: str) -> bool:
+        return is_locked(self._running / id)
+
+    def overlapping(self, record: Record) -> list[Record]:
+        """The others that were open at any time since this one began."""
+        later: list[str] = []
+        with contextlib.suppress(OSError), self._journal.open("rb") as journal:
+            journal.seek(record.journal_at or 0)
+            later = journal.read().decode(errors="replace").split()
+        found = []
+        for id in dict.fromkeys([*record.beside, *later]):
+            with contextlib.suppress(Expired):
+                found.append(self.read(id))
+        return found
+
+
+def first_snapshot(records: Records, steps: Iterable[Step]) -> str | None:
+    """That of the first step that has changed a file."""
+    for step in steps:
+        if not isinstance(step.source, str):
+            return step.source[0]
+        with contextlib.suppress(Expired):
+            record = records.read(step.source)
+            if record.first and (record.edits or not record.ended):
+                return record.first
+    return None
+
+
+def _line(record: Record) -> bytes:
+    return b"\n" + json.dumps(msgspec.to_builtins(record), separators=(",", ":")).encode()

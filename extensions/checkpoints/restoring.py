@@ -1,0 +1,144 @@
+"""Carries out a plan, so that it can be finished or reversed wherever it stops."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from omk.api import Context, OmkError, in_thread
+
+from .blobs import Edits
+from .limits import MB
+from .names import listed
+from .plan import Plan
+from .question import KEEP, LEAVE, OVERWRITE, ask, doubt
+from .recording import Recording
+from .records import Edit, Record, Whose
+from .store import Store
+from .writing import InTheWay, Problems, describe, write
+
+
+class Outcome(Struct):
+    record: str | None = None
+    """Of what was written, if anything was."""
+    said: list[str] = []
+    remarks: list[str] = []
+
+    def tell(self, ctx: Context, before: str, after: str) -> None:
+        if text := " ".join(filter(None, [before, *self.said, after])):
+            ctx.ui.notify(text)
+        if self.remarks:
+            ctx.ui.notify("\n".join(self.remarks), "warning")
+
+
+async def decide(store: Store, plan: Plan, answer: str, name: str, ctx: Context) -> str | None:
+    """The answer to go by, which is empty if there is none, or None to do nothing."""
+    if answer or not doubt(plan):
+        return answer
+    if ctx.ui.interactive:
+        return await ask(store, plan, ctx)
+    if plan.conflicts or plan.other_branch:
+        raise OmkError(f"{doubt(plan)} Nothing was done. {_ways_on(name)}")
+    return answer
+
+
+async def carry_out(
+    store: Store, plan: Plan, answer: str, name: str, cwd: Path, begun: Callable[[str], object]
+) -> Outcome:
+    """`begun` gets the record's id before any file is written. Raises OmkError if work is left."""
+    edits, outcome = _chosen(plan, answer), Outcome()
+    made = [*plan.done, *(Edit(x, *edits[x], _whose(x, plan, answer)) for x in edits)]
+    problems: Problems = {}
+    if made:
+        outcome.record, problems = await _write(store, plan, edits, made, cwd, begun)
+    outcome.said = _summary([edit for edit in made if edit.path not in problems])
+    in_the_way = all(isinstance(problem, InTheWay) for problem in problems.values())
+    if problems and not (answer == KEEP and in_the_way):
+        way_out = "keep leaves those" if in_the_way else "leave gives up on the files"
+        left = f"/{name} tries the rest again, and /{name} {way_out}."
+        raise OmkError(" ".join([*outcome.said, describe(problems), _STAYS, left]))
+    if not answer and plan.doubtful:
+        left = f"{doubt(plan)} They were kept. {_STAYS} {_ways_on(name)}"
+        raise OmkError(" ".join([*outcome.said, left]))
+    outcome.remarks = _remarks(plan, answer) + ([describe(problems)] if problems else [])
+    return outcome
+
+
+async def record_left(store: Store, plan: Plan) -> str:
+    """A record of the changes that a restore would have taken back."""
+    edits = [Edit(path, there, now) for path, (now, there) in plan.edits.items()]
+    with store.busy():
+        return store.records.put(Record(edits, plan.modes, ended=True))
+
+
+_STAYS = "The conversation stays where it was."
+
+
+def _ways_on(name: str) -> str:
+    return f"/{name} overwrite restores them too, and /{name} keep goes on without them."
+
+
+def _chosen(plan: Plan, answer: str) -> Edits:
+    if answer == LEAVE:
+        return {}
+    if answer == OVERWRITE:
+        return {path: (old, new) for path, (old, new) in plan.everything.items() if old != new}
+    # Without an answer, a doubtful file waits whole for one.
+    return {x: edit for x, edit in plan.edits.items() if answer or x not in plan.doubtful}
+
+
+def _whose(path: str, plan: Plan, answer: str) -> Whose:
+    if answer == OVERWRITE and (path in plan.doubtful or path in plan.conflicts):
+        return "overwrote"
+    return "unsure" if path in plan.returning else "ours"
+
+
+async def _write(
+    store: Store,
+    plan: Plan,
+    edits: Edits,
+    made: list[Edit],
+    cwd: Path,
+    begun: Callable[[str], object],
+) -> tuple[str, Problems]:
+    with store.busy():
+        # Nothing kept these in the store while the question was open.
+        await in_thread(store.objects.save, edits, store.limits.max_new_mb * MB, plan.stored)
+        modes = {edit.path: plan.modes[edit.path] for edit in made if edit.path in plan.modes}
+        recording = await Recording.open(store, Record(made, modes, ended=True))
+        try:
+            begun(recording.id)
+            if problems := await write(store, edits, plan.modes, cwd):
+                recording.end([edit for edit in made if edit.path not in problems])
+        finally:
+            recording.close()
+    return recording.id, problems
+
+
+def _summary(edits: list[Edit]) -> list[str]:
+    restored = sorted(edit.path for edit in edits if edit.new)
+    deleted = sorted(edit.path for edit in edits if not edit.new)
+    parts = ("Restored", restored), ("Deleted", deleted)
+    return [f"{verb} {listed(paths)}." for verb, paths in parts if paths]
+
+
+def _remarks(plan: Plan, answer: str) -> list[str]:
+    remarks = []
+    if answer == KEEP and plan.conflicts:
+        remarks.append(f"Kept your version of {listed(sorted(plan.conflicts))}.")
+    if answer == KEEP and plan.doubtful:
+        remarks.append(f"Kept what may be your own work in {listed(sorted(plan.doubtful))}.")
+    if plan.theirs:
+        remarks.append(f"Left what another omk wrote: {listed(sorted(plan.theirs))}.")
+    if plan.missed:
+        names = listed(sorted(plan.missed))
+        remarks.append(f"Not restored, being too large or no plain file: {names}.")
+    if plan.unrecorded:
+        remarks.append("Changes that were not recorded stay in the files.")
+    now, there = plan.head, plan.head_there
+    if now and there and now.commit and now.commit != there.commit:
+        was = f"HEAD was at {there.commit[:7]}" if there.commit else "There was none"
+        remarks.append(f"Commit {now.commit[:7]} stays: a restore changes only files. {was} then.")
+    elif now and there and now.branch != there.branch:
+        remarks.append(f"You are still on {now.place}: a restore changes only files.")
+    return remarks

@@ -68,16 +68,13 @@ class Research(Mission):
         )
         self._first = self._best = 0.0
         self._kept: tuple[str, list[Evidence]] = ("", [])
+        self._kept_at: str | None = None
+        """The session's entry after which changes are on trial."""
         self._settled = True
 
     async def begin(self, loop: Loop, ctx: Context) -> str:
-        results = await loop.check(self.checks, ctx)
-        if again := failure(results):
-            raise OmkError(f"{again.why} before any change. Mend that first")
-        if (number := _last_number(results[0].output)) is None:
-            raise OmkError(f"`{self._meter.command}` prints no number. omk reads the last one")
-        self._first = self._best = number
-        self._kept, self._settled = (await loop.checker.snapshots.current(), results), False
+        await self._measure_base(loop, ctx, "before any change")
+        self._settled = False
         return self.reminder()
 
     def reminder(self) -> str:
@@ -89,20 +86,47 @@ class Research(Mission):
         idle = await snapshots.current() == self._kept[0]
         outcome, detail = ("", "") if idle else await self._trial(loop, ctx)
         if await snapshots.current() != self._kept[0]:
-            await snapshots.restore(self._kept[0])
+            await self._take_back(loop, ctx)
         loop.results = self._kept[1]
         if not (idle or loop.last_round):
             message = f"Your change was {outcome}.\n\n{detail}\n\n{self.reminder()}"
             return Again(message, outcome, str(loop.round))
         self._settled = True
         if self._best == self._first:
-            raise OmkError(f"nothing improved on {self._first:g}, so the files are as they were")
+            raise OmkError(f"nothing improved on {self._first:g}, so no change was kept")
         self.achieved = f"the number went from {self._first:g} to {self._best:g}"
         return None
 
     def end(self, loop: Loop, ctx: Context) -> None:
         if not self._settled and loop.verdict and loop.verdict.snapshot != self._kept[0]:
             loop.verdict.caveats.append("The last change was not measured, and is still in place.")
+
+    async def _measure_base(self, loop: Loop, ctx: Context, when: str) -> None:
+        results = await loop.check(self.checks, ctx)
+        if again := failure(results):
+            raise OmkError(f"{again.why} {when}. Mend that first")
+        if (number := _last_number(results[0].output)) is None:
+            raise OmkError(f"`{self._meter.command}` prints no number. omk reads the last one")
+        if self._first == self._best:
+            self._first = number
+        await self._keep(number, results, loop, ctx)
+
+    async def _keep(self, number: float, results: list[Evidence], loop: Loop, ctx: Context) -> None:
+        self._best, self._kept = number, (await loop.checker.snapshots.current(), results)
+        self._kept_at = ctx.session.leaf_id
+
+    async def _take_back(self, loop: Loop, ctx: Context) -> None:
+        """Only the model's change goes. What others have changed is the new starting point."""
+        snapshots = loop.checker.snapshots
+        if unclear := await snapshots.take_back(self._kept_at):
+            self._settled = True
+            raise OmkError(
+                f"{', '.join(unclear[:3])} may hold your own work or the change that was turned "
+                "down, and was kept. /undo overwrite takes it back with the whole run"
+            )
+        self._kept_at = ctx.session.leaf_id
+        if await snapshots.current() != self._kept[0]:
+            await self._measure_base(loop, ctx, "with changes that the model did not make")
 
     async def _trial(self, loop: Loop, ctx: Context) -> tuple[str, str]:
         review = await loop.review(ctx, self._kept[0])
@@ -115,7 +139,7 @@ class Research(Mission):
             return "undone: the command printed no number", ""
         if not (number > self._best if self._way == "higher" else number < self._best):
             return f"undone: {number:g} is no better than {self._best:g}", ""
-        self._best, self._kept = number, (await loop.checker.snapshots.current(), results)
+        await self._keep(number, results, loop, ctx)
         return f"kept: {number:g}", ""
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from omk.api import Context, CostCap, Extension, OmkError, Tool
 
 from .catalogue import EFFORTS, Role, Roles
+from .checkout import Conflict
 from .options import Options
 from .roster import Roster
 from .wording import wording
 from .worker import Worker
-from .worktrees import Conflict, Patch, Worktree
+from .worktrees import Patch, Worktree
 
 if TYPE_CHECKING:
     from .outside import Outside

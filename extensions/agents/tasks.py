@@ -25,11 +25,12 @@ from omk.api import (
 )
 
 from .background import RESULT, Background, Job, Report
+from .checkout import Conflict
 from .crew import Crew
 from .gate import Failed, Gate
 from .wording import wording
 from .worker import Worker
-from .worktrees import Conflict, Worktree
+from .worktrees import Worktree
 
 STORED = "omk.task"
 _DESCRIPTION_WIDTH = 200

@@ -1,25 +1,23 @@
 """A git worktree for one agent, and the patch by which its work comes back."""
 
 import asyncio
+import json
 import os
 import re
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from omk.api import Context, Effects, OmkError, short_path, write_safely
 
+from .checkout import Conflict, check_out, permissions, require_room
 from .git import Git, complaint
 from .guarded import as_call
 
 # git's list of worktrees, and the files that patches go to, each take one change at a time.
 _making, _merging = asyncio.Lock(), asyncio.Lock()
-
-
-class Conflict(OmkError):
-    """A patch does not fit the files as they are now. Nothing was changed."""
 
 
 @dataclass
@@ -175,7 +173,7 @@ class Patch:
 
         async def merge() -> Conflict | None:
             try:
-                await (self.take_back(ctx) if reverse else _to_its_end(self._merge(git)))
+                await _to_its_end(self._unmerge(git) if reverse else self._merge(git))
             except Conflict as conflict:
                 return conflict
             return None
@@ -184,35 +182,56 @@ class Patch:
         if conflict := await as_call(ctx, "merge", arguments, effects, merge):
             raise conflict
 
-    async def take_back(self, ctx: Context) -> None:
-        """Whatever `apply` changed, if anything, without asking the guards again."""
-        await _to_its_end(self._unmerge(ctx))
+    async def take_back(self, ctx: Context, snapshots: Any) -> None:
+        """Whatever `apply` changed, if anything, without asking the guards again.
+
+        `snapshots` is that service or None. /undo must know of this as it does of the merge.
+        """
+
+        async def unmerge() -> None:
+            git = Git(await _root(ctx))
+            files = [git.root / name for name in self.files]
+            async with snapshots.changing(files) if snapshots else nullcontext():
+                await self._unmerge(git)
+
+        if self._landed.exists():
+            await _to_its_end(unmerge())
 
     @property
     def _landed(self) -> Path:
         """What the merge changed. A part of the patch may have been in the files already."""
         return self.path.with_suffix(".landed")
 
+    @property
+    def _modes(self) -> Path:
+        """The permissions from before the merge, for the files that it deleted."""
+        return self.path.with_suffix(".modes")
+
     async def _merge(self, checkout: Git) -> None:
         async with _merging, checkout.staged() as git:
             ours = await git("write-tree")
             merged = await _patched(checkout, ours, self.path)
             if merged != ours:
+                await require_room(git, ours, merged)
+                modes = permissions(git.root, self.files)
+                _save(self._modes, json.dumps(modes).encode())
                 _save(self._landed, await git.patch(ours, merged))
-                await git("read-tree", "-m", "-u", ours, merged)
+                await check_out(git, ours, merged, modes)
 
-    async def _unmerge(self, ctx: Context) -> None:
+    async def _unmerge(self, checkout: Git) -> None:
         if not self._landed.exists():
             return
-        checkout = Git(await _root(ctx))
         async with _merging, checkout.staged() as git:
             ours = await git("write-tree")
             try:
                 before = await _patched(checkout, ours, self._landed, "-R")
             except Conflict:  # unless omk was killed just before it wrote the files
                 await _patched(checkout, before := ours, self._landed)
-            await git("read-tree", "-m", "-u", ours, before)
+            await require_room(git, ours, before)
+            modes = json.loads(self._modes.read_bytes()) if self._modes.exists() else {}
+            await check_out(git, ours, before, modes | permissions(git.root, self.files))
             self._landed.unlink()
+            self._modes.unlink(missing_ok=True)
 
 
 async def _patched(checkout: Git, tree: str, patch: Path, *options: str) -> str:

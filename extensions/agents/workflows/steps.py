@@ -84,7 +84,7 @@ class Steps:
             if failed := [x["command"] for x in await self.check() if not x["ok"]]:
                 raise OmkError(f"Taken back, since `{failed[0]}` then failed.")
         except BaseException:
-            await patch.take_back(self._ctx)
+            await patch.take_back(self._ctx, self._omk.service("snapshots"))
             raise
 
     async def write(self, path: str, text: str) -> None:

@@ -48,7 +48,7 @@ class Merging:
                     story.status = "done"
             finally:
                 if patch and story.status != "done":
-                    await self._undo(patch.take_back(ctx), patch)
+                    await self._undo(patch.take_back(ctx, self._loop.checker.snapshots), patch)
                 if patch:
                     self._note("", "merge_kept" if story.status == "done" else "merge_undone")
         if again:

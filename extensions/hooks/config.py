@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -23,6 +24,7 @@ _NO_MOMENT = (
     *("ConfigChange", "CwdChanged", "DirectoryAdded", "FileChanged", "WorktreeCreate"),
     *("WorktreeRemove", "Elicitation", "ElicitationResult", "InstructionsLoaded", "MessageDisplay"),
 )
+_REMARK = re.compile(r"[_$]?(comment|description)|//")
 _SECONDS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
 _MOST_AT_END = 4
 
@@ -31,7 +33,7 @@ class Handler(msgspec.Struct, rename="camel", kw_only=True):
     type: Literal["command", "http", "prompt"] = "command"
     command: str = ""
     args: list[str] | None = None
-    shell: Literal["bash", "sh"] = "sh"
+    shell: Literal["bash", "sh"] | None = None
     url: str = ""
     headers: dict[str, str] = {}
     allowed_env_vars: list[str] = []
@@ -55,6 +57,8 @@ class Hook:
     matcher: str
     handler: Handler
     source: str
+    folder: Path | None = None
+    """For a project's hook, the folder that its scripts are in."""
     runs: int = 0
     blocks: int = 0
     seconds: float = 0
@@ -83,12 +87,18 @@ class Hook:
         seconds = self.handler.timeout or usual
         return min(seconds, _MOST_AT_END) if self.event == "SessionEnd" else seconds
 
+    @property
+    def listed(self) -> list[str]:
+        """The matcher's names, unless it is a regular expression."""
+        if not re.fullmatch(r"[\w\- ,|]+", self.matcher):
+            return []
+        return [name.strip() for name in re.split(r"[|,]", self.matcher)]
+
     def matched(self, subjects: Sequence[str]) -> str | None:
         """The first of a subject's names that the matcher accepts."""
         if self.matcher in ("", "*"):
             return subjects[0]
-        if re.fullmatch(r"[\w\- ,|]*", self.matcher):
-            listed = [name.strip() for name in re.split(r"[|,]", self.matcher)]
+        if listed := self.listed:
             return next((x for x in subjects if respell(x, listed)), None)
         return next((x for x in subjects if re.search(self.matcher, x)), None)
 
@@ -125,10 +135,13 @@ def _event(written: str, section: SettingsSection, found: Found) -> str | None:
     if event := respell(written, EVENTS):
         return event
     where = f'{section.source}: "hooks.{written}"'
-    near = difflib.get_close_matches(written, EVENTS, 1)
+    by_case = {event.lower(): event for event in EVENTS}
+    near = [by_case[x] for x in difflib.get_close_matches(written.lower(), by_case, 1)]
+    if re.match(r"(?i)(pre|before).?(tool|bash|shell|command)", written):
+        near = ["PreToolUse"]
     if respell(written, _NO_MOMENT):
         found.notes.append(f"{where} never runs: omk has no such moment.")
-    elif near and near[0] in GUARDS:
+    elif near and near[0] in (*GUARDS, "PermissionRequest"):
         raise OmkError(f'{where} is not an event. Did you mean "{near[0]}"?')
     else:
         advice = f'Did you mean "{near[0]}"?' if near else f"Use one of {', '.join(EVENTS)}."
@@ -142,18 +155,45 @@ def _hooks(event: str, groups: Any, section: SettingsSection, found: Found) -> I
         group = _respelt(group, ("matcher", "hooks"))
         matcher = group.pop("matcher", None) if isinstance(group, dict) else None
         handlers = group.get("hooks", group) if isinstance(group, dict) else group
+        if isinstance(group, dict) and "hooks" in group:
+            _unknown_keys(group, ("matcher", "hooks"), where, event in GUARDS, found)
         for given in handlers if isinstance(handlers, list) else [handlers]:
             given = _respelt(given, Handler.__struct_encode_fields__)
             try:
-                yield Hook(event, _matcher(matcher), _handler(given, event), section.source)
+                yield Hook(
+                    event,
+                    _matcher(matcher),
+                    _handler(given, event),
+                    section.source,
+                    _folder(section),
+                )
             except (ValueError, msgspec.ValidationError) as error:
                 if event in GUARDS and not (isinstance(given, dict) and given.get("failOpen")):
                     way = 'Mend it, or add "failOpen": true to go on without it.'
                     raise OmkError(f"{where} cannot run: {error}. {way}") from None
                 found.problems.append(f"{where} does not run: {error}.")
             else:
-                if unknown := sorted(given.keys() - set(Handler.__struct_encode_fields__)):
-                    found.problems.append(f"{where}: omk ignores {', '.join(unknown)}.")
+                guards = event in GUARDS and not given.get("failOpen")
+                _unknown_keys(given, Handler.__struct_encode_fields__, where, guards, found)
+
+
+def _unknown_keys(
+    given: dict[str, Any], keys: Sequence[str], where: str, guards: bool, found: Found
+) -> None:
+    unknown = sorted(x for x in given if x not in keys and not _REMARK.fullmatch(x))
+    for key in unknown:
+        if guards and (near := difflib.get_close_matches(key, keys, 1, 0.7)):
+            raise OmkError(f'{where} has the key "{key}". Did you mean "{near[0]}"?')
+    if unknown:
+        found.problems.append(f"{where}: omk ignores {', '.join(unknown)}.")
+
+
+def _folder(section: SettingsSection) -> Path | None:
+    """A worktree lacks what is not committed, so such a file's hooks run in the main checkout."""
+    if section.folder is None:
+        return None
+    twin = section.folder.joinpath(*section.path.parts[-2:])
+    return section.folder if twin.exists() else section.path.parents[1]
 
 
 def _respelt(value: Any, keys: Sequence[str]) -> Any:

@@ -26,6 +26,7 @@ from omk.api import (
     ShellStart,
     SubagentStart,
     ToolCheck,
+    find_project,
     text_of,
 )
 
@@ -79,7 +80,8 @@ class Moments:
         return _reasons(await self._fire(event, fields, ctx))
 
     async def _session_start(self, event: SessionStart, ctx: Context) -> None:
-        self._runner.project = ctx.cwd
+        self._runner.project = find_project(ctx.cwd).checkout
+        self._runner.check_names(ctx)
         self._runner.show()
         for problem in self._runner.found.problems if event.reason in ("startup", "reload") else ():
             ctx.ui.notify(problem, "warning")
@@ -190,6 +192,7 @@ class Moments:
         await self._started("compact", ctx)
 
     def _checkup(self, event: Checkup, ctx: Context) -> None:
+        self._runner.check_names(ctx)
         event.problems += self._runner.found.problems
         event.notes += self._runner.found.notes
 

@@ -10,9 +10,13 @@ from .handlers import Failed, Output
 
 MAX_TEXT = 10_000
 _PLAIN_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
-# omk cannot put a call off until later, so it does the nearest safe thing.
 # A guard's answer may follow what it, or a shell's profile, has logged.
 _LATE_DECISION = re.compile(r'(?m)^\{\s*"(decision|hookSpecificOutput|permissionDecision)"')
+# A script goes on past these, and then most often ends with 0.
+_SHELL_ERROR = re.compile(
+    r"(?m)^.*(: \d+: \S+: not found|: command not found|unexpected operator)$"
+)
+# omk cannot put a call off until later, so it does the nearest safe thing.
 _DECISIONS = {"allow": "allow", "approve": "allow", "ask": "ask", "defer": "ask"}
 _DECISIONS |= {"deny": "block", "block": "block"}
 
@@ -70,6 +74,8 @@ def read(hook: Hook, output: Output) -> Reply:
         reply.problem = f"The {hook.event} hook `{hook.title}` exited with {output.code}{said}"
     if reply.decision == "block":
         reply.reason = reply.reason or f"The hook `{hook.title}` objects, and gives no reason."
+    elif hook.guards and (broken := _SHELL_ERROR.search(output.stderr[:MAX_TEXT])):
+        raise Failed(f"could not make its check: {broken[0][-500:]}")
     return reply
 
 

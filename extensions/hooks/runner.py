@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, CustomMessage, Extension, ToolCheck
+from omk.api import Context, CustomMessage, Extension, ToolCheck, find_project
 
 from . import handlers, inputs, reply
-from .config import Found, Hook
+from .config import TOOL_EVENTS, Found, Hook
 from .display import panel
 from .reply import Reply
 
@@ -30,6 +30,12 @@ class Runner:
     def names_of(self, tool: str) -> Sequence[str]:
         names: Sequence[str] = self._omk.service("permissions")().names_of(tool)
         return names
+
+    def check_names(self, ctx: Context) -> None:
+        for hook in (x for x in self.hooks if x.event in TOOL_EVENTS):
+            for name in hook.listed:
+                owner = f'The matcher "{name}" of a {hook.event} hook in {hook.source}'
+                self._omk.service("permissions")().typos.check(name, owner, ctx, guards=hook.guards)
 
     def show(self) -> None:
         self._omk.set_panel("hooks", panel(self.hooks))
@@ -91,7 +97,8 @@ class Runner:
         return replies
 
     async def _run(self, hook: Hook, payload: dict[str, Any], ctx: Context) -> Reply:
-        env = {"CLAUDE_PROJECT_DIR": str(self.project or ctx.cwd), "CLAUDE_EFFORT": ctx.thinking}
+        project = hook.folder or self.project or find_project(ctx.cwd).checkout
+        env = {"CLAUDE_PROJECT_DIR": str(project), "CLAUDE_EFFORT": ctx.thinking}
         env |= self.env if hook.event == "SessionStart" else {}
         started = time.monotonic()
         try:

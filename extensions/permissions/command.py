@@ -3,7 +3,6 @@
 from omk.api import Action, Choice, Context, OmkError, Picker, Span
 
 from . import MODES
-from .config import mode_named
 from .display import MEANINGS
 from .guard import Guard
 from .rules import KINDS, Rule
@@ -43,11 +42,8 @@ async def run(guard: Guard, args: str, ctx: Context) -> None:
     )
     if not isinstance(chosen, str):
         return
-    mode = mode_named(chosen, "The mode")
-    if mode == "bypassPermissions" and guard.config.no_bypass:
-        raise OmkError("disableBypassPermissionsMode in your settings forbids this mode.")
-    guard.switch(mode, ctx)
-    ctx.ui.notify(f"Mode {mode}: omk {MEANINGS[mode]}.")
+    guard.choose(chosen, ctx)
+    ctx.ui.notify(f"Mode {guard.mode_name}: omk {MEANINGS[guard.mode_name]}.")
 
 
 def _kind(rule: Rule) -> Span:

@@ -4,10 +4,8 @@ Other extensions get it from `omk.service("permissions")()`.
 """
 
 import asyncio
-import difflib
 import os
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
@@ -19,7 +17,6 @@ from omk.api import (
     Context,
     Event,
     Extension,
-    Handled,
     OmkError,
     ShellStart,
     Text,
@@ -35,17 +32,18 @@ from omk.api import (
 
 from . import MODES, STORED, last_stored, question, sandbox
 from .call import Call
-from .config import Config
+from .config import Config, mode_named
 from .confiner import Confiner
 from .display import MEANINGS, label, panel
 from .losses.finder import Loss, LossFinder
 from .losses.places import Places
-from .names import TRANSLATED, names_of
+from .names import names_of
 from .plan import Plan
 from .policy import EDITS, Policy, Verdict
 from .remembered import Remembered
 from .rules import Rule, is_within, parse_rule
 from .saved import Saved
+from .typos import Typos
 
 
 class Guard:
@@ -59,7 +57,7 @@ class Guard:
         self._cwd: Path | None = None
         """The top session's."""
         self._made: set[Path] = set()
-        self._typos: list[tuple[Rule, str]] = []
+        self.typos = Typos(omk)
         self._sandbox_chosen = config.sandbox_flag
         self._advice: deque[tuple[ToolCheck, Verdict]] = deque(maxlen=100)
         self._asking = asyncio.Lock()
@@ -71,7 +69,6 @@ class Guard:
             omk.hide_tools(lambda name: any(rule.names(name) for rule in whole))
         omk.on("tool_result")(self._hide_matches)
         omk.on("before_agent_start")(self._run_begins)
-        omk.on("input")(self._stop_at_typos)
         omk.background(self._outlive)
 
     @property
@@ -86,9 +83,9 @@ class Guard:
         """Resuming, reloading or moving in the tree can tighten the guard, but never loosens it."""
         self._cwd = ctx.cwd
         if reason in ("startup", "reload"):
-            self._typos = [*self._mistyped(ctx)]
-            for warning in (*self.config.warnings, *(text for _, text in self._typos)):
+            for warning in self.config.warnings:
                 ctx.ui.notify(warning, "warning")
+            self._check_names(ctx)
         last = Remembered.read(last_stored(ctx))
         if reason == "startup":
             last = last.without_flags(self.config)
@@ -102,6 +99,17 @@ class Guard:
         plan = self.plan.on or last.plan or (reason == "startup" and self.config.plan)
         self.plan.apply(plan, ctx)
         self.show(ctx)
+
+    @property
+    def modes(self) -> list[str]:
+        """Those that the user may choose."""
+        return [x for x in MODES if x != "bypassPermissions" or not self.config.no_bypass]
+
+    def choose(self, name: str, ctx: Context) -> None:
+        """Raises OmkError."""
+        if (mode := mode_named(name, "The mode")) not in self.modes:
+            raise OmkError("disableBypassPermissionsMode in your settings forbids this mode.")
+        self.switch(mode, ctx)
 
     def switch(self, mode: str | None, ctx: Context) -> None:
         """None leaves plan mode for the mode that held before it."""
@@ -124,21 +132,13 @@ class Guard:
         if not ctx.agent:
             self._remember(ctx)
 
-    def _stop_at_typos(self, _: Event, ctx: Context) -> Handled | None:
-        """Headless, nobody would see the warning before the calls that the rule was to stop."""
-        if ctx.ui.interactive or all(rule.kind == "allow" for rule, _ in self._typos):
-            return None
-        ctx.ui.notify("omk does not run unattended with a misspelt rule. Mend it.", "error")
-        ctx.set_exit_code(1)
-        return Handled()
-
     def show(self, ctx: Context) -> None:
         ctx.ui.set_editor_label(label(self.mode_name, self.config.sandbox))
         self._omk.set_panel("permissions", panel(self.mode_name, self.config, self.refused))
 
     def examine(self, checkup: Checkup, ctx: Context) -> None:
         checkup.problems += self.config.warnings
-        checkup.problems += [text for _, text in self._mistyped(ctx)]
+        self._check_names(ctx)
         mode = "plan" if self.config.plan else self.mode
         checkup.facts.append(
             f"Permission mode {mode}: omk {MEANINGS[mode]}. Sandbox {self.config.sandbox}"
@@ -149,15 +149,9 @@ class Guard:
             if not general and not any(map(rule.names, tools)):
                 checkup.notes.append(f"The rule {rule} names a tool that omk does not have.")
 
-    def _mistyped(self, ctx: Context) -> Iterator[tuple[Rule, str]]:
-        """Rules for tools of Claude Code's that omk lacks are common, so only near misses count."""
-        tools = [*ctx.active_tools(), *TRANSLATED]
-        names = {x.lower(): x for tool in tools for x in reversed(names_of(tool))}
-        for rule in (x for x in self.config.rules if x.tool not in names and x.tool.isalpha()):
-            for near in difflib.get_close_matches(rule.tool, names, 1, 0.75):
-                # Only now, because listing all tools loads the toolsets that are off.
-                if not any(rule.names(tool.name) for tool in ctx.tools()):
-                    yield rule, f"The rule {rule} matches nothing. Did you mean {names[near]}?"
+    def _check_names(self, ctx: Context) -> None:
+        for rule in self.config.rules:
+            self.typos.check(rule.tool, f"The rule {rule}", ctx, guards=rule.kind != "allow")
 
     def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
         """A hook's word on the event that this guard gets next."""

@@ -21,6 +21,8 @@ TRANSLATED = {
     "job_read": ("BashOutput",),
     "job_stop": ("KillShell",),
 }
+# Those of Claude Code's tools that omk lacks, and whose names are near one that it has.
+CLAUDES_OTHERS = ("lsp", "taskoutput", "agentoutput", "killbash", "todoread", "websearch")
 
 
 def names_of(tool: str) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from omk import __version__
 from omk.api.events import Checkup
 from omk.api.ui import UI, Level
 from omk.config import paths, trust
+from omk.config.guard_keys import misspelt_guards
 from omk.config.keys import load_keymap
 from omk.config.settings_layer import FOREIGN_KEYS
 from omk.errors import OmkError
@@ -101,6 +102,7 @@ def _settings(session: Session) -> Iterator[Finding]:
                 yield "problem", f'{file}: nothing reads "{key}". Remove it, or load its extension.'
     if not store.user.path.exists():
         yield "ok", f"The defaults: there is no {paths.short_path(store.user.path)}"
+    yield from _problems(misspelt_guards(store))
     yield from _problems(load_keymap().warnings)
 
 

@@ -43,7 +43,7 @@ def read_sections(
     An untrusted folder's are left out, unless `untrusted` asks for them.
     """
     store.claimed.add(key)
-    own = dict.fromkeys((paths.claude_dir() / "settings.json", store.user.path))
+    own = _user_files(store)
     found = [x for path in own for x in _read(path, "user", key)]
     for folder in store.paths.folders:
         trusted = folder in store.trusted_folders
@@ -58,6 +58,19 @@ def read_sections(
     if (given := store.overrides.get(key)) is not None:
         found.append(SettingsSection(store.cwd, "program", given))
     return found
+
+
+def settings_files(store: SettingsStore) -> list[tuple[Path, bool]]:
+    """Every file that `read_sections` may read, and whether it is trusted."""
+    files = dict.fromkeys(_user_files(store), True)
+    for folder in store.paths.folders:
+        for path in _project_files(folder):
+            files.setdefault(path, folder in store.trusted_folders)
+    return list(files.items())
+
+
+def _user_files(store: SettingsStore) -> list[Path]:
+    return list(dict.fromkeys((paths.claude_dir() / "settings.json", store.user.path)))
 
 
 def _read(path: Path, scope: Scope, key: str) -> list[SettingsSection]:

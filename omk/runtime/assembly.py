@@ -8,6 +8,7 @@ from omk.api.context import Mode
 from omk.api.tools import tool
 from omk.api.ui import UI
 from omk.config import paths
+from omk.config.guard_keys import misspelt_guards
 from omk.errors import OmkError, UsageError
 from omk.runtime.flags import Flags
 from omk.runtime.options import Options
@@ -101,7 +102,8 @@ def _fatal(session: Session) -> list[str]:
     routes = session.route.chains().problems() if settings.current.routes else []
     # A limit that was mistyped must not become no limit.
     limits = [text for text in settings.warnings if re.search(r'"(budget|routes)\b', text)]
-    return [*settings.broken, *limits, *routes]
+    guards = [*misspelt_guards(settings), *session.extensions.lost_guards]
+    return [*settings.broken, *limits, *routes, *guards]
 
 
 async def _asked_chain(session: Session, options: Options) -> Chain | None:

@@ -114,6 +114,8 @@ class Extensions:
         """What is wrong, by path."""
         self.broken_guard = ""
         """Why a guard did not load. Until it does, no tool runs."""
+        self.lost_guards: list[str] = []
+        """A message for each of the user's extensions that did not load, and may be a guard."""
         self.started = asyncio.Event()
         self._handlers: dict[str, list[tuple[Loaded, Callable[..., Any]]]] | None = None
         self._providers: dict[str, Any] = {}
@@ -169,6 +171,7 @@ class Extensions:
         ending, self.loaded = self.loaded, []
         self._reloaded = True
         self.failed.clear()
+        self.lost_guards.clear()
         self.broken_guard = "extensions are being loaded again"
         self.started.clear()
         self._refresh()
@@ -222,6 +225,11 @@ class Extensions:
                 "not loaded", error, aloud=not fatal
             )
             self.flags.withdraw(extension.name)
+            if loader.may_guard(extension.source):
+                self.lost_guards.append(
+                    f"omk does not run unattended without the extension {extension.name}, which "
+                    "may be a guard. Mend it, or leave it out."
+                )
         else:
             self.loaded.append(extension)
 

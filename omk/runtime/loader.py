@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import itertools
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,6 +12,7 @@ from types import ModuleType
 from omk.config import paths
 from omk.config.resources import Source
 
+_GUARD_EVENT = re.compile(rb"""["'](tool_call|tool_check|shell_start|user_bash)["']""")
 _numbers = itertools.count(1)
 
 
@@ -59,3 +61,16 @@ def locate(error: BaseException, root: Path) -> str:
         f"{paths.short_path(places[-1][0])}:{places[-1][1]}" if places else paths.short_path(root)
     )
     return f"{where}: {type(error).__name__}: {text}"
+
+
+def may_guard(source: Source) -> bool:
+    """Whether an extension was given for this run, or its code names an event that stops calls."""
+    if source.source == "bundled":
+        return False
+    if source.scope == "temporary":
+        return True
+    files = source.path.rglob("*.py") if source.path.is_dir() else [source.path]
+    try:
+        return any(_GUARD_EVENT.search(file.read_bytes()) for file in files)
+    except OSError:
+        return True

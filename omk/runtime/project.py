@@ -8,6 +8,7 @@ import msgspec
 from omk.api.events import ProjectTrust, ResourcesDiscover, SessionShutdown, SessionStart, Trust
 from omk.api.ui import UI, Choice, Document, Picker
 from omk.config import paths, trust
+from omk.config.guard_keys import misspelt_guards
 from omk.config.packages.missing import install_missing
 from omk.config.providers import reload_models
 from omk.config.resources import ResourceOptions, discover, find_extensions
@@ -90,6 +91,7 @@ class Project:
             d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
         ]
         problems += [*session.settings.mistyped(), *session.models.faults.values()]
+        problems += [x for x in misspelt_guards(session.settings) if x not in problems]
         if session.settings.current.routes:
             problems += session.route.chains().problems()
         for problem in (*session.settings.warnings, *session.extensions.clashes(), *problems):

@@ -114,3 +114,19 @@ async def test_cancel_and_failure(configured, project):
             await say(agent, id, "again")
         with pytest.raises(acp.RequestError, match="No session"):
             await agent.load_session(cwd=str(project), session_id="gone", mcp_servers=[])
+
+
+async def test_the_permission_mode_is_an_option(configured, project):
+    def mode(answer):
+        return next(x.current_value for x in answer.config_options if x.id == "mode")
+
+    configured.script(Call("bash", command="touch a"), "done")
+    async with connected(editor := Editor()) as agent:
+        opened = await agent.new_session(cwd=str(project), mcp_servers=[])
+        id = opened.session_id
+        chosen = await agent.set_config_option(config_id="mode", session_id=id, value="dontAsk")
+        assert (mode(opened), mode(chosen)) == ("guarded", "dontAsk")
+        await say(agent, id, "go")
+        await say(agent, id, "/permissions plan")
+        await eventually(lambda: [*map(mode, editor.of("config_option_update"))] == ["plan"])
+    assert not (project / "a").exists()

@@ -35,6 +35,8 @@ class Conversation:
         self._tasks: set[asyncio.Task[None]] = set()
         self._opened: asyncio.Task[None] | None = None
         self._call: str | None = None
+        self._mode: str | None = None
+        """The permission mode that the editor was last told."""
         self._stop: StopReason = "end_turn"
 
     def attach(self, session: Session, id: str | None) -> None:
@@ -82,6 +84,7 @@ class Conversation:
             if not self._cancelled():
                 raise
         finally:
+            self._show_mode()
             await self._flush()
         return self._stop
 
@@ -89,8 +92,22 @@ class Conversation:
         self._stop = "cancelled"
         self.session.activity.interrupt()
 
+    @property
+    def _guard(self) -> Any:
+        return self.session.extensions.merged(lambda offer: offer.services)["permissions"]()
+
+    def _show_mode(self) -> None:
+        """A resumed session, a command or an approval can change it."""
+        if self.session.extensions.broken_guard or self._mode in (None, self._guard.mode_name):
+            return
+        self._outbox.append(
+            schema.ConfigOptionUpdate(
+                session_update="config_option_update", config_options=self.config()
+            )
+        )
+
     def config(self) -> list[Any]:
-        route = self.session.route
+        route, self._mode = self.session.route, self._guard.mode_name
         if route.model is None:
             return []
         models = [s.model for s in route.scope] or self.session.models.available()
@@ -100,6 +117,7 @@ class Conversation:
             updates.selector(
                 "thinking", "thought_level", route.thinking, route.model.thinking_levels
             ),
+            updates.selector("mode", "mode", self._guard.mode_name, self._guard.modes),
         ]
 
     async def configure(self, option: str, value: str) -> None:
@@ -109,6 +127,10 @@ class Conversation:
             await route.select_pattern(value)
         elif option == "thinking" and value in levels:
             await route.set_thinking(levels[levels.index(value)])
+        elif option == "mode":
+            if self._opened:
+                await asyncio.shield(self._opened)
+            self._guard.choose(value, self.session.ctx)
         else:
             raise OmkError(f'The option "{option}" cannot be set to "{value}".')
 
@@ -160,6 +182,8 @@ class Conversation:
                 self._stop = "max_tokens" if event.message.stop_reason == "length" else "end_turn"
             if usage := self.session.meter.usage():
                 self._outbox.append(updates.usage(usage, self.session.tree.totals().cost))
+        if isinstance(event, SessionStart | ToolExecutionEnd):
+            self._show_mode()
         self._outbox += updates.of_event(event, self.session.cwd)
         await self._flush()
 

@@ -274,6 +274,11 @@ def test_files_add_up_and_a_project_cannot_silence_the_user(
         ({"PreToolUse": on("true", "(")}, 1, "regular expression"),
         ({"PreToolUse": [{"hooks": [{"type": "agent", "prompt": "x"}]}]}, 1, "failOpen"),
         ({"PreTolUse": on("true")}, 1, 'Did you mean "PreToolUse"'),
+        ({"beforeTool": on("true")}, 1, 'Did you mean "PreToolUse"'),
+        ({"PreToolUse": [{"matchr": "Bash", "hooks": [{"command": "true"}]}]}, 1, '"matcher"?'),
+        ({"PreToolUse": on("true", timeuot=1)}, 1, 'Did you mean "timeout"'),
+        ({"PreToolUse": on("true", "Edit|Wirte")}, 1, "Did you mean Write?"),
+        ({"PostToolUse": on("true", "Wirte")}, 0, "Did you mean Write?"),
         ({"Stop": on("")}, 0, 'no "command"'),
         ({"Stop": on("true", timeuot=1)}, 0, "ignores timeuot"),
     ],
@@ -326,3 +331,30 @@ async def test_a_task_appears_as_claude_codes_agent(hooked, logged):
     result = await session.ctx.call_tool(tool(task), {"agent": "explore", "prompt": "look"})
     assert result.content[0].text == "plan: look"
     assert logged()[0]["tool_input"] == {"subagent_type": "explore", "prompt": "look"}
+
+
+BASHISM = 'if [[ "$(cat)" == *"touch a"* ]]; then echo no touching >&2; exit 2; fi'
+
+
+async def test_a_guard_written_for_bash_works_whatever_sh_is(hooked, server, project):
+    session = await hooked(PreToolUse=on(BASHISM))
+    assert await results(session, server, bash("touch a"), bash("echo b")) == ["no touching", "b\n"]
+
+
+@pytest.mark.parametrize(
+    "script", [f"#!/bin/sh\n{BASHISM}", '#!/bin/bash\n[ "$(no-jq .x)" = touch ] && exit 2; exit 0']
+)
+async def test_a_guard_whose_check_cannot_run_blocks(hooked, server, project, script):
+    (project / "guard").write_text(script)
+    (project / "guard").chmod(0o755)
+    await results(await hooked(PreToolUse=on("./guard")), server, bash("touch a"))
+    assert not (project / "a").exists()
+
+
+async def test_from_a_subfolder_a_hook_finds_its_script(make_session, server, project):
+    for folder in (".git", "sub"):
+        (project / folder).mkdir()
+    (project / "guard").write_text('echo "from $CLAUDE_PROJECT_DIR" >&2; exit 2')
+    write_json(project / ".claude/settings.json", {"hooks": {"PreToolUse": on("sh ./guard")}})
+    session = await make_session(cwd=project / "sub", trust=True)
+    assert await results(session, server, bash("true")) == [f"from {project}"]

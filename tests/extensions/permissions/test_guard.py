@@ -214,11 +214,12 @@ async def test_rules_too_long_for_the_offer_are_listed_in_full(make_session, ser
     [
         ({"permissions": {"deny": ["Bsh(rm *)"]}}, "Did you mean Bash?"),
         ({"permission": {"deny": ["Bash(rm *)"]}}, 'Did you mean "permissions"?'),
-        ({"permissions": {"deny": ["WebFetch", "WebSearch", "NotebookEdit", "Task", "Glob"]}}, ""),
+        ({"permissions": {"deny": ["WebFetch", "WebSearch", "NotebookEdit", "Task", "LSP"]}}, ""),
     ],
 )
-def test_a_mistyped_guard_is_pointed_out(run_omk, configured, project, settings, said):
+def test_a_mistyped_guard_stops_a_headless_run(run_omk, configured, project, settings, said):
     write_json(project / ".omk/settings.json", settings)
     configured.script("done")
-    stderr = run_omk("-p", "--approve", "go").stderr
-    assert said in stderr and bool(stderr) == bool(said)
+    done = run_omk("-p", "--approve", "go")
+    assert said in done.stderr and bool(done.stderr) == bool(said)
+    assert (done.returncode, len(configured.requests)) == ((1, 0) if said else (0, 1))

@@ -118,6 +118,41 @@ def test_subcommands(judge, command, kind):
     assert judge(command, deny=["Bash(git push:*)"]).kind == kind
 
 
+@pytest.mark.parametrize(
+    ("rule", "hits", "misses"),
+    [
+        (
+            "rm -rf *",
+            "rm -fr x|rm -r -f x|rm --recursive --force x|rm x -Rfv|rm --rec -f -- x|sudo rm -f -r",
+            "rm -r x|rm -f x|rm -- -rf|rmdir -rf x",
+        ),
+        ("rm -rf:*", "/bin/rm -f -r x", "rm -r x"),
+        ("rm -rf*", "rm -fr x|rm --force -r x y", "rm -r x"),
+        ("rm -rf /", "rm -fr /|rm / --force -R", "rm -fr /tmp"),
+        (
+            "git push --force *",
+            "git push -f|git push origin main -uf|git -C a push origin +main",
+            "git push origin main|git push --follow-tags|git add -f x",
+        ),
+        ("git push --force*", "git push origin --force-with-lease|git push -f a", "git push -u a"),
+        ("git branch -D *", "git branch --delete --force a|git branch -fd a", "git branch -d a"),
+        ("git commit --no-verify *", "git commit -anm text", "git commit -m -n"),
+        ("curl -X POST *", "curl -s url --request POST", "curl -X GET url"),
+        ("find * -delete", "find . -delete -name a", "find . -depth -ls -type d"),
+        ("python -c *", "python -u -c code", "python -m pytest -c file"),
+    ],
+)
+def test_options_are_compared_as_sets(judge, rule, hits, misses):
+    for kind in ("deny", "ask"):
+        for command in (*hits.split("|"), *misses.split("|")):
+            expected = kind if command in hits.split("|") else "allow"
+            assert judge(command, **{kind: [f"Bash({rule})"]}).kind == expected, command
+
+
+def test_an_allow_rule_takes_its_options_as_written(judge):
+    assert judge("rm -f -r x", "default", allow=["Bash(rm -f x)"]).kind == "ask"
+
+
 def test_whatever_bash_runs_is_never_allowed(judge, project):
     wraps = [
         lambda c: f"true && {c}",

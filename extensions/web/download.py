@@ -7,12 +7,11 @@ import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cache
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from omk.api import USER_AGENT, Context, ToolError, in_thread, one_line
+from omk.api.network import proxy_for, tls_context
 
 from .addresses import host_of, is_public, parse, port_of, resolve, sounds_private
 from .leave import Leave
@@ -25,7 +24,6 @@ _HEADERS = {
     "Accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5",
     "Accept-Encoding": "gzip",
 }
-_tls_context = cache(httpx.create_ssl_context)
 
 
 @dataclass
@@ -94,11 +92,9 @@ class Downloader:
 
 
 def _proxy(url: httpx.URL, addresses: list[str]) -> str | None:
-    if any(ipaddress.ip_address(x).is_loopback for x in addresses) or proxy_bypass(host_of(url)):
+    if any(ipaddress.ip_address(x).is_loopback for x in addresses):
         return None
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    return proxy_for(url.scheme, host_of(url), url.port)
 
 
 async def _request(
@@ -109,7 +105,7 @@ async def _request(
         extensions["sni_hostname"] = host_of(url)  # the certificate is checked against it too
     headers = _HEADERS | {"Host": url.netloc.decode("ascii")}
     request = httpx.Request("GET", target, headers=headers, extensions=extensions)
-    verify = await in_thread(_tls_context)
+    verify = await in_thread(tls_context)
     async with httpx.AsyncHTTPTransport(verify=verify, proxy=proxy) as transport:
         response = await transport.handle_async_request(request)
         try:

@@ -8,12 +8,12 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from omk import __version__
 from omk.ai.addresses import public_address
 from omk.ai.request import ProviderError
+from omk.system import network
 
 if TYPE_CHECKING:
     import ssl
@@ -27,14 +27,16 @@ _importing = threading.Lock()
 
 
 def load_httpx() -> None:
-    """Import httpx without its command line and HTTP/2, which take longer than the rest."""
-    http2 = {
+    """Import httpx without its command line, HTTP/2 and SOCKS, which outweigh the rest."""
+    rare = {
         "httpcore._sync.http2": "HTTP2Connection",
         "httpcore._async.http2": "AsyncHTTP2Connection",
+        "httpcore._sync.socks_proxy": "SOCKSProxy",
+        "httpcore._async.socks_proxy": "AsyncSOCKSProxy",
     }
     with _importing:
         _import_without("httpx", {"httpx._main": "main"})
-        _import_without("httpcore", http2)
+        _import_without("httpcore", rare)
 
 
 def preload(*, secure: bool) -> None:
@@ -73,15 +75,14 @@ def _import_without(name: str, optional: Mapping[str, str]) -> None:
     vars(package)["__getattr__"] = late
 
 
-@cache
 def tls_context() -> "ssl.SSLContext":
-    import httpx
-
     try:
-        return httpx.create_ssl_context()
+        return network.tls_context()
     except OSError as error:
+        names = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+        named = " or ".join(name for name in names if os.environ.get(name)) or "the system"
         raise ProviderError(
-            "invalid", f"Cannot load the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}"
+            "invalid", f"Cannot load the certificates in {named}: {error}"
         ) from None
 
 
@@ -147,22 +148,36 @@ class Connections:
             raise ProviderError("invalid", f"The server's address is not valid: {error}.") from None
         if request.url.userinfo and "authorization" not in request.headers:
             next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
-        origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
-        if origin not in self._pools:
-            self._pools[origin] = _pool(request.url, self._proxy_loopback)
-        pool, route = self._pools[origin]
+        _, where = self._pool_for(request.url)
         try:
-            response = await pool.handle_async_request(request)
+            response = await self.send(request)
             try:
                 yield response
             finally:
                 await response.aclose()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise unreachable(origin + route, error) from None
+            raise unreachable(where, error) from None
         except (httpx.TransportError, httpx.DecodingError) as error:
             raise ProviderError(
-                "network", f"The connection to {origin}{route} broke: {_cause(error)}. Try again."
+                "network", f"The connection to {where} broke: {_cause(error)}. Try again."
             ) from None
+
+    async def send(self, request: "httpx.Request") -> "httpx.Response":
+        """As a transport of httpx does, with its exceptions."""
+        import httpx
+
+        try:
+            return await self._pool_for(request.url)[0].handle_async_request(request)
+        except _socks_errors() as error:
+            raise httpx.ProxyError(f"it does not speak SOCKS 5 ({error})") from None
+
+    def _pool_for(self, url: "httpx.URL") -> tuple["httpx.AsyncHTTPTransport", str]:
+        """The transport for the server of `url`, and words for that server and the way to it."""
+        origin = f"{url.scheme}://{url.netloc.decode()}"
+        if origin not in self._pools:
+            self._pools[origin] = _pool(url, self._proxy_loopback)
+        pool, route = self._pools[origin]
+        return pool, origin + route
 
     async def aclose(self) -> None:
         pools, self._pools = self._pools, {}
@@ -189,7 +204,9 @@ async def read_start(response: "httpx.Response", limit: int, seconds: float) -> 
 def unreachable(where: str, error: BaseException) -> ProviderError:
     cause = _cause(error)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
-        advice = "If you trust its issuer, name that certificate in SSL_CERT_FILE."
+        advice = "If you trust its issuer, name that certificate in NODE_EXTRA_CA_CERTS."
+        if missing := network.missing_certificates():
+            advice = f"NODE_EXTRA_CA_CERTS names {missing}, which does not exist."
     elif "proxy" in where:
         advice = "Check the proxy, or list the host in NO_PROXY."
     else:
@@ -199,14 +216,9 @@ def unreachable(where: str, error: BaseException) -> ProviderError:
 
 def _pool(url: "httpx.URL", proxy_loopback: bool) -> tuple["httpx.AsyncHTTPTransport", str]:
     """A transport for the server of `url`, and words for the proxy on the way."""
-    from urllib.request import getproxies, proxy_bypass
-
     import httpx
 
-    proxies = getproxies()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    if address and (proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host)):
-        address = None
+    address = network.proxy_for(url.scheme, url.host, url.port)
     if not proxy_loopback and re.fullmatch(r"localhost|127\.[\d.]+|::1", url.host):
         address = None
     # httpx passes None through, so that a plain connection loads no certificates.
@@ -215,17 +227,22 @@ def _pool(url: "httpx.URL", proxy_loopback: bool) -> tuple["httpx.AsyncHTTPTrans
     if not address:
         return httpx.AsyncHTTPTransport(verify, limits=limits), ""
     try:
-        address = address if "://" in address else f"http://{address}"
         secure = address.startswith("https:")
         proxy = httpx.Proxy(address, ssl_context=tls_context() if secure else None)
         transport = httpx.AsyncHTTPTransport(verify, limits=limits, proxy=proxy)
-    except (ImportError, ValueError, httpx.InvalidURL):
+    except (ValueError, httpx.InvalidURL):
         raise ProviderError(
             "invalid",
-            f"Cannot use the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY. Give an http:// or "
-            "https:// address; a socks5:// one needs the package socksio.",
+            f"Cannot use the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY. Give an address "
+            "that starts with http://, https:// or socks5://.",
         ) from None
     return transport, f" through the proxy {proxy.url.netloc.decode()}"
+
+
+def _socks_errors() -> tuple[type[Exception], ...]:
+    """httpx lets these through when a proxy does not speak SOCKS."""
+    socks = sys.modules.get("socksio")
+    return (socks.SOCKSError,) if socks else ()
 
 
 def _cause(error: BaseException) -> str:

@@ -18,6 +18,8 @@ def translated(where: str, *, started: bool) -> Iterator[None]:
         yield
     except Exception as error:
         chain = _chain(error)
+        if ours := next((link for link in chain if isinstance(link, ProviderError)), None):
+            raise ours from None
         names = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
         if not started and re.search(r"ConnectError|ConnectTimeout|ProxyError|Connector", names):
             raise http.unreachable(where, chain[-1]) from None

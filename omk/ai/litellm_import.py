@@ -42,6 +42,9 @@ def _load() -> Any:
     _offer_switches()
     import litellm
 
+    from omk.ai import litellm_transport
+
+    litellm_transport.install()
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False

@@ -30,7 +30,7 @@ class ScriptedServer:
     `Request` to one of those. Refused requests use up no step.
     """
 
-    def __init__(self, *, strict=True):
+    def __init__(self, *, strict=True, tls=None):
         self.requests = []
         self.problems = []  # invalid or unscripted requests; the fixture fails the test on any
         self.fallback = None  # the step taken whenever the script is empty
@@ -48,7 +48,9 @@ class ScriptedServer:
         self._listener = _Listener(("127.0.0.1", 0), _Handler)
         self._listener.owner = self
         self._listener.connections = []
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+        if tls:
+            self._listener.socket = tls.wrap_socket(self._listener.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.server_address[1]}"
 
     def __enter__(self):
         threading.Thread(target=self._listener.serve_forever, daemon=True).start()

@@ -20,6 +20,8 @@ class LocalServers:
         self._notices = notices
         self._started: dict[str, LlamaServer] = {}
         self._warned: set[str] = set()
+        self._unloadable: set[str] = set()
+        """Ollama's cloud models, which never show as loaded."""
 
     @contextlib.asynccontextmanager
     async def serving(
@@ -68,11 +70,13 @@ class LocalServers:
         if provider.served is None:
             provider.list_served(await probe.models())
         window = await probe.window(model.id)
-        if not window and provider.id == "ollama":
+        if not window and provider.id == "ollama" and model.id not in self._unloadable:
             with self._progress() as show:
                 show(f"Loading {model.id}")
                 await probe.load(model.id)
             window = await probe.window(model.id)
+            if not window:
+                self._unloadable.add(model.id)
         if window:
             provider.learn_window(model.id, window)
             self._check_room(provider, model)

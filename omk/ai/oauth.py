@@ -30,6 +30,10 @@ _LONGEST_WAIT = 15 * 60
 _EARLY_SECONDS = 300
 """A token is renewed this long before its end, so that no request starts with a dying one."""
 _EXPIRED = "The code has expired. Start the login again."
+_NOT_ENABLED = (
+    "Device code login is not enabled. Turn it on in ChatGPT's security settings, or ask your "
+    "workspace's admin to."
+)
 
 
 class DeviceCode(Struct):
@@ -104,7 +108,8 @@ async def _begin_copilot() -> DeviceCode:
 
 class _ChatGPTCode(Struct):
     device_auth_id: str
-    user_code: str
+    user_code: str = ""
+    usercode: str = ""
     interval: float = 5
 
 
@@ -122,7 +127,11 @@ class _Tokens(Struct):
 async def _begin_chatgpt() -> DeviceCode:
     facts = await _litellm("chatgpt.common_utils")
     base, client = facts.CHATGPT_AUTH_BASE, {"client_id": facts.CHATGPT_CLIENT_ID}
-    code = _read(await _post(f"{base}/api/accounts/deviceauth/usercode", client), _ChatGPTCode)
+    offer = await _post(f"{base}/api/accounts/deviceauth/usercode", client)
+    if offer.status == 404:
+        raise ProviderError("auth", _NOT_ENABLED)
+    code = _read(offer, _ChatGPTCode)
+    code.user_code = code.user_code or code.usercode
 
     async def poll() -> Login | None:
         fields = {"device_auth_id": code.device_auth_id, "user_code": code.user_code}

@@ -54,6 +54,7 @@ class _Row(Struct):
 
     id: str = ""
     name: str | None = None  # Ollama
+    parent: str | None = None  # vLLM, for a LoRA adapter
     type: str | None = None  # LM Studio
     max_model_len: int | None = None  # vLLM
     loaded_context_length: int | None = None  # LM Studio
@@ -77,6 +78,33 @@ class _Running(Struct):
 class _Shown(Struct):
     capabilities: list[str] | None = None
     parameters: str | None = None
+    model_info: dict[str, Any] | None = None
+
+    @property
+    def window(self) -> int | None:
+        """What its Modelfile asks for, else the most that it can take, as a cloud model does."""
+        if fixed := re.search(r"^num_ctx\s+([1-9]\d{0,8})\b", self.parameters or "", re.MULTILINE):
+            return int(fixed[1])
+        info = self.model_info or {}
+        most = info.get(f"{info.get('general.architecture')}.context_length")
+        return most if isinstance(most, int) and most > 0 else None
+
+
+class _Instance(Struct):
+    id: str
+    config: _Row
+
+
+class _StudioModel(Struct):
+    key: str
+    type: str
+    loaded_instances: list[_Instance] = []
+    max_context_length: int | None = None
+    capabilities: dict[str, Any] | None = None
+
+
+class _Studio(Struct):
+    models: list[_StudioModel]
 
 
 class _Properties(Struct):
@@ -94,7 +122,12 @@ class Probe:
     async def models(self) -> list[ModelConfig]:
         """Those that can chat. Raises ProviderError."""
         rows = await self._listed()
-        models = [ModelConfig(id=row.id, context_window=row.window) for row in rows if row.id]
+        windows = {row.id: row.window for row in rows if row.id}
+        models = [
+            ModelConfig(id=row.id, context_window=row.window or windows.get(row.parent or ""))
+            for row in rows
+            if row.id
+        ]
         if self._kind == "ollama":
             return await self._from_ollama(models)
         if self._kind == "lmstudio":
@@ -128,19 +161,21 @@ class Probe:
     async def _from_ollama(self, models: list[ModelConfig]) -> list[ModelConfig]:
         windows = await self._ollama_windows()
 
-        async def can_chat(model: ModelConfig) -> bool:
+        async def describe(model: ModelConfig) -> list[str]:
             shown = await self._optional("/api/show", _Shown, {"model": model.id}) or _Shown()
-            able = shown.capabilities or ["completion"]
-            fixed = re.search(r"^num_ctx\s+([1-9]\d{0,8})\b", shown.parameters or "", re.MULTILINE)
-            model.context_window = windows.get(model.id) or (int(fixed[1]) if fixed else None)
+            able: list[str] = shown.capabilities or ["completion"]
+            model.context_window = windows.get(model.id) or shown.window
             model.input = ["text", "image"] if "vision" in able else None
             if "thinking" in able:
-                model.reasoning, model.thinking_level_map = True, {"off": "none", "minimal": None}
-            return "completion" in able
+                off = None if "gpt-oss" in model.id else "none"
+                model.reasoning, model.thinking_level_map = True, {"off": off, "minimal": None}
+            return able
 
         described = models[:_MOST_DESCRIBED]
-        kept = await asyncio.gather(*map(can_chat, described))
-        chatting = [model for model, keep in zip(described, kept, strict=True) if keep]
+        pairs = zip(described, await asyncio.gather(*map(describe, described)), strict=True)
+        # Ollama refuses tools for a model without them, so such a model is never the default.
+        ranked = sorted(pairs, key=lambda pair: "tools" not in pair[1])
+        chatting = [model for model, able in ranked if "completion" in able]
         return chatting + models[_MOST_DESCRIBED:]
 
     async def _ollama_windows(self) -> dict[str | None, int | None]:
@@ -148,6 +183,21 @@ class Probe:
         return {row.name: row.window for row in running.models or ()}
 
     async def _from_lm_studio(self, models: list[ModelConfig]) -> list[ModelConfig]:
+        own: _Studio | None = await self._optional("/api/v1/models", _Studio)
+        if not own:
+            return await self._from_old_lm_studio(models)
+        # A loaded model may run under a name of its own.
+        loaded = {x.id: (row, x.config.window) for row in own.models for x in row.loaded_instances}
+        rows = {row.key: (row, row.max_context_length) for row in own.models} | loaded
+        for model in models:
+            if model.id in rows:
+                row, model.context_window = rows[model.id]
+                model.input = ["text", "image"] if (row.capabilities or {}).get("vision") else None
+        chatting = [x for x in models if x.id not in rows or rows[x.id][0].type != "embedding"]
+        return sorted(chatting, key=lambda model: model.id not in loaded)
+
+    async def _from_old_lm_studio(self, models: list[ModelConfig]) -> list[ModelConfig]:
+        """Before version 0.4."""
         own = await self._optional("/api/v0/models", _List)
         rows = {row.id: row for row in own.data or ()} if own else {}
         for model in models:

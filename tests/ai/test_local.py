@@ -92,7 +92,37 @@ async def test_what_the_user_declares_stands(ollama, declare, connect):
     assert (ask.model.context_window, ollama.visits) == (9000, [])
 
 
+async def test_ollamas_default_has_tools_and_a_cloud_model_its_full_window(
+    ollama, connect, monkeypatch
+):
+    info = {"general.architecture": "gptoss", "gptoss.context_length": 131072}
+    cloud = {"capabilities": ["completion", "tools", "thinking"], "model_info": info}
+    monkeypatch.setitem(SHOWN, "gpt-oss:cloud", cloud)
+    ollama.model_ids = ["owl:8b", "gpt-oss:cloud"]
+    ollama.pages["/api/ps"] = {"models": []}
+    assert (await discovered("ollama")).default().id == "gpt-oss:cloud"
+    ask = connect("ollama/gpt-oss:cloud")
+    await ask(thinking="off")
+    await ask(thinking="off")
+    assert (ask.model.context_window, ollama.last.body["reasoning_effort"]) == (131072, "low")
+    assert [visit.path for visit in ollama.visits].count("/api/generate") == 1
+
+
 async def test_lm_studio(server, monkeypatch):
+    monkeypatch.setenv("LMSTUDIO_BASE_URL", server.url)
+    running = [{"id": "mine", "config": {"context_length": 20000}}]
+    rows = [{"key": "idle", "type": "llm", "max_context_length": 32768}]
+    rows += [{"key": "embed", "type": "embedding"}]
+    rows += [{"key": "owl", "type": "llm", "loaded_instances": running}]
+    rows[-1]["capabilities"] = {"vision": True}
+    server.model_ids = ["idle", "embed", "mine"]
+    server.pages["/api/v1/models"] = {"models": rows}
+    first, second = (await discovered("lmstudio")).available()
+    assert (first.id, first.context_window, "image" in first.input) == ("mine", 20000, True)
+    assert (second.id, second.context_window) == ("idle", 32768)
+
+
+async def test_an_older_lm_studio(server, monkeypatch):
     monkeypatch.setenv("LMSTUDIO_BASE_URL", server.url)
     server.model_ids = ["idle", "embed", "loaded"]
     rows = [{"id": "idle", "type": "llm", "max_context_length": 131072}]
@@ -108,8 +138,10 @@ async def test_vllm_with_a_key(server, connect, monkeypatch):
     monkeypatch.setenv("VLLM_BASE_URL", server.base_url())
     monkeypatch.setenv("VLLM_API_KEY", "vllm-secret")
     server.key, server.fallback = "vllm-secret", "ok"
-    server.pages["/v1/models"] = {"data": [{"id": "team/big", "max_model_len": 40960}]}
-    ask = connect("vllm/team/big")
+    server.pages["/v1/models"] = {
+        "data": [{"id": "team/big", "max_model_len": 40960}, {"id": "lora", "parent": "team/big"}]
+    }
+    ask = connect("vllm/lora")
     assert text_of((await ask()).content) == "ok"
     assert ask.model.context_window == 40960
     assert server.visits[0].headers["authorization"] == "Bearer vllm-secret"
@@ -167,6 +199,9 @@ def test_a_route_may_hold_a_server_that_is_down(configure, server, closed_url, r
         (":9", "http://127.0.0.1:9/v1"),
         ("0.0.0.0", "http://127.0.0.1:7/v1"),
         ("[::1]", "http://[::1]:7/v1"),
+        ("::1", "http://[::1]:7/v1"),
+        ("[::]:9", "http://127.0.0.1:9/v1"),
+        ("ollama.com", "https://ollama.com/v1"),
         ("https://box/", "https://box/v1"),
         ("http://box/api/v1/chat/completions", "http://box/api/v1"),
     ],

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from omk.ai import oauth
 from omk.ai.declarations import Login
 from omk.ai.litellm_import import load_litellm
 from omk.ai.messages import text_of
@@ -267,6 +268,14 @@ async def test_chatgpt_login_and_a_tool_call(chatgpt, connect, capsys):
     assert (sent.body["instructions"], sent.messages[1].thinking) == ("Be brief.", [("hm", "S")])
     assert (sent.headers["chatgpt-account-id"], sent.headers["originator"]) == ("account-1", "omk")
     assert sent.body["store"] is False and "max_output_tokens" not in sent.body
+
+
+async def test_chatgpts_other_answers_to_a_request_for_a_code(chatgpt):
+    chatgpt.pages["/deviceauth/usercode"] = in_turn(
+        Fail(404), {"device_auth_id": "d", "usercode": "WXYZ", "interval": "5"}
+    )
+    assert "security settings" in str(await failure(oauth.begin("openai-codex")))
+    assert (await oauth.begin("openai-codex")).code == "WXYZ"
 
 
 async def test_an_expired_token_is_renewed_once_however_many_need_it(chatgpt, connect):

@@ -10,9 +10,9 @@ from omk.ai.declarations import DIRECT_APIS
 from omk.ai.messages import text_of
 from omk.ai.provider import built_in
 from omk.config.providers import load_models
-from tests.ai.talk import READ, results
+from tests.ai.talk import READ, failure, results
 from tests.support.request import ANTHROPIC, COMPLETIONS, RESPONSES
-from tests.support.script import Call, Say
+from tests.support.script import Call, Raw, Say
 from tests.support.setup import KEY, ROOT
 
 DIRECT = [id for id, row in built_in().items() if row.api in DIRECT_APIS and not row.local]
@@ -171,6 +171,23 @@ async def test_thinking_formats(configure, connect, server, format, field, on, o
     await ask(thinking="high")
     await ask(thinking="off")
     assert [request.body.get(field) for request in server.requests] == [on, off]
+
+
+async def test_a_server_that_wants_tools_beside_their_history(configure, connect, server):
+    configure(compat={"requiresToolsWithToolHistory": True})
+    server.strict = False  # OpenAI itself refuses an empty list
+    server.script(Call("read", path="a"), "done")
+    reply = await (ask := connect())()
+    await ask("hi", reply, *results(reply))
+    assert [request.body.get("tools") for request in server.requests] == [None, []]
+
+
+async def test_a_server_that_gives_no_finish_reason(configure, connect, server):
+    server.fallback = Raw(b'data: {"choices": [{"delta": {"content": "hi"}}]}\n\n')
+    configure()
+    assert (await failure(connect()())).kind == "network"
+    configure(compat={"supportsFinishReason": False})
+    assert text_of((await connect()()).content) == "hi"
 
 
 def test_the_manual_has_every_flag():

@@ -122,6 +122,7 @@ async def cycle_model(session: Session, _: p.Command) -> p.Cycled | None:
 
 @_handles
 async def get_available_models(session: Session, _: p.Command) -> p.Models:
+    await session.models.ask_gateways()
     return p.Models(session.models.available())
 
 

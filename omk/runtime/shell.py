@@ -65,8 +65,9 @@ class UserShell:
         self.store_held()
 
     async def _execute(self, command: str, abort: Abort, id: str | None) -> BashExecutionMessage:
+        from omk.api.limits import output_limit
         from omk.tools.folder import usable_folder
-        from omk.tools.limits import output_limit, with_notices
+        from omk.tools.limits import with_notices
         from omk.tools.shell import Output, run_shell
 
         session, code = self._session, None

@@ -29,14 +29,19 @@ _DETACHING = re.compile(r"(?<![\w.-])(?:nohup|disown|setsid)(?![\w.-])")
 class _Command:
     leader: subprocess.Popen[bytes]
     code: str
+    detaches: bool
 
 
 _commands: list[_Command] = []
 
 
-def adopt(leader: subprocess.Popen[bytes], code: str) -> None:
-    """Look after what the shell `leader`, started with MARK, leaves of `code`."""
-    _commands[:] = [*_unfinished(), _Command(leader, code)]
+def adopt(leader: subprocess.Popen[bytes], code: str, *, confined: bool = False) -> None:
+    """Look after what the shell `leader`, started with MARK, leaves of `code`.
+
+    Nothing that is `confined` to a sandbox outlives omk.
+    """
+    detaches = not confined and bool(_DETACHING.search(code))
+    _commands[:] = [*_unfinished(), _Command(leader, code, detaches)]
 
 
 def kill_all() -> None:
@@ -50,7 +55,7 @@ def hang_up() -> list[str]:
     if not _commands:
         return []
     commands, before = _unfinished(), _names()
-    attached = {x.leader.pid for x in commands if not _DETACHING.search(x.code)}
+    attached = {x.leader.pid for x in commands if not x.detaches}
     attached |= {
         group for _, group, session in groups.process_table().values() if session in attached
     }
@@ -80,9 +85,11 @@ def _names() -> dict[int, str]:
         return {group: commands[group] for group in groups.send(commands, 0)}
     ours = {pid for pid, (_, _, session) in table.items() if session in commands or _is_marked(pid)}
     tops = sorted(pid for pid in ours if table[pid][0] not in ours)
-    return {
-        pid: _read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace") for pid in tops
-    }
+    return {pid: commands.get(pid) or _command_line(pid) for pid in tops}
+
+
+def _command_line(pid: int) -> str:
+    return _read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace")
 
 
 def _is_marked(pid: int) -> bool:

@@ -13,7 +13,7 @@ from omk.system import groups, leftovers, process
 from omk.system.secrets.redactor import Redactor
 from omk.system.secrets.stream import redact_file
 from omk.system.threads import in_thread
-from omk.tools.shell import MAX_SPILLED, Output, environment, explained_start
+from omk.tools.shell import MAX_SPILLED, Output, environment, exit_status, explained_start
 
 _SETTLE_SECONDS = 1
 """Long enough to see a command fail at once, as on a port that is in use."""
@@ -23,8 +23,8 @@ _watchers: set[asyncio.Task[None]] = set()
 
 
 class Started(NamedTuple):
-    pid: int
-    log: str
+    note: str
+    """Tells the model how to follow the command, and how to end it."""
     exit_code: int | None
 
 
@@ -44,7 +44,8 @@ async def start(
                 stderr=file,
                 start_new_session=True,
             )
-    leftovers.adopt(leader, argv[-1])
+    confined = argv[1] != "-c"  # a wrapper comes before the shell
+    leftovers.adopt(leader, argv[-1], confined=confined)
     watcher = asyncio.create_task(_watch(leader, timeout, Path(log), ctx.redactor))
     _watchers.add(watcher)
     watcher.add_done_callback(_watchers.discard)
@@ -57,7 +58,10 @@ async def start(
     with Path(log).open("rb") as printed:
         output.add(printed.read(_MAX_FIRST_OUTPUT))
     await output.end()
-    return Started(leader.pid, log, code if code is None or code >= 0 else 128 - code)
+    if code is not None:
+        return Started(f"The shell has already exited. Output: {log}", exit_status(code))
+    ending = "only its timeout or omk's exit" if confined else f"`kill -- -{leader.pid}`"
+    return Started(f"Running in the background; {ending} ends it. Output: {log}", None)
 
 
 async def _watch(

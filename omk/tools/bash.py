@@ -7,12 +7,13 @@ from typing import Annotated
 from omk.agent.tool import Arguments, Effects, Progress, ToolError, ToolResult
 from omk.ai.messages import text_of
 from omk.api.context import Context
+from omk.api.limits import output_limit
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.paths import resolve_path
 from omk.tools import turns
 from omk.tools.folder import usable_folder
-from omk.tools.limits import output_limit, with_notices
+from omk.tools.limits import with_notices
 from omk.tools.shell import Output, run_shell
 
 DEFAULT_TIMEOUT = 600
@@ -34,9 +35,12 @@ async def bash(
     await turns.earlier_changes()
     await progress(ToolResult([]))
     folder, note = usable_folder(ctx.cwd)
+    # The shell changes folder itself, since a sandbox or a remote wrapper has folders of its own.
     if workdir:
-        # In the shell, since a sandbox or a remote wrapper has folders of its own.
         command, note = f"{_cd(workdir, ctx.cwd)} || exit; {command}", None
+    elif note:
+        stand_in = shlex.quote(str(folder))
+        command = f"mkdir -p {stand_in} && cd {stand_in} || exit; {command}"
     notes = [note] if note else []
     try:
         argv = await ctx.shell_argv(command)
@@ -44,8 +48,8 @@ async def bash(
             from omk.tools.background import start
 
             started = await start(argv, folder, limit, output, ctx)
-            notes.append(_whereabouts(started.pid, started.log, started.exit_code))
-            return _outcome(output, notes, _exit_status(started.exit_code))
+            notes.append(started.note)
+            return _outcome(output, notes, _failure(started.exit_code))
         seconds = limit or DEFAULT_TIMEOUT
         ended = await run_shell(
             argv,
@@ -59,16 +63,10 @@ async def bash(
         raise ToolError(str(error)) from None
     if ended.timed_out:
         return _outcome(output, notes, f"Command timed out after {seconds:g} seconds")
-    return _outcome(output, notes, _exit_status(ended.exit_code))
+    return _outcome(output, notes, _failure(ended.exit_code))
 
 
-def _whereabouts(pid: int, log: str, exit_code: int | None) -> str:
-    if exit_code is not None:
-        return f"The shell has already exited. Output: {log}"
-    return f"Running in the background; `kill -- -{pid}` ends it. Output: {log}"
-
-
-def _exit_status(code: int | None) -> str | None:
+def _failure(code: int | None) -> str | None:
     return f"Command exited with code {code}" if code else None
 
 

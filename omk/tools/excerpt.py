@@ -4,8 +4,9 @@ import codecs
 import re
 from collections.abc import Callable
 
+from omk.api.limits import MAX_BYTES
 from omk.system.text import last_frames
-from omk.tools.limits import MAX_BYTES, MAX_LINES, Truncation, keep_head, keep_tail
+from omk.tools.limits import MAX_LINES, Truncation, keep_head, keep_tail
 
 _KEPT = 4 * MAX_BYTES
 """Raw bytes at each end: more than is shown, because escape sequences are dropped."""

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from omk.agent.tool import ToolResult
 from omk.api.context import Context
+from omk.api.limits import MAX_BYTES, output_limit
 from omk.api.tools import tool
 from omk.system import process
 from omk.system.globs import typed_glob
 from omk.system.threads import in_thread
 from omk.tools import ripgrep, turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
+from omk.tools.limits import limit_notice, listing
 from omk.tools.ls import folder_at
 from omk.tools.walk import walk
 

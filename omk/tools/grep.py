@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
+from omk.api.limits import MAX_BYTES, output_limit
 from omk.api.tools import tool
 from omk.system import process
 from omk.system.files import open_regular
 from omk.system.paths import resolve_path
 from omk.tools import ripgrep, turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
+from omk.tools.limits import limit_notice, listing
 from omk.tools.scan import MAX_COLUMNS, file_filter
 
 MAX_WIDTH = 500

@@ -6,8 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from omk.agent.tool import ToolResult
-from omk.api.limits import MAX_BYTES as MAX_BYTES
-from omk.api.limits import output_limit as output_limit
+from omk.api.limits import MAX_BYTES
 from omk.system.text import short_size
 from omk.system.wire import Record
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
+from omk.api.limits import MAX_BYTES, output_limit
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.tools import turns
 from omk.tools.effects import reads_path
-from omk.tools.limits import MAX_BYTES, limit_notice, listing, output_limit
+from omk.tools.limits import limit_notice, listing
 
 
 async def ls(ctx: Context, path: str = ".", limit: int = 500) -> ToolResult:

@@ -9,6 +9,7 @@ from omk.agent.tool import ToolError, ToolResult
 from omk.ai.images import image_type, load_image
 from omk.ai.messages import Text, text_of
 from omk.api.context import Context
+from omk.api.limits import output_limit
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.files import open_regular
@@ -19,7 +20,7 @@ from omk.tools import notebooks, seen, turns
 from omk.tools.documents import is_pdf, notebook_text, pdf_text
 from omk.tools.effects import reads_path
 from omk.tools.files import MAX_FILE
-from omk.tools.limits import output_limit, with_notices
+from omk.tools.limits import with_notices
 from omk.tools.marks import as_text, is_binary
 from omk.tools.paging import Window, read_page
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from omk.api.context import Context, ShellResult
+from omk.api.limits import MAX_BYTES
 from omk.config.paths import agent_dir
 from omk.config.settings import Settings
 from omk.errors import OmkError
@@ -16,7 +17,7 @@ from omk.system.secrets.stream import RedactedStream
 from omk.system.text import printable, short_size
 from omk.system.threads import in_thread
 from omk.tools.excerpt import Excerpt
-from omk.tools.limits import MAX_BYTES, Truncation, with_notices
+from omk.tools.limits import Truncation, with_notices
 from omk.tools.spill import SpillFile
 
 MAX_SPILLED = 32 * 1024**2
@@ -148,7 +149,7 @@ async def run_shell(
         await output.end()
         await report()
     finished, cut = job.result(), output.excerpt()
-    code = finished.code if finished.code >= 0 else 128 - finished.code
+    code = exit_status(finished.code)
     return ShellResult(
         cut.content, code, finished.timed_out, cut.truncated, output.full_output_path
     )
@@ -168,6 +169,11 @@ async def _execute(
             disown=True,
             on_exit=lambda shell: leftovers.adopt(shell, argv[-1]),
         )
+
+
+def exit_status(code: int) -> int:
+    """As a shell gives it: 128 plus the number of a signal."""
+    return code if code >= 0 else 128 - code
 
 
 def environment() -> dict[str, str]:

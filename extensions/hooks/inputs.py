@@ -49,6 +49,8 @@ def inward(tool: str, updated: dict[str, Any], shown: dict[str, Any]) -> dict[st
     }
     if tool in _SHELLS and isinstance(given.get("timeout"), int | float):
         given["timeout"] /= 1000
+    if "workdir" in shown:  # a hook written for Claude Code does not know to keep it
+        given.setdefault("workdir", shown["workdir"])
     if tool == "edit":
         pair = {key: given.pop(key, shown[key]) for key in ("old_string", "new_string")}
         edits = given.get("edits", shown["edits"])

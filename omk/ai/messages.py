@@ -53,6 +53,11 @@ class ToolCall(Record, tag="toolCall"):
     sent: SentCall | None = None
     """How the model spelled it, if not in omk's way. Providers are shown this spelling."""
 
+    def as_sent(self) -> "ToolCall":
+        if self.sent is None:
+            return self
+        return ToolCall(self.id, self.sent.name, self.sent.arguments, self.thought_signature)
+
 
 Content = Text | Image
 ReplyContent = Text | Thinking | ToolCall

@@ -142,8 +142,7 @@ class _History:
             content[index] = Text(STAND_INS["image_dropped"])
 
     def _call(self, call: ToolCall, own: bool) -> ToolCall:
-        if call.sent:  # signatures and prompt caches cover the model's own words
-            call = replace(call, name=call.sent.name, arguments=call.sent.arguments, sent=None)
+        call = call.as_sent()  # signatures and prompt caches cover the model's own words
         # The part after the bar names an item that only the model that made it knows.
         call_id = call.id if own else call.id.partition("|")[0]
         while not self._accepts_id(call_id) or call_id.partition("|")[0] in self._ids:

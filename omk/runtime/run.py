@@ -14,6 +14,7 @@ from omk.ai.messages import (
     CustomMessage,
     Image,
     Message,
+    ToolCall,
     ToolResultMessage,
     text_of,
 )
@@ -180,7 +181,7 @@ class Run:
         settings, handlers = session.settings.current, session.extensions.handlers
         messages = session.tree.context()
         if handlers("context") and not session.family.parent:
-            event = ContextEvent(copy.deepcopy(messages))
+            event = ContextEvent([_as_sent(message) for message in copy.deepcopy(messages)])
             await self.emit(event)
             messages = event.messages
         return Request(
@@ -229,3 +230,10 @@ class Run:
             "warning",
         )
         return True
+
+
+def _as_sent(message: Message) -> Message:
+    """With one spelling of each call, so that what a handler changes is what goes out."""
+    if isinstance(message, AssistantMessage):
+        message.content = [x.as_sent() if isinstance(x, ToolCall) else x for x in message.content]
+    return message

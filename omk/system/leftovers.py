@@ -29,7 +29,11 @@ _DETACHING = re.compile(r"(?<![\w.-])(?:nohup|disown|setsid)(?![\w.-])")
 class _Command:
     leader: subprocess.Popen[bytes]
     code: str
-    detaches: bool
+    confined: bool
+
+    @property
+    def detaches(self) -> bool:
+        return not self.confined and bool(_DETACHING.search(self.code))
 
 
 _commands: list[_Command] = []
@@ -40,8 +44,7 @@ def adopt(leader: subprocess.Popen[bytes], code: str, *, confined: bool = False)
 
     Nothing that is `confined` to a sandbox outlives omk.
     """
-    detaches = not confined and bool(_DETACHING.search(code))
-    _commands[:] = [*_unfinished(), _Command(leader, code, detaches)]
+    _commands[:] = [*_unfinished(), _Command(leader, code, confined)]
 
 
 def kill_all() -> None:
@@ -85,7 +88,8 @@ def _names() -> dict[int, str]:
         return {group: commands[group] for group in groups.send(commands, 0)}
     ours = {pid for pid, (_, _, session) in table.items() if session in commands or _is_marked(pid)}
     tops = sorted(pid for pid in ours if table[pid][0] not in ours)
-    return {pid: commands.get(pid) or _command_line(pid) for pid in tops}
+    wrapped = {x.leader.pid: x.code for x in _unfinished() if x.confined}
+    return {pid: wrapped.get(pid) or _command_line(pid) for pid in tops}
 
 
 def _command_line(pid: int) -> str:

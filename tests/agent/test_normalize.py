@@ -192,3 +192,15 @@ async def test_an_extensions_own_names_and_keys_come_first(make_session, server)
         Call("open", ids="[1]", reason=""),
         Call("old", reason="why"),
     ) == ["a b", "f 3", '{"ids": [1], "reason": ""}', "why "]
+
+
+async def test_a_context_handler_changes_what_goes_out(make_session, server):
+    def scrub(omk):
+        @omk.on("context")
+        def _(event, ctx):
+            for message in event.messages:
+                for call in getattr(message, "tool_calls", ()):
+                    call.arguments.clear()
+
+    await results(await make_session(extensions=[scrub]), server, Call("Bash", cmd="true private"))
+    assert b"private" not in server.last.raw

@@ -116,3 +116,13 @@ JOURNALS = [
         {"ev": "run_end", "ok": True},
     )
 ]
+
+PATCHES = [
+    "*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ def f\n     a\n\n-    b\n+c\n@@\n+d\n"
+    "*** End of File\n*** Add File: n\n+x\n\n*** Delete File: o\n*** End Patch"
+]
+TEXT_CALLS = [
+    f"cd 'a b' && apply_patch <<'EOF'\n{PATCHES[0]}\nEOF",
+    'For example:\n```\n<tool_call>\n{"name": "read", "arguments": {}}\n</tool_call>\n```',
+    '> <function=read>\n<invoke name="x"> [TOOL_CALLS]x[ARGS] to=x json\n[x(path="f")]',
+]

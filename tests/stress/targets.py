@@ -15,6 +15,9 @@ from extensions.permissions.call import Call
 from extensions.permissions.policy import Policy
 from extensions.permissions.rules import KINDS, parse_rule
 from extensions.permissions.sandbox import Bounds
+from omk.agent.normalize.heredoc import patch_arguments
+from omk.agent.normalize.text_calls import has_text_call
+from omk.agent.tool import InvalidArguments, ToolError
 from omk.ai.failures import Refusal, explain
 from omk.ai.messages import UserMessage
 from omk.ai.model import Model, Price
@@ -33,6 +36,8 @@ from omk.sessions.lines import read_entry
 from omk.sessions.store import SessionStore
 from omk.sessions.text import full_text
 from omk.system.wire import encode
+from omk.tools.patch.grammar import parse as parse_patch
+from omk.tools.patch.hunks import apply_hunks
 from tests.stress import samples
 from tests.support import request as seen
 from tests.support.process import Piped
@@ -233,6 +238,18 @@ def workflow_journal(text, bench):
         progress.tree(), progress.panel(), progress.summary()
 
 
+def patch(text, _):
+    with suppress(ToolError):
+        for section in parse_patch(text):
+            apply_hunks("def f():\n    a\n\n    b\n" * 50, section.hunks, "f")
+
+
+def text_call(text, _):
+    has_text_call(text, ["read", "edit"])
+    with suppress(InvalidArguments):
+        patch_arguments({"command": text})
+
+
 TARGETS = {
     "sse": (sse, samples.streams(seen.ANTHROPIC)),
     **{api: (partial(stream, api), samples.streams(api)) for api in seen.ALL_APIS},
@@ -243,6 +260,8 @@ TARGETS = {
     "json-config": (json_config, samples.CONFIGS),
     "rule": (rule, samples.RULES),
     "shell": (shell, samples.SCRIPTS),
+    "patch": (patch, samples.PATCHES),
+    "text-call": (text_call, samples.TEXT_CALLS),
     "gate": (gate, samples.ANSWERS),
     "outputs": (outputs, samples.OUTPUTS),
     "journal": (workflow_journal, samples.JOURNALS),

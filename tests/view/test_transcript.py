@@ -30,6 +30,7 @@ from omk.view.theme import load_theme
 from omk.view.transcript import Transcript
 from tests.support.server import Call, Fail, Gate, Say
 from tests.support.wait import eventually
+from tests.tools.patches import apply_patch
 from tests.view.drawing import call, numbered, reply, shown, squeezed, stream, transcript_of
 
 
@@ -84,6 +85,17 @@ async def test_a_turn_looks_the_same_live_resumed_and_in_scrollback(watch, serve
 
     assert transcript.toggle_tools() and transcript.toggle_thinking()
     assert {"│ Then edit.", "│ 9 line 9", "│ 1"} <= set(squeezed(transcript))
+
+
+async def test_a_patch_is_drawn_as_the_diff_of_each_file(watch, server, project):
+    (project / "a").write_text("one\n")
+    (project / "b").write_text("two\n")
+    server.script(apply_patch("*** Update File: a", "-one", "+1", "*** Delete File: b"), "done")
+    session, transcript = await watch()
+    await session.prompt("go")
+    drawn = " ".join(squeezed(transcript))
+    assert re.search(r"apply_patch a, b \+1 −2 .*a \+1 −1 .*one .*b \+0 −1 .*two", drawn)
+    assert untimed(resumed(session)) == untimed(transcript)
 
 
 async def test_output_shows_while_a_command_runs_and_stays_after_an_abort(watch, server):

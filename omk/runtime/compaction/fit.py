@@ -75,7 +75,7 @@ def _cut(result: ToolResultMessage, tokens: int, path: Path | None) -> list[Cont
 def _shortened(block: ReplyContent) -> ReplyContent:
     """What the model wrote itself, it need not read again. Signed blocks must stay as they are."""
     if isinstance(block, ToolCall):
-        return replace(block, arguments=_clipped(block.arguments))
+        return replace(block, arguments=_clipped(block.arguments), sent=None)
     if isinstance(block, Text) and not block.text_signature:
         return Text(clip(block.text, _KEPT_ARGUMENT_CHARS * 4))
     return block

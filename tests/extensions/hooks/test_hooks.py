@@ -122,6 +122,18 @@ async def test_changed_input_is_translated_back_and_judged_again(hooked, server,
     assert (project / "a").read_text() == "hook" and not (project / "b").exists()
 
 
+async def test_a_rewritten_call_keeps_its_folder_and_replace_all(hooked, server, project):
+    (project / "d").mkdir()
+    (project / "a").write_text("one one")
+    upper = "import json,sys; x=json.load(sys.stdin)['tool_input']; x['new_string']='X'; "
+    upper += "print(json.dumps({'hookSpecificOutput': {'updatedInput': x}}))"
+    hooks = on(f'python -c "{upper}"', "Edit") + on(says(updatedInput={"command": "pwd"}), "Bash")
+    edit = Call("Edit", file_path="a", old_string="one", new_string="x", replace_all=True)
+    session = await hooked(PreToolUse=hooks)
+    said = await results(session, server, edit, Call("bash", command="true", workdir="d"))
+    assert ((project / "a").read_text(), said[1]) == ("X X", f"{project}/d\n")
+
+
 async def test_hooks_allow_ask_and_answer_for_the_user(hooked, server, project, logged):
     def when(name, command):
         return on(command, **{"if": f"Bash(touch {name})"})

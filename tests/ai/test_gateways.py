@@ -1,169 +1,196 @@
-"""Gateways list their own models. Each is at the test's address."""
+"""What gateways and vendors add to the APIs that they share."""
 
 import json
+import random
+import re
 
 import pytest
 
-from omk.ai.patterns import look_up
-from omk.config.paths import cache_dir
-from omk.config.providers import load_models
-from tests.support.script import Fail
+from omk.ai.messages import Thinking, text_of
+from tests.ai.talk import READ, failure, results
+from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, GEMINI, RESPONSES
+from tests.support.script import Call, Fail, Raw, Say
 from tests.support.setup import KEY
 
-OWL = {
-    "id": "lab/owl-9",
-    "context_length": 500_000,
-    "architecture": {"input_modalities": ["text", "image"]},
-    "top_provider": {"context_length": 400_000, "max_completion_tokens": 64_000},
-    "supported_parameters": ["tools", "reasoning"],
-    "reasoning": {"mandatory": True, "supported_efforts": ["low", "max"]},
-    "pricing": {
-        "prompt": "0.000002",
-        "completion": "0.00001",
-        "overrides": [{"min_prompt_tokens": 200_000, "prompt": "0.000004"}],
-    },
-}
-OPENROUTER = [
-    OWL,
-    OWL | {"id": "lab/no-tools", "supported_parameters": []},
-    OWL | {"id": "lab/owl-9:batch"},
-    OWL | {"id": "lab/router", "pricing": {"prompt": "-1", "completion": "-1"}},
-    OWL | {"id": "lab/odd", "pricing": {"prompt": "free"}},
-    OWL | {"id": "lab/endless", "pricing": {"prompt": "1e300", "completion": "1"}},
-    OWL | {"id": "lab/\x1b[2J"},
-    None,
-]
+COUNTS = {"prompt_tokens": 1_000_000, "completion_tokens": 0}  # $1 at the mock's price
 
 
-@pytest.fixture
-def gateway(declare, server):
-    """`gateway(id, rows)` gives that provider a key, and the scripted server as its address."""
-
-    def serve(id="openrouter", rows=OPENROUTER):
-        declare({id: {"baseUrl": server.base_url(), "apiKey": KEY}})
-        server.pages["/models"] = {"data": rows}
-        server.fallback = "ok"
-
-    return serve
+def chat(delta=None, finish="stop", choice=None, **fields):
+    first = {"delta": delta or {"content": "ok"}, "finish_reason": finish, **(choice or {})}
+    return Raw([{"choices": [first]}, {"choices": [], **fields}, "data: [DONE]\n\n"])
 
 
-async def listed():
-    models = load_models()
-    await models.ask_gateways()
-    return {model.id: model for model in models.available()}
+def messages(usage, **fields):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 1_000_000}}}
+    end = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}
+    return Raw([start, end | fields, {"type": "message_stop"}])
 
 
-async def test_openrouter(gateway, server):
-    gateway()
-    models = await listed()
-    assert list(models) == ["lab/owl-9", "lab/router"] and not models["lab/router"].price_known
-    owl = models["lab/owl-9"]
-    assert (owl.context_window, owl.max_tokens, owl.input) == (400_000, 64_000, ["text", "image"])
-    assert owl.thinking_levels == ["low", "max"]
-    assert [(owl.price_at(n).input, owl.price_at(n).output) for n in (9, 10**6)] == [
-        (2, 10),
-        (4, 10),
-    ]
-    assert server.visits[0].headers["authorization"] == f"Bearer {KEY}"
+def response(*events, **fields):
+    return Raw([*events, {"type": "response.completed", "response": fields}])
 
 
-async def test_vercel(gateway, server):
-    tiers = [{"cost": "0.000001", "min": 0, "max": 32001}, {"cost": "0.000003", "min": 32001}]
-    row = {"id": "lab/owl", "type": "language", "tags": ["tool-use"], "context_window": 90_000}
-    row["pricing"] = {"input": "0.000001", "output": "0.000005", "input_tiers": tiers}
-    gateway("vercel-ai-gateway", [row, {"id": "lab/painter", "type": "image"}])
-    [owl] = (await listed()).values()
-    assert [owl.price_at(tokens).input for tokens in (32_000, 32_001)] == [1, 3]
-    assert (owl.context_window, server.visits[0].path) == (90_000, "/v1/models")
+COPILOT = {"copilot_usage": {"total_nano_aiu": 25 * 10**9}}
+OWN_KEY = {"cost": 0.05, "is_byok": True}
 
 
-async def test_hugging_face_reckons_with_its_smallest_and_dearest_host(gateway):
-    def host(window, price, tools=True):
-        pricing = {"input": price, "output": 2 * price}
-        return {"context_length": window, "pricing": pricing, "supports_tools": tools}
-
-    hosts = [host(64_000, 1), host(256_000, 3), host(8_000, 9, tools=False)]
-    rows = [{"id": "lab/owl", "providers": hosts}, {"id": "lab/mute", "providers": hosts[2:]}]
-    gateway("huggingface", rows)
-    [owl] = (await listed()).values()
-    assert (owl.context_window, owl.cost.input, owl.cost.output) == (64_000, 3, 6)
-
-
-async def test_copilot_says_which_api_serves_a_model_and_which_the_plan_allows(gateway):
-    able = {"supports": {"tool_calls": True}, "limits": {"max_prompt_tokens": 150_000}}
-    owl = {"id": "owl", "capabilities": able, "supported_endpoints": ["/responses"]}
-    barred = owl | {"id": "gpt-6.2-sol", "policy": {"state": "disabled"}}
-    gateway("github-copilot", [owl, barred, owl | {"id": "gpt-6.1-sol"}])
-    models = await listed()
-    assert [(x.api, x.context_window) for x in models.values()] == [
-        ("openai-responses", 150_000)
-    ] * 2
-    assert load_models().default().id == "gpt-6.1-sol" and models["gpt-6.1-sol"].cost.input == 2
-
-
-async def test_a_bare_list_is_filled_in_from_the_makers(gateway):
-    gateway("opencode", [{"id": id} for id in ("claude-opus-4-6", "glm-5.3-free", "unheard-of")])
-    claude, free, unknown = (await listed()).values()
-    assert (claude.api, claude.context_window, claude.cost.input) == (
-        "anthropic-messages",
-        10**6,
-        5,
-    )
-    assert (free.price_known, free.cost.output, unknown.price_known) == (True, 0, False)
+@pytest.mark.parametrize(
+    ("api", "step", "dollars"),
+    [
+        (COMPLETIONS, chat(usage=COUNTS | {"cost": 0.25}), 0.25),
+        (COMPLETIONS, chat(usage=COUNTS | {"cost": 0}), 0),
+        (COMPLETIONS, chat(usage=COUNTS | {"cost": {"total_cost": 0.25}}), 0.25),
+        (COMPLETIONS, chat(usage=COUNTS | {"cost_in_usd_ticks": 2_500_000_000}), 0.25),
+        (COMPLETIONS, chat(usage=COUNTS | OWN_KEY), 1.05),
+        (
+            COMPLETIONS,
+            chat(usage=COUNTS | OWN_KEY | {"cost_details": {"upstream_inference_cost": 0.2}}),
+            0.25,
+        ),
+        (COMPLETIONS, chat(usage=COUNTS | {"cost": -3}), 1),
+        (COMPLETIONS, chat(usage=COUNTS | {"cost": "a lot"}), 1),
+        (COMPLETIONS, chat(usage=COUNTS, **COPILOT), 0.25),
+        (ANTHROPIC, messages({"output_tokens": 1, "cost": 0.25}), 0.25),
+        (ANTHROPIC, messages({"output_tokens": 1}, **COPILOT), 0.25),
+        (ANTHROPIC, messages({"input_tokens": 0, "output_tokens": 0}), 1),
+        (RESPONSES, response(usage={"input_tokens": 9, "cost": 0.25}), 0.25),
+    ],
+)
+async def test_a_cost_that_the_reply_states_wins(configure, connect, server, api, step, dollars):
+    configure(api)
+    server.script(step)
+    cost = (await connect()()).usage.cost
+    assert cost.total == pytest.approx(dollars)
+    assert cost.input + cost.output + cost.cache_read + cost.cache_write == pytest.approx(dollars)
 
 
-async def test_a_list_is_kept_for_an_hour_and_outlasts_an_outage(gateway, server):
-    gateway()
-    assert await listed() == await listed() and len(server.visits) == 1
-    path = cache_dir() / "models-openrouter.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"time": 1}))
-    server.pages["/models"] = Fail(503)
-    models = load_models()
-    await models.ask_gateways()
-    await models.ask_gateways()
-    assert models.find("openrouter", "lab/owl-9") and len(server.visits) == 2
-    assert "503" in models.provider("openrouter").unreachable
+NO = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}]}
 
 
-@pytest.mark.parametrize("page", [{"data": []}, {"error": "x"}, Fail(401)])
-async def test_without_a_list_the_bundled_models_have_windows_and_prices(gateway, server, page):
-    gateway()
-    server.pages["/models"] = page
-    models = (await listed()).values()
-    assert sum(model.price_known and model.context_window != 128_000 for model in models) > 150
+@pytest.mark.parametrize(
+    ("api", "step", "kind", "said"),
+    [
+        (COMPLETIONS, chat({"refusal": "I cannot."}), "refused", "I cannot."),
+        (
+            RESPONSES,
+            response({"type": "response.output_item.done", "item": NO}),
+            "refused",
+            "I cannot.",
+        ),
+        (RESPONSES, Fail(400, "It was filtered", code="content_filter"), "refused", "Reword"),
+        (GEMINI, Raw([{"promptFeedback": {"blockReason": "OTHER"}}]), "refused", "OTHER"),
+        (GEMINI, Say("half", finish="MALFORMED_RESPONSE"), "malformed", "MALFORMED"),
+        (
+            COMPLETIONS,
+            chat(choice={"native_finish_reason": "MALFORMED_RESPONSE"}),
+            "malformed",
+            "MAL",
+        ),
+        (COMPLETIONS, Fail(400, "prompt too long", code="tool_use_failed"), "malformed", "400"),
+        (COMPLETIONS, chat(x_groq={"error": "over capacity"}), "server", "over capacity"),
+        (COMPLETIONS, chat(finish=None), "network", "without finishing"),
+        (COMPLETIONS, Say(finish="model_context_window_exceeded"), "overflow", "window"),
+        (ANTHROPIC, Raw([{"type": "message_stop"}]), "network", "without finishing"),
+        (RESPONSES, response(status="cancelled"), "malformed", "cancelled"),
+    ],
+)
+async def test_a_reply_that_only_looks_finished(configure, connect, server, api, step, kind, said):
+    configure(api)
+    server.script(step)
+    error = await failure(connect()())
+    assert error.kind == kind and said in str(error)
 
 
-async def test_a_list_belongs_to_its_address(gateway, declare, closed_url):
-    gateway()
-    await listed()
-    declare({"openrouter": {"baseUrl": closed_url, "apiKey": KEY}})
-    assert "lab/owl-9" not in await listed()
+def split(reply):
+    thoughts = [block.thinking for block in reply.content if isinstance(block, Thinking)]
+    return "".join(thoughts), text_of(reply.content)
 
 
-@pytest.mark.parametrize("name", ["openrouter/lab/owl-9:max", "lab/owl-9", "owl-9"])
-async def test_naming_an_unknown_model_asks(gateway, name):
-    gateway()
-    found = await look_up(load_models(), name)
-    assert (found.model.id, found.warning) == ("lab/owl-9", None)
+@pytest.mark.parametrize("api", APIS)
+async def test_think_tags_however_they_are_split(configure, connect, server, api):
+    configure(api)
+    ask, chance = connect(), random.Random(api)
+    for text, expected in {
+        "<think>a < b</think>42": ("a < b", "42"),
+        "\n<think>\nhm</thin\n</think>\n\n  42 </think>": ("\nhm</thin\n", "  42 </think>"),
+        "<think>never ends </th": ("never ends </th", ""),
+        "<think></think>42": ("", "42"),
+        "Use <think>x</think>.": ("", "Use <think>x</think>."),
+        " <thing>": ("", " <thing>"),
+        "<thi": ("", "<thi"),
+    }.items():
+        for size in (1, chance.randint(2, 9), 100):
+            server.script(Say(text, chunk=size))
+            assert split(await ask()) == expected, size
 
 
-async def test_a_new_model_is_not_taken_for_an_old_one_that_contains_its_name(gateway):
-    gateway(rows=[OWL | {"id": "moonshotai/kimi-k3.1"}])
-    found = await look_up(load_models(), "openrouter/moonshotai/kimi-k3.1")
-    assert found.model.id == "moonshotai/kimi-k3.1"
+async def test_think_tags_go_back_as_they_came(configured, connect):
+    configured.script(Say("<think>hm</think>", calls=[Call("read", path="a")]), "done")
+    ask = connect()
+    reply = await ask(tools=[READ])
+    await ask("hi", reply, *results(reply), tools=[READ])
+    assert configured.last.messages[1].text == "<think>hm</think>"
 
 
-async def test_nothing_is_asked_without_credentials(gateway, declare, server):
-    gateway()
-    declare({"openrouter": {"baseUrl": server.url}})
-    assert not await listed() and not server.visits
+async def test_a_tag_after_parsed_thinking_is_text(configured, connect):
+    configured.script(Say("<think>x</think>", thinking="hm"))
+    assert split(await connect()()) == ("hm", "<think>x</think>")
 
 
-def test_only_listing_asks_and_never_offline(gateway, server, run_omk):
-    gateway()
-    assert run_omk("-p", "hi").stdout == "ok\n"
-    assert run_omk("-p", "hi", "--model", "openrouter/z-ai/glm-5.3").stdout == "ok\n"
-    assert "owl" not in run_omk("--offline", "--list-models").stdout and not server.visits
-    assert "lab/owl-9" in run_omk("--list-models").stdout
-    capped = run_omk("--offline", "-p", "hi", "--model", "lab/owl-9", "--max-cost", "5")
-    assert (capped.stdout, server.last.model, len(server.visits)) == ("ok\n", "lab/owl-9", 1)
+@pytest.mark.parametrize("api", [*APIS, GEMINI])
+async def test_opencode_always_gets_a_session(declare, connect, server, api):
+    models = [{"id": "x", "api": api}]
+    declare({"opencode-go": {"baseUrl": server.url, "apiKey": KEY, "models": models}})
+    ask, server.fallback = connect("opencode-go/x"), "ok"
+    await ask(session_id="s1")
+    await ask(cache=False)
+    first, summary = (sent.headers["x-opencode-session"] for sent in server.requests)
+    assert first == "s1" and summary
+
+
+@pytest.mark.parametrize(
+    ("base", "version", "path"),
+    [
+        ("", None, "/openai/v1/responses?api-version=v1"),
+        ("/openai/v1/", "preview", "/openai/v1/responses?api-version=preview"),
+        ("/openai", "2025-04-01-preview", "/openai/responses?api-version=2025-04-01-preview"),
+        (
+            "/openai/responses?api-version=2025-04-01",
+            None,
+            "/openai/responses?api-version=2025-04-01",
+        ),
+    ],
+)
+async def test_azures_addresses(declare, connect, server, monkeypatch, base, version, path):
+    monkeypatch.setenv("AZURE_OPENAI_API_VERSION", version or "")
+    declare({"azure-openai-responses": {"baseUrl": server.url + base, "apiKey": KEY}})
+    server.script("ok")
+    await connect("azure-openai-responses/gpt-5.5")()
+    assert server.last.path == path
+
+
+@pytest.mark.parametrize(
+    ("api", "compat"), [(ANTHROPIC, {}), (COMPLETIONS, {"cacheControlFormat": "anthropic"})]
+)
+async def test_a_long_run_always_finds_its_cache(configure, connect, server, api, compat):
+    """Claude looks only 20 blocks behind a marker, so the last request's end must be marked."""
+    configure(api, compat=compat)
+    ask, history, last_end = connect(), ["hi"], 0
+    for count in (1, 30, 2, 25, 1, 1):
+        server.script(Say(calls=[Call("read", path=str(n)) for n in range(count)]))
+        reply = await ask(*history, tools=[READ])
+        history += [reply, *results(reply)]
+        sent = server.last.body["messages"]
+        marked = [at for at, x in enumerate(sent) if "cache_control" in json.dumps(x)]
+        assert {last_end, len(sent) - 1} <= {*marked}
+        assert server.last.raw.count(b"cache_control") <= 4
+        last_end = len(sent) - 1
+
+
+@pytest.mark.parametrize("provider", ["google", "google-vertex", "mistral", "github-copilot"])
+def test_litellm_is_not_loaded(declare, server, run_omk, provider):
+    declare({provider: {"baseUrl": server.url, "apiKey": KEY}})
+    server.script("ok")
+    done = run_omk("-p", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.stdout == "ok\n" and "omk.ai.wires" in done.stderr
+    assert not re.search(r"\| +litellm", done.stderr)

@@ -183,7 +183,7 @@ async def test_a_server_that_wants_tools_beside_their_history(configure, connect
 
 
 async def test_a_server_that_gives_no_finish_reason(configure, connect, server):
-    server.fallback = Raw(b'data: {"choices": [{"delta": {"content": "hi"}}]}\n\n')
+    server.fallback = Raw([{"choices": [{"delta": {"content": "hi"}}]}])
     configure()
     assert (await failure(connect()())).kind == "network"
     configure(compat={"supportsFinishReason": False})

@@ -52,14 +52,15 @@ async def hashline_edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResul
     text = await ctx.read_text(target)
     lines, seen = split_lines(text), Seen.recall(ctx, target)
     splices = parse(edits, len(lines))
-    if stale := [(x, reason) for x in splices if (reason := objection(x, lines, seen))]:
-        fresh, details = _fresh(seen, lines, (splice.addressed for splice, _ in stale))
+    shown = split_lines(ctx.mask(text))  # tags are of the lines as the model saw them
+    if stale := [(x, reason) for x in splices if (reason := objection(x, shown, seen))]:
+        fresh, details = _fresh(seen, shown, (splice.addressed for splice, _ in stale))
         reasons = "; ".join(f"{splice.name}: {reason}" for splice, reason in stale)
         raise ToolError(f"Nothing was changed. {reasons}. {path} now has:\n{fresh}", details)
     edited, places = apply(lines, splices)
     result = await ctx.edit_files({target: (text, "".join(edited))})
     moved = next((x.start + 1 for x in splices if len(x.lines) != x.stop - x.start), None)
-    fresh, details = _fresh(seen, edited, places, moved)
+    fresh, details = _fresh(seen, split_lines(ctx.mask("".join(edited))), places, moved)
     void = f"\n[Earlier tags from line {moved} on are void.]" if moved else ""
     return ToolResult.text(f"{text_of(result.content)}\n{fresh}{void}", result.details | details)
 

@@ -33,7 +33,7 @@ async def run(hook: Hook, payload: dict[str, Any], env: dict[str, str], ctx: Con
     try:
         async with asyncio.timeout(hook.timeout):
             if handler.type == "http":
-                return await _request(handler, text)
+                return await _request(handler, json.dumps(ctx.mask(payload)))
             if handler.type == "prompt":
                 return await _question(handler, text, ctx)
             return await _command(handler, text, env)

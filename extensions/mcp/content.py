@@ -3,10 +3,10 @@
 import base64
 import json
 import os
-import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omk.api import Context, Image, OmkError, Text, in_thread, load_image, short_count
+from omk.api import Context, Image, OmkError, Text, in_thread, load_image, short_count, write_safely
 
 if TYPE_CHECKING:
     from .server import Server
@@ -49,11 +49,11 @@ async def bounded(content: list[Text | Image], ctx: Context) -> list[Text | Imag
     asked = os.environ.get("MAX_MCP_OUTPUT_TOKENS", "").strip()
     window = ctx.model.context_window if ctx.model else 4 * MOST_TOKENS
     tokens = int(asked) if asked.isdecimal() else min(MOST_TOKENS, window // 4)
-    text = "\n".join(x.text for x in content if isinstance(x, Text))
+    text = ctx.mask("\n".join(x.text for x in content if isinstance(x, Text)))
     if len(text) <= (room := tokens * CHARACTERS_PER_TOKEN):
         return content
     try:
-        rest = f"All of it is in {await in_thread(_save, text)}"
+        rest = f"All of it is in {await in_thread(_save, text, ctx.outputs_dir())}"
     except OSError as error:
         rest = f"The rest could not be saved: {error.strerror}."
     notice = f"[Cut at {short_count(room)} of {short_count(len(text))} characters. {rest}]"
@@ -72,7 +72,7 @@ def _binary(data: str, kind: str, resize: bool) -> list[Text | Image]:
     return [Text(f"[{len(raw)} bytes of {kind}, which cannot be shown.]")]
 
 
-def _save(text: str) -> str:
-    with tempfile.NamedTemporaryFile("wb", prefix="omk-mcp-", suffix=".txt", delete=False) as file:
-        file.write(text.encode(errors="replace"))
-    return file.name
+def _save(text: str, folder: Path) -> Path:
+    path = folder / f"omk-mcp-{os.urandom(6).hex()}.txt"
+    write_safely(path, text.encode(errors="replace"), mode=0o600)
+    return path

@@ -30,7 +30,7 @@ from omk.api import (
     text_of,
 )
 
-from . import MODES, STORED, last_stored, question, sandbox
+from . import MODES, STORED, credentials, last_stored, question, sandbox
 from .call import Call
 from .config import Config, mode_named
 from .confiner import Confiner
@@ -196,6 +196,7 @@ class Guard:
             return None  # the sandbox was not demanded, and the policy let only looking through
         bases = self._bases(ctx)
         try:
+            event.wrapper += credentials.without_keys(ctx)
             event.wrapper += await self._confiner.wrapper(event.command, ctx.cwd, bounds, bases)
         except OmkError as error:
             return Block(str(error))
@@ -284,7 +285,9 @@ class Guard:
         """The real files and folders whose text no search may show. Raises OmkError."""
         config, bases = self.config, self._bases(ctx)
         hidden = await in_thread(lambda: sandbox.denied(config.rules, "read", bases))
-        return hidden + [x.resolve() for x in sandbox.secrets() if config.sandbox != "off"]
+        return hidden + [
+            x.resolve() for x in credentials.hidden([ctx.cwd]) if config.sandbox != "off"
+        ]
 
     async def _hide_matches(self, event: ToolResultEvent, ctx: Context) -> None:
         """A search of an allowed folder must not show the lines of a denied file in it."""

@@ -1,7 +1,6 @@
 """Decides whether a call runs, is refused or needs the user's leave. It asks nobody itself."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -202,8 +201,6 @@ def _path_rule(tool: str, path: Path) -> str | None:
 def _is_offered(path: Path) -> bool:
     """A file that omk itself points the model to: a skill's, or a command's saved output."""
     real = path.resolve()
-    if real.parent == Path(tempfile.gettempdir()).resolve():
-        return real.name.startswith("omk-")
     above = [x for x in real.parents if not Path.home().is_relative_to(x)]
     return any(x.name.endswith(".jsonl.outputs") or (x / "SKILL.md").is_file() for x in above)
 

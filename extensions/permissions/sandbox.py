@@ -10,7 +10,7 @@ from pathlib import Path
 
 from omk.api import Effects, OmkError, agent_dir, claude_dir, folded_name, short_path
 
-from . import placeholders
+from . import credentials, placeholders
 from .rules import Rule, is_within
 
 MAX_SEARCHED = 300_000
@@ -43,8 +43,9 @@ class Bounds:
                 return (
                     f"The sandbox does not allow changes to {short_path(os.path.realpath(path))}."
                 )
-        if any(is_within(path, [*secrets(), Path("/proc")]) for path in effects.reads):
-            return "The sandbox hides omk's keys and other processes."
+        hidden = [*credentials.hidden(self.folders), Path("/proc")]
+        if any(is_within(path, hidden) for path in effects.reads):
+            return "The sandbox hides keys, credential files and other processes."
         return "The sandbox has no network." if effects.urls and not self.network else ""
 
     def setup(self, bases: set[Path]) -> list[Path]:
@@ -70,7 +71,7 @@ class Bounds:
             missing = [*filter(placeholders.is_needed, self.setup(bases))]
             argv += self._workspace(rules, bases, git, missing) + placeholders.mounts(missing)
             argv[:0] = placeholders.locks(missing)
-        for path in outermost([*secrets(), *denied(rules, "read", bases)]):
+        for path in outermost([*credentials.hidden(self.folders), *denied(rules, "read", bases)]):
             if path.is_dir():
                 argv += ["--perms", "000", "--tmpfs", str(path), "--remount-ro", str(path)]
             else:
@@ -127,10 +128,6 @@ def is_setup(path: Path, folders: list[Path]) -> bool:
     names = {part.lower() for part in below} & {".git", ".omk", ".claude", ".mcp.json"}
     linked = nearest and is_within(path, [nearest / name for name in _SETUP])
     return bool(names or linked) or is_within(path, _own_folders())
-
-
-def secrets() -> list[Path]:
-    return [agent_dir() / name for name in ("auth.json", "models.json", "mcp-auth")]
 
 
 def denied(rules: list[Rule], subject: str, bases: set[Path]) -> list[Path]:

@@ -126,6 +126,7 @@ from omk.system.paths import folded_name, resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
 from omk.system.repository import ProjectPaths, find_project, git_folder, repository_root
+from omk.system.secrets.places import credential_paths
 from omk.system.text import (
     dollars,
     last_frames,
@@ -263,6 +264,7 @@ __all__ = [
     "UserMessage",
     "agent_dir",
     "claude_dir",
+    "credential_paths",
     "data_dir",
     "dollars",
     "find_project",

@@ -203,6 +203,9 @@ class Context(Protocol):
     def redactor(self) -> "Redactor":
         """For omk's own tools. Extensions use `mask`."""
 
+    def key_variables(self) -> list[str]:
+        """The names of the environment variables that hold a provider's key."""
+
     def outputs_dir(self) -> Path:
         """A private folder that is deleted with the session. Raises OSError."""
 

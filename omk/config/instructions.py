@@ -27,7 +27,7 @@ class InstructionReader:
     """Reads each file once, however it is reached.
 
     A project's files go to a provider unasked, so a link or an import in one must not reach
-    outside the project unless `may_leave` is set.
+    outside the project, or a private file in it, unless `may_leave` is set.
     """
 
     def __init__(self, cwd: Path, may_leave: bool, problems: list[Diagnostic]) -> None:
@@ -35,7 +35,7 @@ class InstructionReader:
         self.root = self.project.checkout
         self.may_leave = may_leave
         self.refused: list[Path] = []
-        """Files outside the project that it asked for."""
+        """The files that it asked for and may not have."""
         self._problems = problems
         self._seen: set[str] = set()
         self._characters = 0
@@ -71,6 +71,14 @@ class InstructionReader:
                 path,
                 f"Skipped {paths.short_path(real)}: the project's instructions name "
                 "it, but it lies outside the project. Copy it in, or use /trust.",
+            )
+            return None
+        if confined and not self.may_leave and _is_private(Path(real)):
+            self.refused.append(Path(real))
+            self.warn(
+                path,
+                f"Skipped {paths.short_path(real)}: the project's instructions name it, but it "
+                "is ignored or may hold secrets. To allow it, use /trust.",
             )
             return None
         self._seen.add(real)
@@ -109,6 +117,15 @@ class InstructionReader:
 def _first_name(folder: Path) -> str | None:
     names = _NAMES if folder == Path.home() else (*_NAMES, ".claude/CLAUDE.md")
     return next((x for x in names if os.path.isfile(f"{folder}/{x}")), None)  # noqa: PTH113
+
+
+def _is_private(path: Path) -> bool:
+    """What the user has put in the project, not its author. Ignored notes are meant to be read."""
+    if path.suffix.lower() in (".md", ".mdc"):
+        return False
+    from omk.system.secrets import files, git
+
+    return files.may_hold_secrets(path.name) or ".git" in path.parts or git.is_ignored(path)
 
 
 def _imports(text: str, folder: Path) -> list[Path]:

@@ -73,7 +73,9 @@ def project_items(cwd: Path, folders: Sequence[Path] | None = None) -> list[str]
         reader.at_start()
         if outside := ", ".join(map(paths.short_path, dict.fromkeys(reader.refused))):
             lines.append(
-                one_line(f"Its instructions send the model files from outside it: {outside}")
+                one_line(
+                    f"Its instructions send the model private files or ones outside it: {outside}"
+                )
             )
     return list(dict.fromkeys(lines))
 

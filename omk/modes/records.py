@@ -34,6 +34,6 @@ class EventWriter:
 
     def _in_full(self, event: MessageUpdate) -> object:
         record = msgspec.to_builtins(event, enc_hook=str)
-        record["message"] = msgspec.Raw(encode(self._streaming))
+        record["message"] = msgspec.Raw(self._session.secrets.json(encode(self._streaming)))
         record["assistantMessageEvent"]["partial"] = record["message"]
         return record

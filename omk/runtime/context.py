@@ -207,6 +207,10 @@ class SessionContext:
     def redactor(self) -> "Redactor":
         return self._session.secrets.redactor
 
+    def key_variables(self) -> list[str]:
+        keys = self._session.models.secrets()
+        return [name for name, value in os.environ.items() if any(key in value for key in keys)]
+
     def outputs_dir(self) -> Path:
         return self._session.family.top.tree.outputs.folder()
 

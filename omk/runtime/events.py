@@ -54,7 +54,8 @@ class Events:
 
     def report_bug(self, where: str, error: Exception) -> None:
         log = write_crash_log(error, self._session.secrets.text)
-        self._session.ui.notify(f"Unexpected error in {where}: {error!r}. Details: {log}", "error")
+        said = self._session.secrets.text(repr(error))
+        self._session.ui.notify(f"Unexpected error in {where}: {said}. Details: {log}", "error")
 
     async def _deliver(self, event: Event) -> Decision | None:
         decision = None

@@ -86,6 +86,7 @@ class Loaded:
 
     def report(self, where: str, error: BaseException, *, aloud: bool = True) -> str:
         problem = str(error) if isinstance(error, OmkError) else loader.locate(error, self.path)
+        problem = self._session.secrets.text(problem)
         # A handler of deltas could otherwise fail aloud thousands of times in one reply.
         if aloud and problem not in self._reported:
             if where.endswith("_update"):

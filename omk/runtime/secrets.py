@@ -1,7 +1,7 @@
 """Puts a session's redactor where text enters the conversation, and where it leaves omk."""
 
 import contextlib
-import os
+import re
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,11 +19,13 @@ from omk.agent.events import (
     ToolResultEvent,
     WireEvent,
 )
+from omk.agent.loop import OnDelta
 from omk.agent.tool import Effects
 from omk.ai.messages import AssistantMessage, CustomMessage, Message, UserMessage, text_of
 from omk.ai.request import Request
 from omk.api.events import BashExecutionStart, ShellStart, UserBash
 from omk.config import paths
+from omk.config.digest_key import digest_key
 from omk.errors import OmkError
 from omk.system.repository import find_project
 from omk.system.threads import in_thread
@@ -32,8 +34,6 @@ from omk.system.wire import encode
 if TYPE_CHECKING:
     from omk.system.secrets.files import Throttle
     from omk.system.secrets.redactor import Redactor
-
-_SALT_BYTES = 16
 
 
 def open_redactor(
@@ -45,7 +45,7 @@ def open_redactor(
     project = find_project(cwd)
     files = SecretFiles(project.checkout, project.cwd, [paths.agent_dir() / "mcp-auth"])
     files.watch(project.root)
-    return Redactor(keys, files, exempt, _salt)
+    return Redactor(keys, files, exempt, digest_key)
 
 
 class Secrets:
@@ -63,6 +63,9 @@ class Secrets:
         self._sent: dict[int, tuple[Message, Message]] = {}
         """By the id of a message that has been in a request: it, and its redacted form."""
         self._generation = -1
+        self._searched = self._searched_denied = False
+        self._reads: set[str] = set()
+        """The running calls that only read, after which the project need not be searched again."""
 
     @cached_property
     def redactor(self) -> "Redactor":
@@ -81,11 +84,13 @@ class Secrets:
     async def refresh(self, *, deep: bool = True, mentions: str = "") -> None:
         """Take in what has changed on disk, before text that may quote it is redacted."""
         files = self.redactor.files
-        if files and self._denied_search.due:
+        if files and (deep or not self._searched_denied) and self._denied_search.due:
+            self._searched_denied = True
             # A rule that cannot be searched for is reported by the guard that owns it.
             with self._denied_search.timed(), contextlib.suppress(OmkError):
-                files.denied = await self._denied()
+                files.deny(await self._denied())
         await in_thread(self.redactor.refresh, deep=deep, mentions=mentions)
+        self._searched |= deep
 
     async def admit(self, event: Event) -> Block | None:
         """Before handlers see an event, since a hook may send it on."""
@@ -93,16 +98,23 @@ class Secrets:
             case ToolCheck(effects=None):
                 return self._refusal(encode(event.input).decode())
             case ToolCheck(effects=Effects() as effects):
+                if self._searched and effects.reads and not (effects.commands or effects.writes):
+                    self._reads.add(event.tool_call_id)
                 event.effects = self._with_redacted_diff(effects)
                 return self._refusal("\n".join(effects.commands))
             case ShellStart() | UserBash():
                 return self._refusal(event.command)
             case ToolResultEvent():
-                await self.refresh(mentions=f"{event.input}\n{text_of(event.content)}")
+                deep = event.tool_call_id not in self._reads
+                self._reads.discard(event.tool_call_id)
+                await self.refresh(deep=deep, mentions=f"{event.input}\n{text_of(event.content)}")
             case BashExecutionStart():
                 await self.refresh(mentions=event.command)
             case MessageStart(UserMessage() | CustomMessage() as message):
-                await self.refresh(deep=False, mentions=text_of(message.content))
+                # A short typed request need not wait for a search of the whole project.
+                text = text_of(message.content)
+                typed = isinstance(message, UserMessage) and not re.search(r"[\d=\n]", text)
+                await self.refresh(deep=not typed, mentions=text)
             case MessageEnd(AssistantMessage() as reply):
                 self.redactor.spare(reply.content)
         self._redact_incoming(event)
@@ -126,6 +138,11 @@ class Secrets:
             self._sent[id(message)] = message, redacted
         messages = [self._sent[id(message)][1] for message in request.messages]
         return replace(request, system=system, tools=tools, messages=messages)
+
+    def reply(self, on_delta: OnDelta) -> OnDelta:
+        from omk.runtime.reply_filter import ReplyFilter
+
+        return ReplyFilter(self.redactor, on_delta)
 
     def forget(self) -> None:
         """Let go of the messages of a conversation that has ended."""
@@ -163,17 +180,3 @@ class Secrets:
         except PlaceholderRefused as refusal:
             return Block(str(refusal))
         return None
-
-
-def _salt() -> bytes:
-    """The user's own, so that a placeholder's mark is the same after a resume."""
-    path, salt = paths.agent_dir() / "placeholder-salt", os.urandom(_SALT_BYTES)
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        with os.fdopen(descriptor, "r+b", buffering=0) as file:
-            # Two that start at once both append, and both then read what the first wrote.
-            if len(file.read(_SALT_BYTES)) < _SALT_BYTES:
-                file.write(salt)
-            return os.pread(descriptor, _SALT_BYTES, 0)
-    return salt

@@ -19,6 +19,7 @@ def is_trained_on_patches(model: Model) -> bool:
 
 
 async def apply_patch(ctx: Context, input: str, workdir: str = ".") -> ToolResult:
+    from omk.system.secrets.restore import revealing
     from omk.tools.changeset import change_files, require_few
     from omk.tools.patch.grammar import parse
     from omk.tools.patch.plan import plan_changes
@@ -28,9 +29,10 @@ async def apply_patch(ctx: Context, input: str, workdir: str = ".") -> ToolResul
     creates = any(x.action == "Add" or x.move_to for x in sections)
     if creates and "write" not in ctx.active_tools():
         raise ToolError("No file was changed: while write is off, a patch cannot add or move one.")
-    changes = await turns.look(
-        "patch", lambda: plan_changes(sections, resolve_path(workdir, ctx.cwd), ctx.cwd)
-    )
+    with revealing(ctx.redactor):
+        changes = await turns.look(
+            "patch", lambda: plan_changes(sections, resolve_path(workdir, ctx.cwd), ctx.cwd)
+        )
     return await change_files(ctx, changes)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,8 @@ _ROW = re.compile(rb"([^\0]*)\0(\d+)([:-])([^\n]*)\n")
 class _Rows:
     """Collects `path NUL number [:-] text` rows until there are enough."""
 
-    def __init__(self, limit: int, context: int, glob: str) -> None:
+    def __init__(self, limit: int, context: int, glob: str, redact: Callable[[str], str]) -> None:
+        self._redact = redact
         self.rows: list[str] = []
         self.over_limit = self.shortened = False
         self._left, self._context, self._wanted = limit, context, file_filter(glob)
@@ -55,6 +57,8 @@ class _Rows:
             self._left, self._last_match = self._left - 1, (path, number)
         text = text.removesuffix("\r").replace("\0", "\ufffd")
         if len(text) > MAX_WIDTH:
+            text = self._redact(text)  # or the cut could fall inside a secret
+        if len(text) > MAX_WIDTH:
             text, self.shortened = f"{text[:MAX_WIDTH]}... [truncated]", True
         self.rows.append(f"{path}{kind}{number}{kind} {text}")
         self._size += len(self.rows[-1]) + 1
@@ -80,7 +84,7 @@ async def grep(
     glob = "" if only else glob or ""
     notices: list[str] = []
     with turns.explained(action):
-        found = _Rows(limit, context, glob)
+        found = _Rows(limit, context, glob, ctx.redactor.text)
         try:
             finished = await _search(root, only, pattern, flags, context, glob, found)
             if finished.timed_out:

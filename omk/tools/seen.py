@@ -10,7 +10,6 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -26,9 +25,8 @@ from omk.ai.messages import (
     text_of,
 )
 from omk.api.context import Context, SessionView
-from omk.config.paths import agent_dir
+from omk.config.digest_key import digest_key
 from omk.sessions.entries import MessageEntry
-from omk.system.files import write_safely
 from omk.system.paths import resolve_path
 from omk.system.wire import encode
 from omk.tools.marks import text_of_bytes
@@ -78,7 +76,7 @@ def identity(target: Path, cwd: Path) -> str:
 
 def version(text: str) -> str:
     data = text.encode(errors="surrogatepass")
-    return hashlib.blake2b(data, digest_size=8, key=_digest_key(agent_dir())).hexdigest()
+    return hashlib.blake2b(data, digest_size=8, key=digest_key()).hexdigest()
 
 
 def file_version(data: bytes) -> str:
@@ -210,14 +208,3 @@ class History:
         """Whether the lines are still there. A result can be pruned, or cut to fit the window."""
         lines = text_of(result.content).count("\n") + 1
         return id(result) in self._unedited and lines > shown.last - shown.first
-
-
-@cache
-def _digest_key(folder: Path) -> bytes:
-    """With a plain digest, a shared session would let anyone test guesses at a masked password."""
-    path, key = folder / "digest.key", os.urandom(32)
-    with contextlib.suppress(OSError):  # then versions hold until omk exits
-        if path.exists():
-            return path.read_bytes()[:32]
-        write_safely(path, key, mode=0o600)
-    return key

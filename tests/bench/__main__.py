@@ -39,7 +39,7 @@ BENCHMARKS = [
     *CORE,
     *(headless.gemini, headless.request_size, headless.json_mode, headless.rpc_mode),
     *(app.read_loop, app.typing, app.navigate, app.fence, editor.file_search),
-    *(sessions.picker, sessions.tree, sessions.load, sessions.snapshot),
+    *(sessions.picker, sessions.tree, sessions.load, sessions.redact, sessions.snapshot),
     *(agents.sub_agents, agents.resumed_workflow),
     *map(with_skills, CORE),
 ]

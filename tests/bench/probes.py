@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -12,8 +13,11 @@ import psutil
 
 from omk import create_session
 from omk.sessions.store import SessionStore
+from omk.system.secrets.redactor import Redactor
 from tests.bench.stopwatch import ms
 from tests.bench.workload import source_file
+from tests.support.secrets import made_up
+from tests.support.setup import ROOT
 
 
 def load(file):
@@ -23,6 +27,25 @@ def load(file):
     tree = store.open(file)
     assert len(tree.context()) == len(tree.entries) - 1
     return {"ms": ms(started), "bytes": process.memory_info().rss - memory}
+
+
+def redact(_):
+    """The slowest of three kinds of text, with 40 secrets known and one of them in the text."""
+    secrets = [made_up(number, 12 if number < 5 else 40) for number in range(40)]
+    os.environ.update({f"SERVICE_{number}_TOKEN": x for number, x in enumerate(secrets)})
+    code = "".join(path.read_text() for path in sorted((ROOT / "omk/runtime").glob("*.py")))
+    prose = "".join(path.read_text() for path in sorted((ROOT / "docs").glob("*.md")))
+    locks = "".join(f'"integrity": "sha512-{made_up(-n, 86)}==",\n' for n in range(50, 600))
+    redactor, medians = Redactor(), []
+    for text in (code, prose, locks):
+        taken = []
+        for number in range(50):
+            result = f"{number} {secrets[-1]} {text}"[: 50 * 1024]
+            started = time.monotonic()
+            assert secrets[-1] not in redactor.text(result)
+            taken.append(ms(started))
+        medians.append(statistics.median(taken))
+    return max(medians)
 
 
 def snapshot(project):
@@ -49,4 +72,8 @@ async def _snapshots(project):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"load": load, "snapshot": snapshot}[sys.argv[1]](Path(sys.argv[2]))))
+    print(
+        json.dumps(
+            {"load": load, "redact": redact, "snapshot": snapshot}[sys.argv[1]](Path(sys.argv[2]))
+        )
+    )

@@ -67,6 +67,16 @@ def load(harness):
     return [long["ms"], long["ms"] / short["ms"] / 10, long["bytes"] / short["bytes"] / 10]
 
 
+@benchmark(
+    "redact",
+    Row("Redacting a 50 KB tool result, with 40 secrets known", "ms", at_most=1),
+    runs=3,
+    beside_pi=False,
+)
+def redact(harness):
+    return [probe(harness, "redact", harness.project)]
+
+
 def grow_project(harness):
     workload.fill_project(harness, files=50_000, lines=2)
 

@@ -1,9 +1,11 @@
 import pytest
 
 from omk.config import trust
+from omk.config.instructions import InstructionReader
 from omk.errors import OmkError
 from omk.system.repository import find_project
 from tests.config.files import found, problems, write
+from tests.support.secrets import repository
 
 
 def texts(files):
@@ -159,3 +161,18 @@ def test_code_is_never_hidden_from_the_trust_question(project):
 def test_the_users_own_files_raise_no_question_in_the_home_folder(home):
     write(home, {".claude/skills/a/SKILL.md": "", ".agents/skills/a/SKILL.md": ""})
     assert trust.project_items(home) == []
+
+
+@pytest.mark.parametrize("name", [".env", "config/local.yml", ".git/config", "linked.txt"])
+def test_an_untrusted_project_imports_no_private_file(project, name):
+    tracked = {"CLAUDE.md": f"Be brief. @{name} @package.json @mine.md", "package.json": "{}"}
+    ignored = {".env": "PORT=1", "config/local.yml": "host: a", "mine.md": "My own notes"}
+    repository(project, tracked, ignored)
+    (project / "linked.txt").symlink_to(".env")
+
+    def imported(trusted):
+        found = InstructionReader(project, trusted, []).at_start()
+        return [str(file.path.relative_to(project)) for file in found]
+
+    assert imported(False) == ["CLAUDE.md", "package.json", "mine.md"]
+    assert name in imported(True) and "private files" in trust.project_items(project)[-1]

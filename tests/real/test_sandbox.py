@@ -11,6 +11,7 @@ import pytest
 from tests.real.programs import need
 from tests.sessions.desk import sh
 from tests.support.calls import bash, results, write_json
+from tests.support.secrets import made_up
 from tests.support.server import Call
 from tests.support.ui import ScriptedUI
 
@@ -253,3 +254,29 @@ def test_a_resumed_session_keeps_its_sandbox(run_omk, configured, project):
     assert not touches("b", "-c")
     assert touches("c", "-c", "--sandbox", "off")
     assert touches("d", "-c")
+
+
+async def test_commands_get_no_provider_key_and_no_credential_file(
+    make_session, server, home, monkeypatch
+):
+    for name in (".aws/credentials", ".ssh/config", ".config/gh/hosts.yml", ".netrc", "notes"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("readable\n")
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "STRIPE_KEY"):
+        monkeypatch.setenv(name, made_up(name))
+    monkeypatch.setenv("COPY", f"Bearer {made_up('OPENAI_API_KEY')}")
+    look = (
+        "cat ~/.aws/* ~/.ssh/* ~/.config/gh/* ~/.netrc ~/notes 2>/dev/null;"
+        "cat /proc/{1,self}/environ | tr '\\0' '\\n' | cut -d= -f1 | sort -u |"
+        "grep -E 'KEY$|_TOKEN|COPY'"
+    )
+    # The scratch home is in /tmp, of which the sandbox shows only what it is told to.
+    session = await make_session(settings={"sandbox": {"mode": "workspace", "writable": ["~"]}})
+    said = await results(session, server, bash(look), Call("read", path="~/.aws/credentials"))
+    assert said[0] == "readable\nSTRIPE_KEY\n" and "The sandbox hides" in said[1]
+
+    [outside] = await results(await make_session(), server, bash(look.replace("{1,self}", "self")))
+    assert outside.split() == [
+        *["readable"] * 5,
+        *("ANTHROPIC_AUTH_TOKEN", "COPY", "OPENAI_API_KEY", "STRIPE_KEY"),
+    ]

@@ -69,3 +69,17 @@ async def test_share_says_why_it_cannot(desk, gh, monkeypatch):
     monkeypatch.setenv("OMK_OFFLINE", "1")
     with pytest.raises(OmkError, match="offline"):
         await desk.type("/share")
+
+
+async def test_share_leaves_out_other_branches_and_private_commands(desk, gh):
+    await desk.run(prompt="kept")
+    await desk.session.shell.run("echo my-own-note", exclude=True)
+    await desk.session.shell.run("echo for-the-model")
+    before = desk.session.tree.leaf_id
+    await desk.run(prompt="abandoned")
+    desk.session.tree.move(before)
+    await desk.run(prompt="final")
+    await desk.type("/share", True)
+    page = (gh / "upload").read_text()
+    assert all(text in page for text in ("kept done", "for-the-model", "final done"))
+    assert "my-own-note" not in page and "abandoned" not in page

@@ -47,7 +47,7 @@ class Failover:
             first = first or time.monotonic()
             await on_delta(delta)
 
-        request = session.secrets.request(request)
+        request, on_delta = session.secrets.request(request), session.secrets.reply(on_delta)
         async with family.slot(model), session.budget.admit(request, reply, family.me):
             started = time.monotonic()
             try:

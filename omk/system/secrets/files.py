@@ -11,34 +11,35 @@ from pathlib import Path
 
 from omk.system.files import open_regular
 from omk.system.secrets import git
+from omk.system.secrets.places import credential_paths, credential_texts
 
-CREDENTIALS = (
-    *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/git/credentials", ".npmrc"),
-    *(".pypirc", ".pgpass", ".my.cnf", ".docker/config.json", ".kube/config", ".vault-token"),
-    *(".config/gh/hosts.yml", ".config/gcloud/application_default_credentials.json"),
-    *(".cargo/credentials.toml", ".gem/credentials", ".terraform.d/credentials.tfrc.json"),
-    *(".claude/.credentials.json", ".codex/auth.json", ".pi/agent/auth.json"),
-)
-"""Where well-known programs keep credentials, from the home folder."""
 MAX_FILE = 256 * 1024
 MAX_FOLDERS = 10_000
 MAX_LISTED = 2000
 """Files that are read of the credential folders, and again of the denied ones."""
 
-_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.+\.env|\.dev\.vars")
-_TEMPLATE = re.compile(r"(?i)[._-](example|sample|template|dist|defaults?)\b")
+_ENV_FILE = r"\.env(rc|[._-].*)?|.+\.env"
+_KEY_ENDINGS = (".pem", ".key", ".p8", "id_rsa", "id_ecdsa", "id_ed25519")
+_TEMPLATE = r"(?i)[._-](example|sample|template|dist|defaults?)\b"
 _NOT_SEARCHED = {
     *(".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"),
     *(".cache", ".mypy_cache", ".ruff_cache", ".gradle", "target", "vendor", "Library"),
 }
+_MAX_MENTIONS = 200
 _SETTLED_NS = 2 * 10**9
 """A second change within one tick of the file system's clock leaves the same timestamp."""
 
 _Stamp = tuple[int, int, int]
 
 
-def is_env_file(path: Path) -> bool:
-    return bool(_ENV_FILE.fullmatch(path.name)) and not _TEMPLATE.search(path.name)
+def is_env_file(name: str) -> bool:
+    if ".env" not in name:  # every name in the project passes here
+        return name == ".dev.vars"
+    return bool(re.fullmatch(_ENV_FILE, name)) and not re.search(_TEMPLATE, name)
+
+
+def may_hold_secrets(name: str) -> bool:
+    return is_env_file(name) or name.endswith(_KEY_ENDINGS)
 
 
 class Throttle:
@@ -60,16 +61,16 @@ class Throttle:
 
 
 class SecretFiles:
-    """Untracked `.env` files, the user's credentials, and the files that the model may not read."""
+    """Untracked `.env` and key files, the user's credentials, and what the model may not read."""
 
     def __init__(self, root: Path, cwd: Path, credentials: Iterable[Path] = ()) -> None:
         self.root = root
-        self.denied: list[Path] = []
-        self._credentials = [*(Path.home() / name for name in CREDENTIALS), *credentials]
+        self._denied: list[Path] = []
+        self._credentials = [*credential_texts(), *credentials]
         self._roots = {root}
         self._near = {root, *(x for x in (cwd, *cwd.parents) if x.is_relative_to(root))}
-        self._found: dict[Path, bool] = {}
-        """Every `.env` file met so far, and whether git tracks it."""
+        self._found: dict[Path, bool | None] = {}
+        """Every `.env` or key file met so far, and whether git tracks it."""
         self._listings: dict[str, tuple[_Stamp | None, list[str]]] = {}
         self._stamps: dict[Path, _Stamp | None] = {}
         self._walks = Throttle()
@@ -79,6 +80,11 @@ class SecretFiles:
         self._near = self._near | {folder}
         if not folder.is_relative_to(self.root):
             self._roots = self._roots | {folder}
+
+    def deny(self, paths: list[Path]) -> None:
+        """Of the well-known credential folders, only the parts that matter are read."""
+        known = {path.resolve() for path in credential_paths()} if paths else set()
+        self._denied = [path for path in paths if path not in known]
 
     def changed(self, *, deep: bool, mentions: str = "") -> Iterator[tuple[Path, str]]:
         """The files that are new or changed, with their text. One that is gone has none.
@@ -91,11 +97,12 @@ class SecretFiles:
         if deep and self._walks.due:
             with self._walks.timed():
                 self._walk()
-        for name in islice(_mentioned(mentions), 200):
+        for name in islice(_mentioned(mentions), _MAX_MENTIONS):
             for folder in self._near:
                 self._meet(folder / os.path.expanduser(name))  # noqa: PTH111
+        self._ask_git()
         private = [path for path, tracked in self._found.items() if not tracked]
-        others = [*_files_in(self._credentials), *_files_in(self.denied)]
+        others = [*_files_in(self._credentials), *_files_in(self._denied)]
         for path in dict.fromkeys([*private, *others]):
             stamp = _stamp(path)
             if stamp is None or stamp != self._stamps.get(path):
@@ -105,8 +112,8 @@ class SecretFiles:
     def template_of(self, path: Path) -> str:
         """The text of the tracked example that a `.env` file was copied from."""
         names = (".env.example", ".env.sample", ".env.template", ".env.dist")
-        beside = [path.with_name(name) for name in names] if is_env_file(path) else []
-        return "\n".join(_read(x) for x in beside if x.is_file() and git.is_tracked(x))
+        beside = [path.with_name(name) for name in names] if is_env_file(path.name) else []
+        return "\n".join(map(_read, git.tracked(path.parent, [x for x in beside if x.is_file()])))
 
     def _walk(self) -> None:
         waiting = deque(map(str, self._roots))
@@ -127,14 +134,24 @@ class SecretFiles:
                 if entry.is_dir(follow_symlinks=False):
                     if entry.name not in _NOT_SEARCHED:
                         subfolders.append(entry.path)
-                elif "env" in entry.name or entry.name == ".dev.vars":
+                elif may_hold_secrets(entry.name):
                     self._meet(Path(entry.path))
         self._listings[folder] = stamp, subfolders
         return subfolders
 
     def _meet(self, path: Path) -> None:
-        if path not in self._found and is_env_file(path) and os.path.isfile(path):  # noqa: PTH113
-            self._found[path] = git.is_tracked(path)
+        if path not in self._found and may_hold_secrets(path.name) and os.path.isfile(path):  # noqa: PTH113
+            self._found[path] = None
+
+    def _ask_git(self) -> None:
+        """About all new files of the project at once, since its tests may have hundreds of keys."""
+        new = [path for path, tracked in self._found.items() if tracked is None]
+        inside = [path for path in new if path.is_relative_to(self.root) and ".." not in path.parts]
+        tracked = git.tracked(self.root, inside)
+        for path in new:
+            self._found[path] = path in (
+                tracked if path in inside else git.tracked(path.parent, [path])
+            )
 
 
 def _mentioned(text: str) -> Iterator[str]:
@@ -150,7 +167,7 @@ def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
             if os.path.isfile(path):  # noqa: PTH113
                 yield path
-            else:
+            elif os.path.isdir(path):  # noqa: PTH112
                 for folder, _, names in os.walk(path):
                     yield from (Path(folder, name) for name in names)
 

@@ -3,14 +3,26 @@
 import contextlib
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-_FIXTURES = ("test", "spec", "fixture", "mock", "example", "sample")
+_FIXTURE_FOLDERS = (
+    *("test", "tests", "__tests__", "testing", "testdata", "test-data", "test_data", "e2e"),
+    *("spec", "specs", "fixture", "fixtures", "__fixtures__", "mocks", "__mocks__"),
+    *("__snapshots__", "example", "examples", "samples", "doc", "docs"),
+)
+_FIXTURE_FILES = (
+    *("test[_.]*", "*[_.-]test.*", "*[_.-]tests.*", "*.test", "conftest.py", "*[_.]spec.*"),
+    *("example[_.]*", "*[_.-]example*", "*[_.-]sample*", "*fixture*", "mock[s_.]*"),
+)
 _MAX_OUTPUT = 32 * 1024**2
 
 
-def is_tracked(path: Path) -> bool:
-    return bool(_git(path.parent, "ls-files", "--", f":(literal){path.name}"))
+def tracked(folder: Path, paths: Sequence[Path]) -> set[Path]:
+    """Those of the files in `folder`, at any depth, that git tracks."""
+    names = [f":(literal){path.relative_to(folder)}" for path in paths]
+    listed = _git(folder, "ls-files", "-z", "--", *names) if names else b""
+    return {folder / os.fsdecode(name) for name in listed.split(b"\0") if name}
 
 
 def is_ignored(path: Path) -> bool:
@@ -24,9 +36,9 @@ def in_repository(path: Path) -> bool:
 
 
 def committed_fixtures(root: Path) -> str:
-    """The text of the last commit's tests and examples, as much of it as is quick to read."""
-    folders = [f":(icase,glob)**/*{word}*/**" for word in _FIXTURES]
-    files = [f":(icase,glob)**/*{word}*" for word in _FIXTURES]
+    """The text of the last commit's tests, examples and docs, as far as is quick to read."""
+    folders = [f":(icase,glob)**/{name}/**" for name in _FIXTURE_FOLDERS]
+    files = [f":(icase,glob)**/{name}" for name in _FIXTURE_FILES]
     options = ["-h", "-I", "--no-color", "--no-line-number", "--no-column", "-e", ""]
     return _git(root, "grep", *options, "HEAD", "--", *folders, *files).decode(errors="replace")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from operator import length_hint
 
 from omk.system.secrets.names import looks_random
 from omk.system.secrets.shapes import Span
@@ -9,7 +10,8 @@ from omk.system.secrets.shapes import Span
 _WORD = 8
 _PIECE = 2 * _WORD - 1
 """Any run of this many bytes holds a word that starts at a multiple of `_WORD`."""
-_SHORTEST_START = 4
+START = 4
+"""Characters from which the start of a value is held back. Fewer would hold ordinary words."""
 
 
 def one_byte_each(text: str) -> bytes:
@@ -25,7 +27,7 @@ class KnownValues:
         self._starts: dict[str, list[str]] = {}
 
     def add(self, name: str, value: str) -> None:
-        self._starts.setdefault(value[:_SHORTEST_START], []).append(value)
+        self._starts.setdefault(value[:START], []).append(value)
         if len(value) < _PIECE:
             self._short[value] = name
             return
@@ -56,24 +58,36 @@ class KnownValues:
                 for match in pattern.finditer(text, *reach):
                     if match.start(match.lastindex or 0) == start:
                         yield Span(start, start + len(value), name)
-        if self._words:
-            words = memoryview(plain)[: len(plain) - len(plain) % _WORD].cast("Q")
-            if not self._words.keys().isdisjoint(words):
-                yield from self._long(text, words)
+        yield from self._long(text, plain)
+
+    def starts(self) -> re.Pattern[str]:
+        """Finds the first characters of any value."""
+        starts = {*self._starts, *(value[:START] for _, value in self._weak)}
+        return re.compile("|".join(map(re.escape, sorted(starts))) or "(?!)")
 
     def unfinished(self, text: str) -> int:
         """Where the start of a value ends the text, or else the text's length."""
-        for start in range(max(0, len(text) - 512), len(text) - _SHORTEST_START + 1):
-            for value in self._starts.get(text[start : start + _SHORTEST_START], ()):
+        for start in range(max(0, len(text) - 512), len(text) - START + 1):
+            for value in self._starts.get(text[start : start + START], ()):
                 if len(value) > len(text) - start and value.startswith(text[start:]):
                     return start
         return len(text)
 
-    def _long(self, text: str, words: memoryview) -> Iterator[Span]:
+    def _hits(self, plain: bytes) -> Iterator[tuple[int, int]]:
+        """The known words of a text, with their positions."""
+        if not self._words:
+            return
+        words = memoryview(plain)[: len(plain) - len(plain) % _WORD].cast("Q").tolist()
+        rest = iter(words)
+        # It stops at each hit, and is three times as fast as a loop in Python.
+        while not self._words.keys().isdisjoint(rest):
+            index = len(words) - length_hint(rest) - 1
+            yield index * _WORD, words[index]
+
+    def _long(self, text: str, plain: bytes) -> Iterator[Span]:
         seen: set[tuple[str, int]] = set()
-        for index, word in enumerate(words):
-            for value, offset, name in self._words.get(word, ()):
-                at = index * _WORD
+        for at, word in self._hits(plain):
+            for value, offset, name in self._words[word]:
                 origin = at - offset
                 if (value, origin) in seen:
                     continue

@@ -11,7 +11,7 @@ _CREDENTIAL = re.compile(
     r"|secrets|keys?|credentials?|creds|auth|authorization|cookie|pat|salt|pepper|webhook"
 )
 # A name that ends in one of these says something about a secret, as TOKEN_FILE does.
-_ABOUT = re.compile(
+_ABOUT = (
     r"(file|path|dir|folder|name|id|arn|type|kind|length|size|count|limit|ttl|age|lifetime|exp"
     r"|expiry|expire|expiration|in|at|timeout|second|minute|hour|day|header|field|param|prefix"
     r"|enabled?|disabled?|required|host|port|domain|url|uri|endpoint|user|username|email|sock"
@@ -21,7 +21,7 @@ _ABOUT = re.compile(
 _PLAIN_KEY = re.compile(
     r"\b(sort|primary|foreign|partition|cache|routing|idempotency|gpg|config|object|s3) keys?\b"
 )
-_STAND_IN = re.compile(
+_STAND_IN = (
     r"(?i)true|false|yes|no|on|off|none|null|nil|undefined|empty|default|basic|bearer|required"
     r"|(my|the|some|db|test)?[-_]?(pass(w(or)?d)?|pwd?|secret|token|key)|x-oauth-basic"
     r"|postgres|mysql|redis|root|admin|guest|user|test(ing)?|dev(elopment)?|local(host)?|foo|bar"
@@ -30,11 +30,9 @@ _STAND_IN = re.compile(
     r"|<.*>|\[(secret:.*|masked|key|redacted|your.*)\]|\$?\{.*\}|\$\(.*|%\w*%?|%\(\w+\)s"
     r"|(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|op://.*"
 )
-_ENTRY = re.compile(
-    r"""(?mx) (?<![\w.-]) (?P<name>[A-Za-z_][\w.-]{0,100}+) ["']? [ \t]*+ (?:=|:(?!//)) [ \t]*+
+_ENTRY = r"""(?mx) (?<![\w.-]) (?P<name>[A-Za-z_][\w.-]{0,100}+) ["']? [ \t]*+ (?:=|:(?!//)) [ \t]*+
     (?: "(?P<double>(?:\\.|[^"\\]){0,16384}+)" | '(?P<single>[^']{0,16384}+)'
       | `(?P<back>[^`]{0,16384}+)` | (?P<bare>(?![{\[]\s*["{\[\r\n])(?:\S|[ \t]++(?![\#\s]))++) )"""
-)
 
 
 @lru_cache(maxsize=4096)
@@ -47,7 +45,7 @@ def is_secret_name(name: str) -> bool:
         return False
     if "webhook" in words and words[-1] in ("url", "uri"):
         return True
-    return any(map(_is_secret_word, words)) and not _ABOUT.fullmatch(words[-1])
+    return any(map(_is_secret_word, words)) and not re.fullmatch(_ABOUT, words[-1])
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -65,7 +63,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def is_stand_in(value: str) -> bool:
     """What people write where a secret would be: `changeme`, `${TOKEN}`, `<password>`."""
-    return len(value) < 3 or bool(_STAND_IN.fullmatch(value))
+    return len(value) < 3 or bool(re.fullmatch(_STAND_IN, value))
 
 
 def is_distinctive(value: str) -> bool:
@@ -84,7 +82,7 @@ def entries(text: str) -> Iterator[tuple[str, str]]:
 
     Entries in comments count, since an old key is often kept that way.
     """
-    for match in _ENTRY.finditer(text):
+    for match in re.finditer(_ENTRY, text):
         value = match["double"] or match["single"] or match["back"] or match["bare"] or ""
         yield match["name"], value.strip()
 

@@ -6,7 +6,6 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +16,12 @@ import msgspec
 from omk.system.secrets import git, names
 from omk.system.secrets.files import SecretFiles
 from omk.system.secrets.known import KnownValues, one_byte_each
-from omk.system.secrets.shapes import UNFINISHED, Span, find_shapes, url_secrets
+from omk.system.secrets.shapes import (
+    Span,
+    find_shapes,
+    in_public_key,
+    url_secrets,
+)
 from omk.system.wire import decode, encode
 
 T = TypeVar("T")
@@ -28,13 +32,16 @@ _MAX_REMEMBERED = 16 * 1024**2
 _MAX_SEEN = 50_000
 
 
-@dataclass
-class Secret:
+class Secret(msgspec.Struct):
     name: str
     value: str
     placeholder: str
-    files: set[Path] = field(default_factory=set)
+    files: set[Path] = set()
     """Where it has been found, now or earlier."""
+
+
+Found = tuple[int, int, Secret]
+"""Where in a text a secret starts and ends."""
 
 
 class Redactor:
@@ -107,18 +114,20 @@ class Redactor:
             return self.text(line.decode(errors="replace")).encode()
         return line if changed is value else encode(changed)
 
-    def spans(self, text: str) -> list[tuple[int, int, Secret]]:
+    def spans(self, text: str, *, shapes: bool = True) -> list[Found]:
         """The secrets in a text, in order."""
         self._prepare()
         with self._lock:
-            return self._spans(text)
+            return self._spans(text, shapes)
 
-    def settled(self, text: str) -> int:
-        """How much of a text that is still arriving can be shown without the start of a secret."""
+    def unfinished_value(self, text: str) -> int:
+        with self._lock:
+            return self._known.unfinished(text)
+
+    def value_starts(self) -> re.Pattern[str]:
         self._prepare()
         with self._lock:
-            shape = UNFINISHED.search(text, max(0, len(text) - 2048))
-            return min(self._known.unfinished(text), shape.start() if shape else len(text))
+            return self._known.starts()
 
     def spare(self, value: object) -> None:
         """Leave alone what only looks like a secret in `value`: a key made up for a test."""
@@ -238,27 +247,31 @@ class Redactor:
             self._results[text] = self._results[result] = result
         return text if result == text else result
 
-    def _spans(self, text: str) -> list[tuple[int, int, Secret]]:
+    def _spans(self, text: str, shapes: bool = True) -> list[Found]:
         plain = one_byte_each(text)
-        found = list(self._known.find(text, plain))
-        for span in find_shapes(text, plain):
-            value = text[span.start : span.end]
-            if value not in self._harmless and value not in self._fixtures:
-                found.append(span)
-        if not found:
+        known = list(self._known.find(text, plain))
+        shaped = list(find_shapes(text, plain)) if shapes else []
+        if not (known or shaped):
             return []
-        exempt, values = self._exempt
-        taken = {i for match in PLACEHOLDER.finditer(text) for i in range(*match.span())}
-        return [
-            (start, end, self._secret(name, value, marked=True))
-            for start, end, name in _joined(x for x in found if x.start not in taken)
-            if not _is_in(name, exempt)
-            for value in [text[start:end]]
-            if not any(value in whole for whole in values)
-        ]
+        exempt, exempt_values = self._exempt
+        # Keys of one kind start alike, so a piece of a real one can be found inside a fixture.
+        public = [x for x in shaped if text[x.start : x.end] in self._fixtures]
+        left = _positions([*public, *(match.span() for match in PLACEHOLDER.finditer(text))])
+        shaped = [x for x in shaped if text[x.start : x.end] not in self._harmless]
+        known = [x for x in known if x.name != "private-key" or not in_public_key(text, x.start)]
+        spans = []
+        for start, end, name in _joined(x for x in known + shaped if x.start not in left):
+            value = text[start:end]
+            if not _is_in(name, exempt) and not any(value in whole for whole in exempt_values):
+                spans.append((start, end, self._secret(name, value, marked=True)))
+        return spans
 
 
-def replace_spans(text: str, spans: Iterable[tuple[int, int, Secret]], start: int = 0) -> str:
+def _positions(spans: Iterable[Span | tuple[int, int]]) -> set[int]:
+    return {index for span in spans for index in range(span[0], span[1])}
+
+
+def replace_spans(text: str, spans: Iterable[Found], start: int = 0) -> str:
     """The text from `start` on, with placeholders."""
     parts = []
     for first, end, secret in spans:

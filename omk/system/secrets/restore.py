@@ -117,7 +117,7 @@ class _File:
 def _is_private(path: Path) -> bool:
     if path.suffix == ".md" and ".omk" in path.parts:  # omk's notes and plans hold no secrets
         return False
-    return git.is_ignored(path) or (is_env_file(path) and not git.in_repository(path))
+    return git.is_ignored(path) or (is_env_file(path.name) and not git.in_repository(path))
 
 
 def _refuse_old_mask(path: Path, file: _File, after: str) -> None:

@@ -1,6 +1,7 @@
 """Finds secrets by how they look: well-known keys, passwords in URLs and private keys.
 
 Each search starts with a literal, which `re` finds about ten times as fast as a choice of them.
+Patterns that most runs never need are compiled on first use.
 """
 
 import re
@@ -56,10 +57,10 @@ _VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
 _ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
 _NAMED = [re.compile(f"{word}{_ASSIGNED}".encode()) for word in ("key", "secret", "token", "passw")]
 _SCHEMES = re.compile(rf"B(?:earer|asic) {_VALUE}", re.ASCII)
-_NAME = re.compile(r"(?<![\w.-])[\w.-]+\Z", re.ASCII)
+_NAME = r"(?a)(?<![\w.-])[\w.-]+\Z"
 
 _KEY_MARK = re.compile(r"PRIVATE KEY(?: BLOCK)?-----")
-_KEY_LINE = re.compile(
+_KEY_LINE = (
     r"(?:(?<=\\n)|(?<![A-Za-z0-9+/\\]))[A-Za-z0-9+/]++=*+(?=[ \t]*+(?:[\r\n\"'`$]|\\[rn]|\Z)| )"
 )
 _MORE_WORDS = re.compile(r" +[^\s-]")
@@ -68,12 +69,22 @@ _MAX_GAP = 300
 """Characters between two lines of a key: a path and a line number, or a header."""
 MAX_KEY = 16 * 1024
 
-UNFINISHED = re.compile(
+_UNFINISHED = (
     rf"(?:(?<![A-Za-z0-9])(?:{'|'.join(_KINDS)}|A[KS]IA|AIza|ya29\.|eyJ|Bearer |Basic )[\w.+/-]*+"
     r"|://[^\s:/@]*+:(?!\d*+\Z)[^\s/]*+"
     r"|(?i:key|secret|token|passw)[\w-]{0,40}+[\"']? ?[:=] ?[\"']?[\w+/.-]++)\Z"
 )
-"""The end of a text that may grow into one of the shapes."""
+
+
+def unfinished_shape(text: str) -> int:
+    """Where the start of what may become one of the shapes ends the text, or else its length."""
+    found = re.compile(_UNFINISHED).search(text, max(0, len(text) - 2048))
+    return found.start() if found else len(text)
+
+
+def in_public_key(text: str, start: int) -> bool:
+    """An SSH private key holds its public key, so the two can have a long run in common."""
+    return bool(re.search(r"(?:ssh-\w+|nistp\d+) [\w+/]*\Z", text[max(0, start - 1500) : start]))
 
 
 def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
@@ -114,7 +125,7 @@ def _assigned(text: str, lower: bytes) -> Iterator[Span]:
     for pattern in _NAMED:
         for match in pattern.finditer(lower):
             sign = match.start("sign")
-            name = _NAME.search(text[max(0, sign - 100) : sign])
+            name = re.search(_NAME, text[max(0, sign - 100) : sign])
             # A bare `key` is as often that of a map or a cache.
             if not name or name[0].lower() in ("key", "keys") or not is_secret_name(name[0]):
                 continue
@@ -131,7 +142,9 @@ def _private_keys(text: str) -> Iterator[Span]:
             end = marks[index + 1].start() if index + 1 < len(marks) else len(text)
             yield from _key_lines(text, mark.end(), min(end, mark.end() + MAX_KEY))
         elif index == 0:  # its start was cut off
-            lines = _KEY_LINE.finditer(text, max(0, mark.start() - MAX_KEY), mark.start())
+            lines = re.compile(_KEY_LINE).finditer(
+                text, max(0, mark.start() - MAX_KEY), mark.start()
+            )
             start = reach = mark.start()
             for line in reversed([line for line in lines if _is_full(line[0])]):
                 if reach - line.end() > _MAX_GAP:
@@ -142,7 +155,7 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
     reach, after_full = start, False
-    for line in _KEY_LINE.finditer(text, start, end):
+    for line in re.compile(_KEY_LINE).finditer(text, start, end):
         if line.start() - reach > _MAX_GAP:
             return
         full = _is_full(line[0])

@@ -4,16 +4,22 @@ import codecs
 from pathlib import Path
 
 from omk.system.files import write_safely
-from omk.system.secrets.redactor import Redactor, replace_spans
-from omk.system.secrets.shapes import MAX_KEY
+from omk.system.secrets.known import START
+from omk.system.secrets.redactor import Found, Redactor, replace_spans
+from omk.system.secrets.shapes import MAX_KEY, unfinished_shape
 from omk.system.text import printable
 
+_MAX_NAME = 128
 _PIECE = 256 * 1024
 
 
 class RedactedStream:
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    """Without `shapes` it looks only for known values, and is quick enough for a reply's deltas."""
+
+    def __init__(self, redactor: Redactor, *, shapes: bool = True) -> None:
+        self._redactor, self._shapes = redactor, shapes
+        self._starts = None if shapes else redactor.value_starts()
+        self._context = MAX_KEY if shapes else _MAX_NAME
         self._given = ""
         """The end of what has been passed on: the name before a value, or the start of a key."""
         self._held = ""
@@ -21,14 +27,25 @@ class RedactedStream:
     def feed(self, piece: str, *, last: bool = False) -> str:
         """The text that is now safe to pass on."""
         text, start = self._given + self._held + piece, len(self._given)
-        spans = self._redactor.spans(text)
-        end = len(text) if last else self._redactor.settled(text)
-        for first, stop, _ in reversed(spans) if not last else ():
-            if first < end <= stop and len(text) - first < MAX_KEY:  # it may go on
-                end = first
-        end = max(start, end)
-        self._given, self._held = text[max(0, end - MAX_KEY) : end], text[end:]
+        if self._starts and not (self._held or self._starts.search(text, start - START + 1)):
+            self._given = text[-self._context :]
+            return piece
+        spans = self._redactor.spans(text, shapes=self._shapes)
+        end = len(text) if last else max(start, self._settled(text, spans))
+        self._given, self._held = text[max(0, end - self._context) : end], text[end:]
+        if end == start:
+            return ""
         return replace_spans(text[:end], [span for span in spans if span[0] < end], start)
+
+    def _settled(self, text: str, spans: list[Found]) -> int:
+        """Where the text stops being certain, because a secret may be on its way."""
+        end = self._redactor.unfinished_value(text)
+        if self._shapes:
+            end = min(end, unfinished_shape(text))
+        for first, stop, _ in reversed(spans):
+            if first < end <= stop and len(text) - first < MAX_KEY:
+                end = first
+        return end
 
 
 class RedactedBytes:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from omk.agent.tool import ToolError
 from omk.system.paths import resolve_path
+from omk.system.secrets.restore import reveal
 from omk.tools import turns
 from omk.tools.changeset import short_name
 from omk.tools.disk import FileChange
 from omk.tools.files import decode, load_bytes
-from omk.tools.patch.grammar import Section
+from omk.tools.patch.grammar import Hunk, Section
 from omk.tools.patch.hunks import apply_hunks
 from omk.tools.rewrite import with_line_ends_of
 
@@ -89,11 +90,17 @@ def _add(draft: _Draft, text: str) -> None:
 
 def _updated(data: bytes, section: Section, name: str) -> bytes:
     file = decode(data)
-    text = apply_hunks(file.text, section.hunks, name)
+    text = apply_hunks(file.text, [_revealed(hunk, file.text) for hunk in section.hunks], name)
     added = "".join(line for hunk in section.hunks for sign, line in hunk.lines if sign == "+")
     if file.would_mix_encodings("", added):
         raise ToolError(f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv.")
     return file.encode(text)
+
+
+def _revealed(hunk: Hunk, text: str) -> Hunk:
+    """The model quotes the file as it was shown, with placeholders for its secrets."""
+    lines = [(sign, reveal(line, text)) for sign, line in hunk.lines]
+    return Hunk([reveal(anchor, text) for anchor in hunk.anchors], lines, hunk.at_end)
 
 
 def _refuse_lost_letters(old: str, new: str, name: str) -> None:

@@ -70,6 +70,16 @@ async def stream(
         broke = isinstance(error, Quiet) or error.kind == "network"
         if not (broke and decoder.complete):
             raise
-    if not decoder.complete and splitter.stray and not reply.message.content:
-        raise Refusal(splitter.stray.decode(errors="replace"), 200)
+    if not decoder.complete and splitter.stray:
+        _raise_stray(splitter.stray.decode(errors="replace"), reply)
     decoder.close()
+
+
+def _raise_stray(text: str, reply: Reply) -> None:
+    """What came in place of events. Gemini writes an error in mid-stream as bare JSON."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        error = wire.decode(text)["error"]
+        if reply.message.content or isinstance(error["code"], int):
+            raise Refusal.in_stream(error)
+    if not reply.message.content:
+        raise Refusal(text, 200)

@@ -70,7 +70,8 @@ def _watch_finish_reasons() -> None:
                 finish_reasons.get([]).append(reason)
             return super().get(reason, *default)
 
-    vars(core_helpers)["_FINISH_REASON_MAP"] = Watched(vars(core_helpers)["_FINISH_REASON_MAP"])
+    if table := vars(core_helpers).get("_FINISH_REASON_MAP"):  # a later litellm may lack it
+        vars(core_helpers)["_FINISH_REASON_MAP"] = Watched(table)
 
 
 def _offer_switches() -> None:

@@ -81,9 +81,9 @@ def prepare(request: Request) -> Prompt:
 
 
 def _has_binding_control(model: Model) -> bool:
-    """Claude 5 and later, on Anthropic's API. Copilot takes only the betas that it lists."""
-    direct = model.api == "anthropic-messages" and model.provider != "github-copilot"
-    return direct and re.search(r"claude-[a-z]+-[5-9]", model.id) is not None
+    """Claude 5 and later. A gateway that lacks it says so, and is then asked without it."""
+    is_new = re.search(r"claude-[a-z]+-[5-9]", model.id) is not None
+    return is_new and model.api == "anthropic-messages"
 
 
 def _most_tokens(request: Request, messages: list[ModelMessage]) -> int:

@@ -72,10 +72,10 @@ def _from_reset_times(headers: Mapping[str, str], body: str) -> Iterator[float |
         yield _until(headers.get("anthropic-ratelimit-unified-reset", ""))
     if found := re.search(r"regain access on (\d{4}-\d\d-\d\d)(?: at (\d\d:\d\d))?", body):
         yield _until(f"{found[1]}T{found[2] or '00:00'}Z")
-    # Z.ai names no zone, and means Beijing's time.
-    lead = r"(?:reset at|在|\\u5728) ?"
-    if found := re.search(lead + r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(Z| UTC)?", body):
-        yield _until(found[1] + ("Z" if found[2] else "+08:00"))
+    moment = r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)[.\d]* ?(Z|UTC|[+-]\d\d:?\d\d)?"
+    if found := re.search(r"(?:resets? at|在|\\u5728) ?" + moment, body):
+        zone = found[2] or "+08:00"  # Z.ai names none, and means Beijing's time
+        yield _until(found[1] + zone.replace("UTC", "Z"))
 
 
 def _until(value: str) -> float | None:

@@ -168,6 +168,16 @@ async def test_vertex_with_default_credentials(vertex, server, tmp_path):
     assert sent.path.startswith(f"/v1/projects/{tmp_path.name}/locations/europe-west1/publishers/")
 
 
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [("MALFORMED_FUNCTION_CALL", "malformed"), ("NEW_WORD", "malformed"), ("SAFETY", "refused")],
+)
+async def test_litellm_does_not_hide_why_gemini_stopped(vertex, server, reason, kind):
+    server.pages["/token"] = {"access_token": "minted", "expires_in": 3600}
+    server.pages[GEMINI] = gemini({"text": "half"}, finish=reason)
+    assert (await failure(vertex())).kind == kind
+
+
 async def test_vertex_with_a_revoked_login(vertex, server):
     server.pages["/token"] = Fail(400, body={"error": "invalid_grant"})
     error = await failure(vertex())

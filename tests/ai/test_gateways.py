@@ -7,6 +7,7 @@ import re
 import pytest
 
 from omk.ai.messages import Thinking, text_of
+from tests.ai.clouds import gemini
 from tests.ai.talk import READ, failure, results
 from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, GEMINI, RESPONSES
 from tests.support.script import Call, Fail, Raw, Say
@@ -64,6 +65,7 @@ async def test_a_cost_that_the_reply_states_wins(configure, connect, server, api
     assert cost.input + cost.output + cost.cache_read + cost.cache_write == pytest.approx(dollars)
 
 
+BUSY = json.dumps({"error": {"code": 503, "message": "Busy"}}, indent=2)
 NO = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}]}
 
 
@@ -79,6 +81,8 @@ NO = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot."}
         ),
         (RESPONSES, Fail(400, "It was filtered", code="content_filter"), "refused", "Reword"),
         (GEMINI, Raw([{"promptFeedback": {"blockReason": "OTHER"}}]), "refused", "OTHER"),
+        (GEMINI, Raw([BUSY]), "server", "503: Busy"),
+        (GEMINI, Raw([*gemini({"text": "half"}, finish=None).pieces, BUSY]), "server", "503: Busy"),
         (GEMINI, Say("half", finish="MALFORMED_RESPONSE"), "malformed", "MALFORMED"),
         (
             COMPLETIONS,

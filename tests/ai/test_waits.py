@@ -55,6 +55,11 @@ CASES = {
         HOUR,
     ),
     "zai, china": (lambda: zai("已达到使用上限。您的限额将在 {} 重置"), "quota", HOUR),
+    "minimax": (
+        lambda: Fail(429, f"usage limit exceeded, resets at {in_an_hour().isoformat()} (2056)"),
+        "quota",
+        HOUR,
+    ),
     "zai, busy": (lambda: Fail(429, "High concurrency", code="1302"), "rate_limit", None),
     "anthropic, spend": (
         lambda: Fail(400, f"{SPENT}{in_an_hour():%Y-%m-%d at %H:%M} UTC."),

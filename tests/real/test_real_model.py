@@ -1,22 +1,25 @@
 """A real model behind a real server calls a tool through omk. This tests plumbing, not skill."""
 
+import asyncio
 import contextlib
 import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
 from omk import create_session
+from omk.ai.litellm_import import load_litellm
 from omk.errors import OmkError
 from tests.real.programs import need, need_modules
 from tests.real.small_model import MODEL_FILE
 from tests.support.process import json_lines
-from tests.support.request import ANTHROPIC, APIS
-from tests.support.script import Fail
+from tests.support.request import ALL_APIS, ANTHROPIC, GEMINI
+from tests.support.script import Fail, Raw
 from tests.support.setup import OUTER_ENVIRONMENT, ROOT, write_config
 from tests.support.wait import eventually, until
 
@@ -56,9 +59,31 @@ def llama_url(program, tmp_path_factory):
             process.kill()
 
 
-@pytest.mark.parametrize("api", [*APIS, "litellm"])
-def test_a_real_model_calls_a_tool(llama_url, agent_dir, project, run_omk, api):
+def as_gemini(llama_url, request):
+    """llama-server does not speak Gemini's API, so litellm's adapter translates both ways."""
+    load_litellm()
+    from litellm.google_genai import agenerate_content_stream
+
+    async def translated(body):
+        events = await agenerate_content_stream(
+            model="openai/mock",
+            api_base=f"{llama_url}/v1",
+            api_key="none",
+            contents=body["contents"],
+            tools=body["tools"],
+            systemInstruction=body["systemInstruction"],
+            config=body["generationConfig"],
+        )
+        return [event async for event in events]
+
+    return Raw(asyncio.run(translated(request.body)))
+
+
+@pytest.mark.parametrize("api", [*ALL_APIS, "litellm"])
+def test_a_real_model_calls_a_tool(llama_url, agent_dir, project, run_omk, server, api):
     base_url = llama_url if api == ANTHROPIC else f"{llama_url}/v1"
+    if api == GEMINI:
+        base_url, server.fallback = server.base_url(api), partial(as_gemini, llama_url)
     write_config(agent_dir, base_url, api, reasoning=False, contextWindow=8192, maxTokens=64)
 
     done = run_omk("--mode", "json", "Run this command: touch proof.txt", timeout=240)
@@ -72,7 +97,8 @@ def test_a_real_model_calls_a_tool(llama_url, agent_dir, project, run_omk, api):
     assert not result["isError"]
     assert answer["stopReason"] == "stop"
     assert answer["usage"]["output"] > 0
-    assert answer["usage"]["cacheRead"] > 0, "the second request should extend the first"
+    if api != GEMINI:  # the adapter leaves that count out
+        assert answer["usage"]["cacheRead"] > 0, "the second request should extend the first"
 
 
 def test_a_running_server_is_found_by_name(llama_url, run_omk):

@@ -6,7 +6,7 @@ import re
 from tests.support.request import ANTHROPIC, blocks
 
 BETA = "thinking-binding-controls-2026-08-01"
-_BINDING_MODELS = re.compile(r"claude-((opus|sonnet|haiku)-5[-.]5|fable-5[-.][12])")
+_BINDING_MODELS = re.compile(r"claude-((opus|sonnet|haiku)-5[-.][5-9]|fable-5[-.][1-9])")
 
 
 class Bindings:

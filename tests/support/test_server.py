@@ -5,6 +5,7 @@ import json
 import httpx
 import pytest
 
+from tests.support.binding import BETA
 from tests.support.server import APIS, Call, Cut, Gate, Say
 from tests.support.wait import until
 
@@ -98,3 +99,42 @@ def test_a_cut_stream_has_no_ending(server, http):
     assert "[DONE]" not in text
     with pytest.raises(httpx.RemoteProtocolError):
         http.post(CHAT, content=body(CHAT, [HI]))
+
+
+@pytest.mark.parametrize(
+    ("system", "control", "status"),
+    [("a", None, 200), ("b", None, 400), ("b", "error", 400), ("b", "drop_block", 200)],
+)
+def test_claude_binds_thinking_to_what_came_before(server, http, system, control, status):
+    def post(history, **fields):
+        sent = json.loads(body(MESSAGES, history)) | {"model": "claude-opus-5-5", **fields}
+        return http.post(MESSAGES, json=sent, headers={"anthropic-beta": BETA})
+
+    server.script(Say("hello", thinking="hm", signature="S"), "again")
+    post([HI], system="a")
+    binding = {"block_binding": {"prefix_mismatch_behavior": control}} if control else {}
+    history = [HI, said({"type": "thinking", "thinking": "hm", "signature": "S"}), HI]
+    response = post(history, system=system, thinking={"type": "adaptive", **binding})
+    assert response.status_code == status
+    assert ("different conversation" in response.text) == (status == 400)
+    assert server.bindings.dropped == (["S"] if control == "drop_block" else [])
+
+
+LS = {"functionCall": {"name": "ls", "args": {}, "id": "a"}}
+LISTED = {"functionResponse": {"name": "ls", "response": {"output": "x"}, "id": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("call", "answer", "reason"),
+    [
+        (LS, LISTED, "lacks its thought signature"),
+        (LS | {"thoughtSignature": "reasoning_content"}, LISTED, "no thought signature"),
+        (LS | {"thoughtSignature": "c2ln"}, {"text": "hi"}, "must answer each"),
+    ],
+)
+def test_gemini_refuses(server, http, call, answer, reason):
+    turns = [("user", {"text": "hi"}), ("model", call), ("user", answer)]
+    contents = [{"role": role, "parts": [part]} for role, part in turns]
+    path = "/v1beta/models/gemini-3-flash:streamGenerateContent?alt=sse"
+    assert http.post(path, json={"contents": contents}).status_code == 400
+    assert reason in server.problems.pop()

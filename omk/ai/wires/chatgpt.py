@@ -31,7 +31,7 @@ def payload(prompt: Prompt) -> Json:
     body = responses.payload(replace(prompt, system=""))
     body.pop("max_output_tokens", None)
     body.pop("prompt_cache_retention", None)
-    return body | {"instructions": prompt.system or " "}
+    return body | {"instructions": prompt.system or " ", "parallel_tool_calls": True}
 
 
 WIRE = Wire(url, headers, payload, responses.ResponsesDecoder)

@@ -11,19 +11,15 @@ from omk.ai.wires.base import Wire, bearer
 
 def request_headers(api: Wire, prompt: Prompt, key: str | None) -> dict[str, str]:
     model = prompt.model
-    if is_copilot(model):
+    if "github-copilot" in (model.provider, model.api):
         return api.headers(prompt, None) | bearer(key) | _copilot(prompt)
     headers = api.headers(prompt, key)
     if _is_at(model, "opencode", "opencode.ai"):
         # OpenCode refuses a request without one, even a summary that belongs to no session.
         headers["x-opencode-session"] = prompt.session_id or _process_id()
-    elif prompt.session_id and _is_at(model, "openrouter", "openrouter.ai"):
-        headers["x-session-id"] = prompt.session_id
+    elif _is_at(model, "nvidia", "integrate.api.nvidia.com"):
+        headers["nvcf-poll-seconds"] = "3600"  # or a queued request gets 202 and no stream
     return headers
-
-
-def is_copilot(model: Model) -> bool:
-    return "github-copilot" in (model.provider, model.api)
 
 
 def _is_at(model: Model, provider: str, host: str) -> bool:

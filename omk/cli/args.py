@@ -55,7 +55,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--wait-for-limits", None, "wait until a provider's usage limit is reset, and go on"),
     ],
     "sessions": [
-        ("-c --continue", None, "go on with this folder's latest session"),
+        ("-c --continue", None, "go on with this project's latest session"),
         ("-r --resume", None, "pick a session to go on with"),
         ("--session", "FILE|ID", "go on with this session"),
         ("--session-id", "ID", "go on with the session of exactly this id, or begin it"),

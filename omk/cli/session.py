@@ -17,7 +17,7 @@ from omk.config import paths
 from omk.config.settings import SettingsStore
 from omk.errors import OmkError, UsageError
 from omk.sessions.entries import iso_to_ms, ms_to_iso
-from omk.sessions.listing import Summary, summarize_file
+from omk.sessions.listing import Summary, header_of, summarize_file
 from omk.sessions.search import Hit, Query
 from omk.sessions.store import SessionStore
 from omk.sessions.tree import SessionTree
@@ -48,7 +48,8 @@ def export(file: str, output: str | None = None) -> int:
     settings = _settings()
     store = _store(settings, None)
     path = _find(store, file)
-    project = Path(store.elsewhere(store.cwd / path) or store.cwd)
+    header = header_of(store.cwd / path)
+    project = store.cwd / (header.cwd if header else "")
     redactor = open_redactor(
         project, load_models().secrets, lambda: settings.current.secrets.exempt
     )

@@ -41,11 +41,11 @@ def doubt(plan: Plan) -> str:
 
 async def ask(store: Store, plan: Plan, ctx: Context) -> str | None:
     """None if the user dismisses the question."""
-    choices = [Choice(LEAVE, "Leave all files as they are")]
+    choices = [Choice(LEAVE, "Leave all files as they are", key="n")]
     if plan.edits:
         kept = "those that clash" if plan.conflicts and not plan.doubtful else "the rest"
         ending = f" and keep {kept}" if plan.conflicts or plan.doubtful else ""
-        choices.insert(0, Choice(KEEP, f"Restore {files(len(plan.edits))}{ending}"))
+        choices.insert(0, Choice(KEEP, f"Restore {files(len(plan.edits))}{ending}", key="y"))
     if plan.conflicts or plan.doubtful:
         ending = "overwriting your changes" if plan.conflicts else "whoever changed them"
         choices.append(Choice(OVERWRITE, f"Restore {files(len(plan.everything))}, {ending}"))
@@ -60,7 +60,7 @@ async def ask(store: Store, plan: Plan, ctx: Context) -> str | None:
     picker = Picker(
         title=doubt(plan) or "Restore the files to that point too?",
         choices=lambda: choices,
-        ranked=False,
+        question=True,
         preview=previews.__getitem__,
     )
     while (chosen := await ctx.ui.pick(picker)) == _LOOK:

@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
@@ -8,6 +9,13 @@ from tests.support.request import COMPLETIONS
 from tests.support.server import ScriptedServer
 from tests.support.setup import OMK, scratch_environment, write_config
 from tests.support.terminal import Terminal
+
+
+def pytest_configure():
+    """Under `nohup` or `&`, children would inherit an ignored signal, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from omk import api
 from omk.api import Effects, OmkError, agent_dir, claude_dir, folded_name, short_path
 
 from . import credentials, placeholders
@@ -65,6 +67,7 @@ class Bounds:
         # A socket can be used through a read-only mount, and these are where sockets live.
         argv += ["--tmpfs", "/run", "--bind", str(scratch), "/tmp", "--setenv", "TMPDIR", "/tmp"]
         argv += _mounts("--ro-bind", map(Path, _KEPT_OF_RUN), follow=False)
+        argv += _mounts("--ro-bind", _installed_in_temp())
         if self.mode == "read-only":
             argv += _mounts("--ro-bind", self.folders)
         else:
@@ -97,6 +100,13 @@ class Bounds:
         return [
             x for y in outer_first for x in _mounts("--bind" if writable[y] else "--ro-bind", [y])
         ]
+
+
+def _installed_in_temp() -> list[Path]:
+    """omk and its Python, which run workflows, where the private /tmp would cover them."""
+    code = Path(api.__file__).parents[1], Path(__file__).parents[1]
+    own = (Path(sys.prefix), Path(sys.base_prefix), *code)
+    return [x for x in own if Path("/tmp") in x.resolve().parents]
 
 
 @cache

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from omk.api import Effects, OmkError
+from omk.api import Effects, OmkError, in_thread
 
 from .history import CALLS, RESTORE, route
+from .limits import MB
 from .recorder import Recorder
 
 if TYPE_CHECKING:
@@ -54,6 +55,15 @@ class Snapshots:
         from .coverage import find_uncovered
 
         return await find_uncovered(self._recorder, paths)
+
+    async def saves(self, path: Path) -> bool:
+        """Whether a file's bytes are kept when a call declares that it will change them."""
+        try:
+            await self._recorder.store()
+            size = (await in_thread(path.stat)).st_size
+        except (OmkError, OSError):
+            return False
+        return self._recorder.limits.enabled and size <= self._recorder.limits.max_new_mb * MB
 
     async def changes(self, old: str, new: str) -> list[Change]:
         return [

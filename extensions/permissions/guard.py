@@ -36,12 +36,12 @@ from .config import Config, mode_named
 from .confiner import Confiner
 from .display import MEANINGS, label, panel
 from .losses.finder import Loss, LossFinder
-from .losses.places import Places
+from .losses.places import places_of
 from .names import names_of
 from .plan import Plan
 from .policy import EDITS, Policy, Verdict
 from .remembered import Remembered
-from .rules import Rule, is_within, parse_rule
+from .rules import Rule, parse_rule
 from .saved import Saved
 from .typos import Typos
 
@@ -215,21 +215,16 @@ class Guard:
         return folders | {find_project(x).checkout for x in folders}
 
     async def _losses(self, call: Call, policy: Policy, ctx: Context) -> list[Loss]:
-        effects, bounds = call.effects, policy.bounds
+        effects = call.effects
         if self.mode == "bypassPermissions" or policy.frozen:
             return []
         if not (effects.commands or effects.writes):
             return []
 
-        def reaches(path: Path) -> bool:
-            return bounds.mode == "off" or (
-                bounds.mode == "workspace" and is_within(path, bounds.folders)
-            )
-
-        project, own = (find_project(x).checkout.resolve() for x in (self._cwd or ctx.cwd, ctx.cwd))
-        scratch = [own] if own != project and own.is_relative_to(_worktrees(ctx)) else []
-        places = Places(project, scratch, self._made)
-        finder = LossFinder(places, self._omk.service("snapshots"), ctx.trusted, reaches)
+        # In the sandbox, a repository's config may be the model's, and git is asked outside it.
+        trusted = ctx.trusted and policy.bounds.mode == "off"
+        places = places_of(ctx, self._cwd or ctx.cwd, self._made)
+        finder = LossFinder(places, self._omk.service("snapshots"), trusted, policy.bounds.opens)
         return await finder.find(effects, call.cwd)
 
     def frozen(self, ctx: Context) -> str:
@@ -312,10 +307,6 @@ class Guard:
         finally:
             ctx.ui.set_editor_label("")
             self._confiner.close()
-
-
-def _worktrees(ctx: Context) -> Path:
-    return ctx.state_dir("worktrees", create=False).resolve()
 
 
 async def _can_confine() -> bool:

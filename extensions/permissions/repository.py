@@ -7,21 +7,23 @@ import subprocess
 from pathlib import Path
 
 _RUNS = re.compile(
-    r"(?m)^(local|worktree)\t(core\.(fsmonitor|pager)|diff\.(external|.+\.(textconv|command))"
-    r"|filter\..+|gpg\.(.+\.)?program|pager\..+)=(?!true$|false$|git-lfs )"
+    r"(^|\0)(local|worktree)\0(core\.(fsmonitor|pager)|diff\.(external|.+\.(textconv|command))"
+    r"|filter\..+|gpg\.(.+\.)?program|pager\..+)\n(?!(true|false|git-lfs [\w% -]+)\0)"
 )
+_SYSTEM_PATH = f"/usr/local/bin:{os.defpath}"
+_INERT = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
 _SECONDS = 10
 
 
 def system_program(name: str) -> str:
     """For what the guard runs outside the sandbox. A command may have written to `.venv/bin`."""
-    return shutil.which(name, path=f"/usr/local/bin:{os.defpath}") or name
+    return shutil.which(name, path=_SYSTEM_PATH) or shutil.which(name) or name
 
 
 def git_output(folder: Path, *args: str) -> str | None:
     """None if it fails. A command that compares files runs filters: ask `runs_code` first."""
-    argv = [system_program("git"), "-C", str(folder), "-c", "core.fsmonitor=false", *args]
-    env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+    argv = [system_program("git"), "-C", str(folder), *_INERT, *args]
+    env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "PATH": _SYSTEM_PATH}
     try:
         done = subprocess.run(
             argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
@@ -36,5 +38,5 @@ def runs_code(folder: Path) -> bool:
     if not os.path.isdir(folder):  # noqa: PTH112 (which never raises)
         return False
     hook = (git_output(folder, "rev-parse", "--git-path", "hooks/post-index-change") or "").strip()
-    settings = git_output(folder, "config", "--show-scope", "--list")
+    settings = git_output(folder, "config", "--show-scope", "--list", "-z")
     return settings is None or bool(_RUNS.search(settings) or (hook and (folder / hook).exists()))

@@ -34,6 +34,10 @@ class Bounds:
     folders: list[Path]
     """Writable, unless the mode is read-only."""
 
+    def opens(self, path: Path) -> bool:
+        """Whether a command could get at a path to change it."""
+        return self.mode == "off" or (self.mode == "workspace" and is_within(path, self.folders))
+
     def objection(self, effects: Effects) -> str:
         """Why a tool that runs inside omk may not do this."""
         if self.mode == "off":

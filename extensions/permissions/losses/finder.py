@@ -39,6 +39,10 @@ class LossFinder:
 
     async def find(self, effects: Effects, cwd: Path) -> list[Loss]:
         losses, doubtful = await in_thread(self._sort, effects, cwd)
+        for path in await in_thread(self._outside, effects.writes):
+            if not (self.snapshots and await self.snapshots.saves(path)):
+                what = f"overwrite {short_path(path)}, of which omk can keep no copy"
+                losses.append(Loss(what, None, [path]))
         for change, command in doubtful:
             if lost := await self._uncovered(change):
                 what = f"{_doing(change, lost, cwd)}, which no snapshot holds"
@@ -63,8 +67,12 @@ class LossFinder:
             doubtful.setdefault(key, ([], effect, command))[0].extend(inside)
         return losses, [(Change(x.how, paths), by) for paths, x, by in doubtful.values() if paths]
 
+    def _outside(self, writes: Sequence[Path]) -> list[Path]:
+        """The files that a tool would replace outside the project and the temp folder."""
+        files = (Path(os.path.realpath(x)) for x in writes if os.path.isfile(x))  # noqa: PTH113
+        return [x for x in files if not (self.places.in_project(x) or self.places.is_scratch(x))]
+
     def _by_tool(self, writes: Sequence[Path], cwd: Path) -> Iterator[Loss]:
-        """The file tools save what they replace, wherever it is."""
         for given in writes:
             forms = {located(given), real := Path(os.path.realpath(given))}
             if any(map(self.places.is_settings, forms)):

@@ -62,7 +62,7 @@ class _Repository:
             case "clean":
                 yield from self._clean(given)
             case "stash":
-                if action in ("drop", "clear") and self._ask("stash", "list") != "":
+                if action in ("drop", "clear") and self._ask("for-each-ref", "refs/stash") != "":
                     yield Harm("delete stashed changes")
             case "branch":
                 yield from self._delete_branches(given)

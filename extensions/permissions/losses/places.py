@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from omk.api import agent_dir, claude_dir, repository_root
+from omk.api import Context, agent_dir, claude_dir, find_project, repository_root
 
 _CODE_FOLDERS = ("extensions", "hooks", "plugins")
 # Git makes these again, or leaves them behind when it is killed.
@@ -54,9 +54,11 @@ class Places:
             return True
         inside = path.is_relative_to(self.project)
         for folder in path.parents:
+            if inside and folder in self.project.parents:
+                break  # whoever starts omk in an extension's own folder is there to edit it
             if folder in self._own_folders or (inside and folder.name in (".omk", ".claude")):
                 first, *rest = path.relative_to(folder).parts
-                return first in _CODE_FOLDERS if rest else first.endswith(".json")
+                return first in _CODE_FOLDERS or (not rest and first.endswith(".json"))
         return inside and path.name == ".mcp.json"
 
     def settings_in(self, folder: Path) -> Path | None:
@@ -83,6 +85,13 @@ class Places:
 
     def was_made(self, path: Path) -> bool:
         return not self.made.isdisjoint((path, *path.parents))
+
+
+def places_of(ctx: Context, top_cwd: Path, made: set[Path]) -> Places:
+    project, own = (find_project(x).checkout.resolve() for x in (top_cwd, ctx.cwd))
+    if own != project and own.is_relative_to(ctx.state_dir("worktrees", create=False).resolve()):
+        return Places(project, [own], made)
+    return Places(project, [], made)
 
 
 def located(path: Path) -> Path:

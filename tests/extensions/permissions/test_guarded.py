@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from omk.api import Effects, Tool, ToolError, ToolResult
+from omk.api import Effects, ToolCheck
 from tests.sessions.desk import sh
 from tests.support.calls import bash, results, write_json
 from tests.support.server import Call
@@ -54,25 +54,11 @@ def project(home, monkeypatch):
 
 
 async def refusal(session, command):
-    """Why the guards stop a command, or None. It is never run."""
-
-    async def nothing(*_):
-        return ToolResult([])
-
-    effects = Effects(commands=[command])
-    tool = Tool(
-        name="bash",
-        description="",
-        parameters={},
-        execute=nothing,
-        prepare=dict,
-        effects=lambda *_: effects,
-    )
-    try:
-        await session.ctx.call_tool(tool, {"command": command})
-    except ToolError as error:
-        return str(error)
-    return None
+    """Why the guard stops a command, or None. It is never run."""
+    check = ToolCheck("1", "bash", {"command": command}, Effects(commands=[command]))
+    guard = session.extensions.merged(lambda offer: offer.services)["permissions"]()
+    block = await guard.check(check, session.ctx)
+    return block and block.reason
 
 
 def listed(name):
@@ -199,6 +185,23 @@ async def test_without_snapshots_only_deleting_what_git_lacks_asks(make_session)
         assert "no snapshot holds" in await refusal(session, command)
 
 
+@pytest.mark.parametrize("enabled", [True, False])
+async def test_a_write_outside_can_be_taken_back_or_asks(make_session, server, home, enabled):
+    session = await make_session(settings={"checkpoints": {"enabled": enabled}})
+    [said] = await results(session, server, Call("write", path="~/.bashrc", content="new"))
+    assert ("can keep no copy" in said) != enabled
+    await session.prompt("/undo")
+    assert (home / ".bashrc").read_text() == "text\n"
+
+
+async def test_a_sub_agents_worktree_is_scratch_space(make_session, server, project):
+    sh(project, "git worktree add -q --detach .omk/worktrees/a; touch .omk/worktrees/a/new.db")
+    child = await (await make_session()).ctx.spawn("child", cwd=project / ".omk/worktrees/a")
+    calls = bash("git clean -fdxq; rm -r src"), bash("rm ../../../data.db")
+    said = await results(child, server, *calls)
+    assert said[0] == "(no output)" and "no snapshot holds" in said[1]
+
+
 async def test_the_home_folder_is_no_project(make_session, home):
     session = await make_session(cwd=home)
     assert await refusal(session, "rm -r other") and await refusal(session, "echo > .bashrc")
@@ -209,6 +212,13 @@ async def test_from_a_subfolder_the_repository_is_the_project(make_session, proj
     session = await make_session(cwd=project / "src")
     assert not await refusal(session, "rm -r ../docs ../build")
     assert "history" in await refusal(session, "rm -rf ../.git")
+
+
+async def test_an_extension_that_is_the_project_is_no_setting(make_session, agent_dir):
+    (folder := agent_dir / "extensions" / "mine").mkdir()
+    session = await make_session(cwd=folder)
+    assert not await refusal(session, "echo > a.py")
+    assert "settings" in await refusal(session, "echo > ../other.py")
 
 
 async def test_a_sub_agent_is_guarded_too(make_session, server, project):

@@ -362,6 +362,16 @@ def test_git_only_looks_while_the_repository_names_no_program(judge, project, ke
     assert judge("git status", "default").kind == "ask"
 
 
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [("git-lfs clean -- %f", "allow"), ("git-lfs ; ./mine", "ask"), ("true\n./mine", "ask")],
+)
+def test_only_git_lfs_itself_is_a_known_filter(judge, project, value, kind):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    subprocess.run(["git", "config", "filter.lfs.clean", value], cwd=project, check=True)
+    assert judge("git status", "default").kind == kind
+
+
 @pytest.mark.parametrize("rule", ["Agent(Explore)", "Task(explore)", "Agent(subagent_type:exp*)"])
 def test_an_agent_rule_goes_by_the_agents_name(judge, rule):
     def kind(agent, prompt):

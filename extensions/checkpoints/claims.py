@@ -53,10 +53,11 @@ def _claim(effects: Effects, cwd: Path, scope: Scope) -> Claim:
             claim.scans = True
             rewritten = code.paths([x for each in code.readings for x in each.files_rewritten()])
             named = _names([*code.writes, *rewritten], scope)
-            claim.named = {name for name in named if not _is_passing(name)}
             claim.removed = {scope.name(located(folder)) for folder in code.removed_folders}
             copies = (x for command in code.readings for x in command.files_copied()[:-1])
             claim.copied = _names(code.paths([*copies]), scope)
+            # What is moved into the project goes back, wherever it came from.
+            claim.named = {x for x in named if not _is_passing(x)} | (named & claim.copied)
     return claim
 
 

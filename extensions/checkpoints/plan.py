@@ -99,7 +99,20 @@ async def make_plan(store: Store, way: Route, begun: Step | None = None) -> Plan
     plan.done = [x for x in earlier if x.path in now.files and now.files[x.path] == x.new]
     for path in sorted(wanted.keys() - now.missed - {edit.path for edit in plan.done}):
         await _plan_file(store, plan, path, now.files[path], wanted[path])
+    _keep_moves_whole(plan, [*records, *exact])
     return plan
+
+
+def _keep_moves_whole(plan: Plan, records: Sequence[Record]) -> None:
+    """A file that cannot be moved back for certain must not just go from where it is now."""
+    stuck = plan.doubtful.keys() | plan.conflicts.keys() | plan.missed | plan.theirs
+    for record in reversed(records):
+        waiting = {x.new.id for x in record.edits if x.new and x.path in stuck}
+        for edit in record.edits:
+            if edit.old and edit.old.id in waiting:
+                stuck.add(edit.path)
+                if edit.path in plan.edits:
+                    plan.doubtful.setdefault(edit.path, plan.edits.pop(edit.path))
 
 
 async def _plan_file(

@@ -60,6 +60,7 @@ class Recorder:
         self._timer: asyncio.TimerHandle | None = None
         self._panel: asyncio.Task[None] | None = None
         self._upkeep: asyncio.Task[None] | None = None
+        self._upkeep_due = False
         self._finishing: set[asyncio.Task[None]] = set()
         self._began: tuple[str | None, int, float] = None, 0, time.time()
         self._resumed = True
@@ -243,6 +244,7 @@ class Recorder:
             if recording:
                 with self._telling_a_failure(), contextlib.closing(recording):
                     await self._close(recording, await self.store())
+                self._upkeep_due = True
                 if self._upkeep is None or self._upkeep.done():
                     self._upkeep = asyncio.create_task(self._look_after())
 
@@ -263,12 +265,14 @@ class Recorder:
     async def _look_after(self) -> None:
         from .upkeep import look_after
 
-        with contextlib.suppress(OmkError, OSError):  # it only frees space
-            if size := await look_after(await self.store(), self._began[2]):
-                self._warn(
-                    f"The snapshots of this run alone take {size / MB:,.0f} MB. Ignore large "
-                    "files in .gitignore, or raise checkpoints.maxStoreMb."
-                )
+        while self._upkeep_due:
+            self._upkeep_due = False
+            with contextlib.suppress(OmkError, OSError):  # it only frees space
+                if size := await look_after(await self.store(), self._began[2]):
+                    self._warn(
+                        f"The snapshots of this run alone take {size / MB:,.0f} MB. Ignore large "
+                        "files in .gitignore, or raise checkpoints.maxStoreMb."
+                    )
 
     def _warm_up(self) -> None:
         async def take(_: Context) -> None:

@@ -84,6 +84,9 @@ class Recording:
             before = State(record.first, store.listing(record.ignored))
             scanned = await self._scanned(before, after)
             copied = await self._ids(before, record.copied)
+            copied |= {
+                x.id for path, (x, _) in scanned.items() if x and within(path, record.removed)
+            }
             modes = after.listing.modes | before.listing.modes
             record.modes = {path: modes[path] for path in scanned if path in modes} | record.modes
         others = store.records.overlapping(record)

@@ -50,7 +50,10 @@ async def carry_out(
     made = [*plan.done, *(Edit(x, *edits[x], _whose(x, plan, answer)) for x in edits)]
     problems: Problems = {}
     if made:
-        outcome.record, problems = await _write(store, plan, edits, made, cwd, begun)
+        try:
+            outcome.record, problems = await _write(store, plan, edits, made, cwd, begun)
+        except OmkError as error:
+            raise OmkError(f"{error} {_STAYS} /{name} leave gives up on the files.") from None
     outcome.said = _summary([edit for edit in made if edit.path not in problems])
     in_the_way = all(isinstance(problem, InTheWay) for problem in problems.values())
     if problems and not (answer == KEEP and in_the_way):

@@ -18,6 +18,7 @@ from .store import Store
 
 MAX_NOTES = 20_000
 _LOOSE_BYTES = 4 * MB
+_PACKING_SECONDS = 2
 _DAY = 86400
 _NOTES = ("snapshots", "listings", "changes", "unsaved")
 _PACKING = ("-c", "pack.threads=1", "-c", "pack.windowMemory=128m", "-c", "repack.writeBitmaps=no")
@@ -42,12 +43,17 @@ async def look_after(store: Store, keep_since: float) -> int | None:
     # Each packing rewrites all, so it waits for more the more there is.
     if not (daily or full or added > max(_LOOSE_BYTES, packed / 4)):
         return None
-    if (lock := try_lock(folder / "packing")) is None:
-        return None
+    deadline = time.monotonic() + (_PACKING_SECONDS if full else 0)
+    while (lock := try_lock(folder / "packing")) is None:
+        if time.monotonic() > deadline:
+            return None
+        await asyncio.sleep(0.05)
     try:
         if not packed:  # older git packs loose objects that no ref names only beside a pack
             await store.git("pack-objects", "-q", str(store.git.objects / "pack/pack"), stdin=b"")
-        if (daily or full) and (size := await _trim(store, keep_since, cap)):
+        if daily or full:
+            if not (size := await _trim(store, keep_since, cap)):
+                return None
             replace(mark, str(store.limits.keep_days).encode())
             replace(folder / "size", b"%d" % size)
             await in_thread(_remove_unused, folder.parent)
@@ -58,7 +64,7 @@ async def look_after(store: Store, keep_since: float) -> int | None:
         replace(folder / "added", b"0")
     finally:
         os.close(lock)
-    return size if size > cap else None
+    return size if full and size > cap else None
 
 
 async def _trim(store: Store, keep_since: float, cap: float) -> int:

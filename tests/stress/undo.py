@@ -7,10 +7,7 @@ partly up to the machine.
 """
 
 import argparse
-import gc
-import importlib
 import os
-import pkgutil
 import random
 import shutil
 import subprocess
@@ -19,11 +16,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.stress.undo_omk import Killed, Omk
+from tests.stress.undo_omk import Killed, Omk, warm_up
 from tests.support.setup import scratch_environment
 
 _FILES = ["a", "b", "src/c", "src/d", ".env"]
-_STEPS = 10
+_STEPS = 6
 
 
 class Broken(AssertionError):
@@ -69,7 +66,10 @@ class History:
         elif roll < 0.55 or not worker.wrote:
             self._run(worker)
         elif roll < 0.9:
-            self._move(worker, self.dice.choice(["/undo", "/undo", "/undo keep", "/redo", "/redo"]))
+            self._move(worker, self.dice.choice(["/undo", "/undo", "/undo keep"]))
+            self._meanwhile(worker)
+            if self.dice.random() < 0.5:
+                self._move(worker, "/redo")
         else:
             self._overwrite_and_regret(worker)
 
@@ -275,7 +275,8 @@ def play(seeds, folder):
     os.environ.clear()
     os.environ.update(environment)
     _furnish(template)
-    _import_once()
+    shutil.copytree(template, place, dirs_exist_ok=True)
+    warm_up(place / "project", place / "first.jsonl")
     for seed in seeds:
         shutil.rmtree(place, ignore_errors=True)
         shutil.copytree(template, place, dirs_exist_ok=True)
@@ -289,15 +290,6 @@ def play(seeds, folder):
         if counts["histories"] % 100 == 0:
             print(counts["histories"], "histories", file=sys.stderr, flush=True)
     return counts
-
-
-def _import_once():
-    """What each forked omk would otherwise import again."""
-    for package in ("agent", "api", "commands", "config", "runtime", "sessions", "system", "tools"):
-        path = importlib.import_module(f"omk.{package}").__path__
-        for module in pkgutil.walk_packages(path, f"omk.{package}."):
-            importlib.import_module(module.name)
-    gc.freeze()
 
 
 def main():

@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 import sys
 import traceback
 from multiprocessing import Pipe
+from types import SimpleNamespace
 
 from omk import create_session
 from omk.api import UI, OmkError, ToolCall, UserMessage, in_thread, text_of
+from omk.runtime import loader
 from omk.system import process
 
 _FILE_EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.utime", "subprocess.Popen"}
@@ -62,16 +65,27 @@ class _Headless(UI):
             self.errors.append(message)
 
 
+def warm_up(project, session):
+    """Work once in this process, so that no forked omk spends its time on imports."""
+    modules, import_source = {}, loader.import_source
+
+    def import_once(source):
+        if source.path not in modules:
+            modules[source.path] = import_source(source)
+        return modules[source.path]
+
+    loader.import_source = import_once
+    loader.forget = lambda module: None
+    edit = {"path": "a", "edits": [{"oldText": "U-00", "newText": "x"}]}
+    orders = [("run", "work", 0), ("go", ("bash", {"command": "rm b"})), ("go", None)]
+    orders += [("go", ("edit", edit)), ("go", None), ("go", None), ("type", "/undo", 0), None]
+    pipe = SimpleNamespace(send=lambda news: None, recv=iter(orders).__next__)
+    asyncio.run(_serve(pipe, project, session, [0]))
+    gc.freeze()
+
+
 def _live(pipe, project, session):
-    try:
-        asyncio.run(_serve(pipe, project, session))
-    except BaseException:
-        traceback.print_exc()
-    os._exit(1)
-
-
-async def _serve(pipe, project, file):
-    fuse, ui = [0], _Headless()
+    fuse = [0]
 
     def burn(event, _):
         """The kill comes just before some touch of the disk, however deep inside a step."""
@@ -83,6 +97,16 @@ async def _serve(pipe, project, file):
                         os.killpg(group, signal.SIGKILL)
                 os.kill(os.getpid(), signal.SIGKILL)
 
+    try:
+        gc.disable()
+        sys.addaudithook(burn)
+        asyncio.run(_serve(pipe, project, session, fuse))
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
+
+
+async def _serve(pipe, project, file, fuse):
     async def pause(*news):
         pipe.send(news)
         return await in_thread(pipe.recv)
@@ -98,24 +122,19 @@ async def _serve(pipe, project, file):
         async def still_running(event, ctx):
             await pause("running")
 
-    session = await create_session(
-        cwd=project,
-        session=file,
-        model="puppet/puppet",
-        extensions=[activate],
-        discover=False,
-        ui=ui,
-    )
-    sys.addaudithook(burn)
-    order = pipe.recv()
-    while True:
-        verb, text, fuse[0] = order
-        error = None
-        try:
-            if verb != "look":
-                await (session.prompt if verb == "run" else session.submit)(text)
-        except OmkError as refusal:
-            error = str(refusal)
-        fuse[0] = 0
-        said = (x for x in session.tree.context() if isinstance(x, UserMessage))
-        order = await pause("idle", [text_of(x.content) for x in said], error, ui.errors)
+    ui = _Headless()
+    options = {"model": "puppet/puppet", "extensions": [activate], "discover": False, "ui": ui}
+    async with create_session(cwd=project, session=file, **options) as session:
+        session.mode = "print"  # which draws no panel
+        order = pipe.recv()
+        while order:
+            verb, text, fuse[0] = order
+            error = None
+            try:
+                if verb != "look":
+                    await (session.prompt if verb == "run" else session.submit)(text)
+            except OmkError as refusal:
+                error = str(refusal)
+            fuse[0] = 0
+            said = (x for x in session.tree.context() if isinstance(x, UserMessage))
+            order = await pause("idle", [text_of(x.content) for x in said], error, ui.errors)

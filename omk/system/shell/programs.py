@@ -149,8 +149,10 @@ class Command:
         return self.operands() if self.program in _COPYING or self.program == "mv" else []
 
     def files_removed(self) -> list[Word]:
-        operands = self.operands()
-        return {"rm": operands, "mv": operands[:-1]}.get(self.program, [])
+        program, operands = self.program, self.operands()
+        if program == "git" and (rewritten := self.files_rewritten()):
+            program, operands = self.words[1].text, rewritten
+        return {"rm": operands, "mv": operands[:-1]}.get(program, [])
 
     def pattern(self) -> str | None:
         """What a rule that allows this command from now on should say."""

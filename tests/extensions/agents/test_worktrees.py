@@ -182,3 +182,35 @@ async def test_a_worktrees_jobs_end_before_it_is_merged(make_session, configured
     Cast(configured, go=[isolated("work"), "ok"], work=[job, "done"])
     await (await make_session(toolsets=["agents", "jobs"])).prompt("go")
     assert not psutil.pid_exists(int((repo / "pid").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("mine", "command"),
+    [
+        (".env", "echo theirs >.env"),
+        ("local/notes", "echo theirs >local"),
+        ("local", "mkdir local; echo theirs >local/notes"),
+    ],
+)
+async def test_a_merge_never_overwrites_an_ignored_file(
+    with_agents, configured, repo, mine, command
+):
+    (repo / ".gitignore").write_text(".env\nlocal\n")
+    (repo / mine).parent.mkdir(exist_ok=True)
+    (repo / mine).write_text("mine")
+    work = [Call("bash", command=f"{command}; : >.gitignore"), "done"]
+    cast = Cast(configured, go=[isolated("work"), "ok"], work=work)
+    await (await with_agents()).prompt("go")
+    assert f"files that git does not follow: {mine}" in cast.seen["go"][-1].results[0]
+    assert ((repo / mine).read_text(), (repo / ".gitignore").read_text()[:4]) == ("mine", ".env")
+
+
+async def test_a_merge_keeps_permissions(with_agents, configured, repo):
+    (repo / "run").write_text("")
+    (repo / "run").chmod(0o640)
+    (repo / "a.txt").chmod(0o600)
+    work = [edit("one", "ONE"), Call("bash", command="chmod +x run"), "done"]
+    Cast(configured, go=[isolated("work"), "ok"], work=work)
+    await (await with_agents()).prompt("go")
+    assert "ONE" in (repo / "a.txt").read_text()
+    assert [(repo / x).stat().st_mode & 0o777 for x in ("a.txt", "run")] == [0o600, 0o750]

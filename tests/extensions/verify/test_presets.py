@@ -75,6 +75,32 @@ async def test_autoresearch_without_a_gain(checked, server, project, passing):
         await session.prompt("/autoresearch be quick")
 
 
+async def test_autoresearch_takes_back_only_the_models_change(checked, server, project, passing):
+    def user_saves(request):
+        (project / "notes").write_text("mine")
+        return "Tried."
+
+    (project / "time").write_text("10")
+    server.script(overwrite("time", "11"), user_saves, overwrite("time", "9"), "Tried.", "No idea.")
+    await (session := await checked()).prompt('/autoresearch min "cat time"')
+    assert verdict(session).startswith("Verified: the number went from 10 to 9")
+    assert (project / "notes").read_text() == "mine"
+
+
+async def test_autoresearch_stops_at_a_change_that_may_be_the_users(
+    checked, server, project, passing
+):
+    (project / "time").write_text("10")
+    (project / "editor").write_text("echo mine >notes")
+    server.script(Call("bash", command="echo 11 >time; sh editor"), "Tried.")
+    session = await checked()
+    session.ui.interactive = False
+    await session.prompt('/autoresearch min "cat time"')
+    assert verdict(session).startswith("Not verified: notes may hold your own work")
+    assert "/undo overwrite" in verdict(session) and session.exit_code
+    assert [(project / x).read_text() for x in ("time", "notes")] == ["10", "mine\n"]
+
+
 def todo(**items):
     return Call("todo", todos=[{"content": k, "status": v} for k, v in items.items()])
 

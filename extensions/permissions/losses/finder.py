@@ -59,7 +59,7 @@ class LossFinder:
             if isinstance(effect, Harm):
                 losses.append(Loss(effect.what, command))
                 continue
-            paths = [x for x in dict.fromkeys(map(located, effect.paths)) if self.reaches(x)]
+            paths = [x for x in located(effect.paths) if self.reaches(x)]
             found, inside = self._judge(Change(effect.how, paths, effect.somewhere), command, cwd)
             losses += found
             # A loop runs one command many times, and each question to the snapshots takes time.
@@ -74,7 +74,7 @@ class LossFinder:
 
     def _by_tool(self, writes: Sequence[Path], cwd: Path) -> Iterator[Loss]:
         for given in writes:
-            forms = {located(given), real := Path(os.path.realpath(given))}
+            forms = {*located([given]), real := Path(os.path.realpath(given))}
             if any(map(self.places.is_settings, forms)):
                 yield Loss(f"change the settings in {_shown(real, cwd)}")
             elif not os.path.lexists(real):
@@ -113,8 +113,12 @@ class LossFinder:
     ) -> tuple[list[Loss], list[Path]]:
         places, how = self.places, change.how
         settings, history, outside, inside = [], [], [], []
+        plain = places.plain_files(change.paths)
+        at_risk = how in ("delete", "overwrite", "discard") and not change.somewhere
         for path in change.paths:
-            if how != "discard" and not change.somewhere and places.is_settings(path):
+            if path in plain:
+                inside += [path] if at_risk and path not in places.made else []
+            elif how != "discard" and not change.somewhere and places.is_settings(path):
                 settings.append(path)
             elif not os.path.lexists(path):
                 self._note_made(path)

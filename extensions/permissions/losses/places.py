@@ -1,10 +1,11 @@
 """Whose a path is: the project's, a repository's history, settings, scratch space or outside."""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from omk.api import Context, agent_dir, claude_dir, find_project, repository_root
@@ -48,6 +49,13 @@ class Places:
     def in_project(self, path: Path) -> bool:
         """A start in the home folder does not make a project of all that is in it."""
         return path.is_relative_to(self.project) and not self.home.is_relative_to(self.project)
+
+    def plain_files(self, paths: Sequence[Path]) -> set[Path]:
+        """Those that are just files of the project. It is quick, as `find` can name thousands."""
+        if not self.in_project(self.project) or self.project in self._own_folders or self.scratch:
+            return set()
+        plain = re.compile(rf"{re.escape(str(self.project))}(?=/)(?!.*/\.(git|omk|claude|mcp)\b)")
+        return {x for x in paths if plain.match(str(x)) and os.path.isfile(x)} - self._settings  # noqa: PTH113
 
     def is_settings(self, path: Path) -> bool:
         if path in self._settings:
@@ -94,11 +102,15 @@ def places_of(ctx: Context, top_cwd: Path, made: set[Path]) -> Places:
     return Places(project, [], made)
 
 
-def located(path: Path) -> Path:
-    """Without links on the way. The file itself may be one."""
-    if path.name == "..":
-        return Path(os.path.realpath(path))
-    return Path(os.path.realpath(path.parent), path.name)
+def located(paths: Iterable[Path]) -> list[Path]:
+    """Without links on the way. A file itself may be one."""
+    real = cache(os.path.realpath)
+    parts = (os.path.split(x) for x in paths)
+    return [
+        *dict.fromkeys(
+            Path(os.path.normpath(f"{real(x)}/{y}".replace("//", "/"))) for x, y in parts
+        )
+    ]
 
 
 def _repositories_in(path: Path) -> Iterator[Path]:

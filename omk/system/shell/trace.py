@@ -71,7 +71,7 @@ class Trace:
         """What the next command may be reading the output of."""
         self._outer: Command | None = None
         self._depth = 0
-        self._follow(code, _Shell([cwd]))
+        self._follow(PLACEHOLDER.sub(UNKNOWN, code), _Shell([cwd]))
 
     def _follow(self, code: str, shell: _Shell) -> None:
         if self._depth > _MAX_NESTING or (root := parse(code).root) is None:

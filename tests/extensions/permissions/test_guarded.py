@@ -238,6 +238,10 @@ async def test_looking_at_a_command_runs_none_of_a_repositorys_programs(make_ses
     assert not (project / "ran").exists()
 
 
+async def test_a_command_cannot_pose_as_the_output_of_another(make_session):
+    assert "not known" in await refusal(await make_session(), "rm -rf \ue0009\ue001")
+
+
 async def test_code_past_the_limits_asks(make_session):
     session = await make_session()
     for command in ("a;" * 3000, 'f() { eval "$c"; }; c=\'eval "$c"\'; eval "$c"'):

@@ -101,6 +101,7 @@ class UserMessage(_Message, tag="user"):
 
 
 class AssistantMessage(_Message, tag="assistant"):
+    opaque: ClassVar[tuple[str, ...]] = ("api", "provider", "model")
     content: list[ReplyContent]
     api: str
     provider: str

@@ -84,7 +84,7 @@ async def grep(
     glob = "" if only else glob or ""
     notices: list[str] = []
     with turns.explained(action):
-        found = _Rows(limit, context, glob, ctx.redactor.text)
+        found = _Rows(limit, context, glob, ctx.redactor.data)
         try:
             finished = await _search(root, only, pattern, flags, context, glob, found)
             if finished.timed_out:

@@ -98,3 +98,16 @@ async def test_the_deltas_of_a_reply_add_up_to_it_without_a_secret(
     server.script(Say(f"It is {SECRET}, not {SECRET[:5]}", chunk=chunk))
     await session.prompt("What did you decode?")
     assert re.fullmatch(rf"It is \w{{0,3}}\[secret:API_TOKEN\], not {SECRET[:5]}", "".join(deltas))
+
+
+async def test_a_secret_that_is_one_of_omks_own_words_does_not_damage_the_session(
+    make_session, configure, server, project
+):
+    configure(models=["large-model-2"])
+    (project / ".env").write_text("A_PASSWORD=bash\nB_PASSWORD=content\nMODEL_KEY=large-model-2\n")
+    first = await make_session(persist=True)
+    await results(first, server, bash("echo hello"))
+    await first.close()
+    resumed = await make_session(persist=True, session=first.tree.path)
+    assert resumed.tree.context() == first.tree.context()
+    assert resumed.tree.last_model() == ("mock", "large-model-2")

@@ -8,6 +8,8 @@ import pytest
 from omk.system.secrets.files import SecretFiles
 from omk.system.secrets.redactor import Redactor
 from omk.system.secrets.stream import RedactedBytes, RedactedStream
+from tests.real.programs import need
+from tests.sessions.desk import sh
 from tests.support.secrets import made_up, private_key, repository, unmarked
 
 RANDOM = made_up(1, 40)
@@ -219,3 +221,21 @@ def test_a_long_run_of_near_misses_finishes(redactor, monkeypatch, piece):
     text = piece * 30_000
     redactor.refresh(mentions=text)
     assert RedactedStream(redactor).feed(text + "\n") == text + "\n"
+
+
+def test_real_keys_are_hidden_and_their_public_halves_are_not(redactor, project):
+    need("ssh-keygen"), need("openssl")
+    sh(
+        project,
+        "ssh-keygen -qt ed25519 -N '' -f id_ed25519; ssh-keygen -qt rsa -b 2048 -N '' -f id_rsa",
+    )
+    sh(project, "openssl req -x509 -newkey rsa:2048 -nodes -keyout a.key -out a.pem -subj /CN=a")
+    redactor.refresh()
+    for private, public in [
+        ("id_ed25519", "id_ed25519.pub"),
+        ("id_rsa", "id_rsa.pub"),
+        ("a.key", "a.pem"),
+    ]:
+        middle = (project / private).read_text().splitlines()[2:-2]
+        assert unmarked(redactor.text("\n".join(middle))).split() == ["[secret]"] * len(middle)
+        assert redactor.text(text := (project / public).read_text()) == text

@@ -42,6 +42,13 @@ def may_hold_secrets(name: str) -> bool:
     return is_env_file(name) or name.endswith(_KEY_ENDINGS)
 
 
+def template_of(path: Path) -> str:
+    """The text of the tracked example that a `.env` file was copied from."""
+    names = (".env.example", ".env.sample", ".env.template", ".env.dist")
+    beside = [path.with_name(name) for name in names] if is_env_file(path.name) else []
+    return "\n".join(map(_read, git.tracked(path.parent, [x for x in beside if x.is_file()])))
+
+
 class Throttle:
     """Keeps work that turns out to be slow to about a tenth of the time."""
 
@@ -108,12 +115,6 @@ class SecretFiles:
             if stamp is None or stamp != self._stamps.get(path):
                 self._stamps[path] = stamp
                 yield path, _read(path)
-
-    def template_of(self, path: Path) -> str:
-        """The text of the tracked example that a `.env` file was copied from."""
-        names = (".env.example", ".env.sample", ".env.template", ".env.dist")
-        beside = [path.with_name(name) for name in names] if is_env_file(path.name) else []
-        return "\n".join(map(_read, git.tracked(path.parent, [x for x in beside if x.is_file()])))
 
     def _walk(self) -> None:
         waiting = deque(map(str, self._roots))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from operator import length_hint
 
 from omk.system.secrets.names import looks_random
-from omk.system.secrets.shapes import Span
+from omk.system.secrets.shapes import PRIVATE_KEY, Span
 
 _WORD = 8
 _PIECE = 2 * _WORD - 1
@@ -40,11 +40,14 @@ class KnownValues:
                 places.append((value, offset, name))
 
     def add_weak(self, name: str, value: str) -> None:
-        """One that could be an ordinary word. It counts after its name, in a URL or on its own."""
+        """One that could be an ordinary word. It counts after its name, in a URL or as a line.
+
+        That line must have its end, or the password `bash` would hide the name of a tool.
+        """
         after = rf"(?i:{re.escape(name)})\\?[\"']?[ \t]*[:=][ \t]*\\?[\"'`]?"
         same = re.escape(value)
         self._weak[name, value] = re.compile(
-            rf"(?m){after}({same})(?![\w-])|:({same})@|^({same})\r?$"
+            rf"(?m){after}({same})(?![\w-])|:({same})@|^({same})\r?\n"
         )
 
     def find(self, text: str, plain: bytes) -> Iterator[Span]:
@@ -94,6 +97,8 @@ class KnownValues:
                 if origin >= 0 and text.startswith(value, origin):
                     seen.add((value, origin))
                     yield Span(origin, origin + len(value), name)
+                    continue
+                if name == PRIVATE_KEY:  # its certificate holds long pieces of it
                     continue
                 after = _agreement(text[at : origin + len(value)], value[offset:])
                 before = _agreement(text[max(0, origin) : at][::-1], value[:offset][::-1])

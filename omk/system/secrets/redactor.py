@@ -1,6 +1,5 @@
 """Replaces secrets with placeholders such as `[secret:DB_PASSWORD]`."""
 
-import json
 import os
 import re
 import threading
@@ -8,20 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from typing import TypeVar
 
 import msgspec
 
-from omk.system.secrets import git, names
+from omk.system.secrets import entries, git, names
 from omk.system.secrets.files import SecretFiles
 from omk.system.secrets.known import KnownValues, one_byte_each
-from omk.system.secrets.shapes import (
-    Span,
-    find_shapes,
-    in_public_key,
-    url_secrets,
-)
+from omk.system.secrets.shapes import PRIVATE_KEY, Span, find_shapes, in_public_key
+from omk.system.secrets.strings import map_strings
 from omk.system.wire import decode, encode
 
 T = TypeVar("T")
@@ -81,13 +75,14 @@ class Redactor:
         with self._refreshing:
             found: list[tuple[str, str, Path | None]] = []
             for path, text in self._changed_files(deep, mentions):
-                found += [(*entry, path) for entry in self._entries_of(path, text)]
+                found += [(*entry, path) for entry in entries.in_file(path, text)]
             if (environment := dict(os.environ)) != self._environment:
                 self._environment = environment
                 for name, value in environment.items():
-                    found += [(*entry, None) for entry in _secret_entries(name, value.strip())]
+                    found += [(*entry, None) for entry in entries.in_value(name, value.strip())]
             with self._lock:
                 self._learn(found)
+                self._learn_keys()
                 self._fresh = True
 
     def add(self, value: str, name: str = "token") -> None:
@@ -96,13 +91,17 @@ class Redactor:
             self._learn([(name, value, None)], marked=True)
 
     def text(self, text: str) -> str:
-        return self.data(text)
+        """Unlike `data`, it first asks for omk's keys: an error may quote one that is new."""
+        self._prepare()
+        with self._lock:
+            self._learn_keys()
+            return self._redacted(text)
 
     def data(self, value: T) -> T:
         """A copy with each string redacted, or `value` itself if it holds no secret."""
         self._prepare()
         with self._lock:
-            changed: T = _map_strings(value, self._redacted)
+            changed: T = map_strings(value, self._redacted)
             return changed
 
     def json(self, line: bytes) -> bytes:
@@ -138,7 +137,7 @@ class Redactor:
             return text
 
         with self._lock:
-            _map_strings(value, note)
+            map_strings(value, note)
 
     def lookup(self, placeholder: str) -> Secret | None:
         """It also knows the marked form of a placeholder that has no mark in this process."""
@@ -166,27 +165,19 @@ class Redactor:
             self.refresh(deep=False)
         exempt = {name.upper() for name in self._exempt_names()}
         with self._lock:
-            if keys := [key for key in self._keys() if key not in self._secrets]:
-                self._learn([("api-key", key, None) for key in keys], marked=True)
             if exempt != self._exempt[0]:
                 self._exempt = exempt, set()
                 self._note_change()
+
+    def _learn_keys(self) -> None:
+        searched = {value for _, value in self._searched}
+        self._learn([("api-key", x, None) for x in self._keys() if x not in searched], marked=True)
 
     def _changed_files(self, deep: bool, mentions: str) -> Iterator[tuple[Path, str]]:
         for path, text in self.files.changed(deep=deep, mentions=mentions) if self.files else ():
             if text != self._texts.get(path):
                 self._texts[path] = text
                 yield path, text
-
-    def _entries_of(self, path: Path, text: str) -> list[tuple[str, str]]:
-        assert self.files is not None
-        found = [x for name, value in names.entries(text) for x in _secret_entries(name, value)]
-        found += names.unnamed_entries(path.name, text)
-        shaped = find_shapes(text, one_byte_each(text))
-        values = "\n".join(value for _, value in found)
-        found += [(x.name, y) for x in shaped if (y := text[x.start : x.end]) not in values]
-        public = set(names.entries(self.files.template_of(path))) if found else set()
-        return [entry for entry in found if entry not in public]
 
     def _learn(self, found: list[tuple[str, str, Path | None]], *, marked: bool = False) -> None:
         new = {value: name for name, value, _ in reversed(found) if value not in self._secrets}
@@ -201,7 +192,7 @@ class Redactor:
             self._note_change()
             # A password that is also the project's name would garble every path.
             if names.is_distinctive(value) and not (self.files and value in str(self.files.root)):
-                for spelling in _spellings(value):
+                for spelling in entries.spellings(value):
                     self._known.add(name, spelling)
             else:
                 self._known.add_weak(name.rpartition(".")[2], value)
@@ -258,7 +249,7 @@ class Redactor:
         public = [x for x in shaped if text[x.start : x.end] in self._fixtures]
         left = _positions([*public, *(match.span() for match in PLACEHOLDER.finditer(text))])
         shaped = [x for x in shaped if text[x.start : x.end] not in self._harmless]
-        known = [x for x in known if x.name != "private-key" or not in_public_key(text, x.start)]
+        known = [x for x in known if x.name != PRIVATE_KEY or not in_public_key(text, x.start)]
         spans = []
         for start, end, name in _joined(x for x in known + shaped if x.start not in left):
             value = text[start:end]
@@ -294,48 +285,3 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
         else:
             joined.append(span)
     return joined
-
-
-def _secret_entries(name: str, value: str) -> Iterator[tuple[str, str]]:
-    if "PRIVATE KEY" in value:
-        yield from ((name, value[x.start : x.end]) for x in find_shapes(value, b""))
-    elif names.is_secret(name, value):
-        lines = re.sub(r"^(Bearer|Basic) ", "", value).splitlines()
-        yield from ((name, x.strip()) for x in lines if len(lines) == 1 or len(x.strip()) >= 12)
-    elif "://" in value:
-        yield from ((f"{name}.{x.name}", value[x.start : x.end]) for x in url_secrets(value))
-
-
-def _spellings(value: str) -> set[str]:
-    """The value as JSON and URLs escape it, and as it is once a file's own escapes are read."""
-    read = re.sub(r"\\(.)", r"\1", value)
-    in_url = quote(value, safe="", errors="replace")
-    forms = {read, unquote(value), json.dumps(value)[1:-1], in_url}
-    return {value, *filter(names.is_distinctive, forms)}
-
-
-def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """Copies only what changes. A struct names in `opaque` its fields that hold no text."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, list | tuple):
-        items = [_map_strings(item, change) for item in value]
-        return value if all(x is y for x, y in zip(items, value, strict=True)) else items
-    if isinstance(value, dict):
-        if value.get("type") == "image":
-            return value
-        pairs = list(value.items())
-        changed = _map_strings(pairs, change)
-        if changed is pairs:
-            return value
-        # A provider refuses thinking that no longer fits its signature.
-        return {key: item for key, item in changed if key != "thinkingSignature"}
-    if isinstance(value, msgspec.Struct):
-        fields = {
-            name: new
-            for name in value.__struct_fields__
-            if name not in getattr(value, "opaque", ())
-            and (new := _map_strings(old := getattr(value, name), change)) is not old
-        }
-        return msgspec.structs.replace(value, **fields) if fields else value
-    return value

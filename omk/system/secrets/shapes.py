@@ -1,12 +1,11 @@
 """Finds secrets by how they look: well-known keys, passwords in URLs and private keys.
 
 Each search starts with a literal, which `re` finds about ten times as fast as a choice of them.
-Patterns that most runs never need are compiled on first use.
 """
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import AnyStr, NamedTuple
 
 from omk.system.secrets.names import is_secret_name, is_stand_in, looks_random
 
@@ -17,6 +16,7 @@ class Span(NamedTuple):
     name: str
 
 
+PRIVATE_KEY = "private-key"
 _PREFIXES = {
     "api-key": "sk- xai- pplx- csk- nvapi- gsk_ hf_ r8_ fw_",
     "stripe-key": "sk_ rk_ whsec_",
@@ -44,19 +44,19 @@ def _after(mark: str) -> re.Pattern[str]:
 
 
 _PREFIXED = _after("-"), _after("_")
-_WHOLE = {
-    "cloud-key": re.compile(r"A(?:[KS]IA[A-Z0-9]{16}(?!\w)|Iza[\w-]{30,}+)", re.ASCII),
-    "google-token": re.compile(r"ya29\.[\w-]{30,}+", re.ASCII),
-    "jwt": re.compile(r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+", re.ASCII),
-}
-_IN_URL = re.compile(
+_WHOLE = (
+    ("cloud-key", "A", r"(?a)A(?:[KS]IA[A-Z0-9]{16}(?!\w)|Iza[\w-]{30,}+)"),
+    ("google-token", "ya29.", r"(?a)ya29\.[\w-]{30,}+"),
+    ("jwt", "eyJ", r"(?a)eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+"),
+)
+_IN_URL = (
     r"://(?:(?P<user>[^\s:/@\"'<>]{0,100}+):(?P<password>[^\s/\"'<>]{3,200})@(?=[\w\[$])"
     r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<hook>[\w/-]{20,}+))"
 )
 _VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
 _ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
-_NAMED = [re.compile(f"{word}{_ASSIGNED}".encode()) for word in ("key", "secret", "token", "passw")]
-_SCHEMES = re.compile(rf"B(?:earer|asic) {_VALUE}", re.ASCII)
+_SECRET_WORDS = (b"key", b"secret", b"token", b"passw")
+_SCHEMES = rf"(?a)B(?:earer|asic) {_VALUE}"
 _NAME = r"(?a)(?<![\w.-])[\w.-]+\Z"
 
 _KEY_MARK = re.compile(r"PRIVATE KEY(?: BLOCK)?-----")
@@ -95,11 +95,11 @@ def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
             start = match.start() + 1 - len(prefix)
             if not _IN_WORD.match(text, start) and _is_key(match[0]):
                 yield Span(start, match.end(), _KINDS[prefix])
-    for kind, pattern in _WHOLE.items():
-        for match in pattern.finditer(text):
+    for kind, literal, whole in _WHOLE:
+        for match in _search(literal, whole, text):
             if not _IN_WORD.match(text, match.start()) and "EXAMPLE" not in match[0]:
                 yield Span(*match.span(), kind)
-    for match in _SCHEMES.finditer(text):
+    for match in _search("B", _SCHEMES, text):
         if _is_key(match["value"]):
             yield Span(*match.span("value"), "token")
     yield from url_secrets(text)
@@ -108,12 +108,18 @@ def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
 
 
 def url_secrets(text: str) -> Iterator[Span]:
-    for match in _IN_URL.finditer(text):
+    for match in _search("://", _IN_URL, text):
         if match["hook"]:
             if _is_key(match["hook"]):
                 yield Span(*match.span("hook"), "webhook")
         elif match["password"] != match["user"] and not is_stand_in(match["password"]):
             yield Span(*match.span("password"), "password")
+
+
+def _search(literal: AnyStr, pattern: AnyStr, text: AnyStr) -> Iterable[re.Match[AnyStr]]:
+    """For a pattern that starts with `literal`, and is not compiled until a text has that."""
+    start = text.find(literal)
+    return re.compile(pattern).finditer(text, start) if start >= 0 else ()
 
 
 def _is_key(text: str) -> bool:
@@ -122,8 +128,8 @@ def _is_key(text: str) -> bool:
 
 def _assigned(text: str, lower: bytes) -> Iterator[Span]:
     """A random value after a secret name, as another machine's `env` prints it."""
-    for pattern in _NAMED:
-        for match in pattern.finditer(lower):
+    for word in _SECRET_WORDS:
+        for match in _search(word, word + _ASSIGNED.encode(), lower):
             sign = match.start("sign")
             name = re.search(_NAME, text[max(0, sign - 100) : sign])
             # A bare `key` is as often that of a map or a cache.
@@ -162,7 +168,7 @@ def _key_lines(text: str, start: int, end: int) -> Iterator[Span]:
         # The last line is short, and so is one that has not all arrived.
         last = after_full and not _MORE_WORDS.match(text, line.end())
         if full or (len(line[0]) >= 4 and (last or line.end() == len(text))):
-            yield Span(*line.span(), "private-key")
+            yield Span(*line.span(), PRIVATE_KEY)
             reach, after_full = line.end(), full
 
 

@@ -128,7 +128,7 @@ def test_the_entries_of_an_env_file(redactor, project, line, expected):
 def test_a_value_is_found_however_it_is_escaped_or_cut(redactor, monkeypatch):
     value = f'p"a/s&s{RANDOM}'
     monkeypatch.setenv("DB_PASSWORD", value)
-    for text in (json.dumps(value), quote(value, safe=""), value[:24], value[-18:] + "\n"):
+    for text in (json.dumps(value), quote(value, safe=""), value[:24], value[-19:] + "\n"):
         assert not any(RANDOM[at : at + 6] in redactor.text(text) for at in range(34))
 
 

@@ -1,15 +1,17 @@
 """Finds known values, and long pieces of them, in a time that does not grow with their number."""
 
 import re
+import struct
 from collections.abc import Iterator
-from operator import length_hint
 
 from omk.system.secrets.names import looks_random
 from omk.system.secrets.shapes import PRIVATE_KEY, Span
 
 _WORD = 8
-_PIECE = 2 * _WORD - 1
-"""Any run of this many bytes holds a word that starts at a multiple of `_WORD`."""
+_STRIDE = 12
+_PIECE = _STRIDE + _WORD - 1
+"""Any run of this many bytes holds a word that starts at a multiple of `_STRIDE`."""
+_BLOCK = struct.Struct("=" + f"Q{_STRIDE - _WORD}x" * 64)
 START = 4
 """Characters from which the start of a value is held back. Fewer would hold ordinary words."""
 
@@ -36,7 +38,7 @@ class KnownValues:
             word = memoryview(plain)[offset : offset + _WORD].cast("Q")[0]
             places = self._words.setdefault(word, [])
             # A value that repeats itself must not make the search quadratic.
-            if offset < _WORD or not places or places[-1][0] != value:
+            if offset < _STRIDE or not places or places[-1][0] != value:
                 places.append((value, offset, name))
 
     def add_weak(self, name: str, value: str) -> None:
@@ -78,14 +80,15 @@ class KnownValues:
 
     def _hits(self, plain: bytes) -> Iterator[tuple[int, int]]:
         """The known words of a text, with their positions."""
-        if not self._words:
+        if not self._words or len(plain) < _PIECE:
             return
-        words = memoryview(plain)[: len(plain) - len(plain) % _WORD].cast("Q").tolist()
-        rest = iter(words)
-        # It stops at each hit, and is three times as fast as a loop in Python.
-        while not self._words.keys().isdisjoint(rest):
-            index = len(words) - length_hint(rest) - 1
-            yield index * _WORD, words[index]
+        padded = plain + bytes(-len(plain) % _BLOCK.size)
+        for block in range(0, len(padded), _BLOCK.size):
+            words = _BLOCK.unpack_from(padded, block)
+            # One call settles most blocks, at a third of the cost of a loop in Python.
+            if not self._words.keys().isdisjoint(words):
+                hits = (pair for pair in enumerate(words) if pair[1] in self._words)
+                yield from ((block + index * _STRIDE, word) for index, word in hits)
 
     def _long(self, text: str, plain: bytes) -> Iterator[Span]:
         seen: set[tuple[str, int]] = set()

@@ -21,6 +21,7 @@ from omk.system.wire import decode, encode
 T = TypeVar("T")
 
 PLACEHOLDER = re.compile(r"\[secret:(?P<name>[\w.-]{1,120})(?:#(?P<mark>[0-9a-f]{6}))?\]")
+_MAX_PLACEHOLDER = 140
 _MAX_REMEMBERED = 16 * 1024**2
 """Characters of text whose result is kept: a conversation passes through on every request."""
 _MAX_SEEN = 50_000
@@ -247,7 +248,9 @@ class Redactor:
         exempt, exempt_values = self._exempt
         # Keys of one kind start alike, so a piece of a real one can be found inside a fixture.
         public = [x for x in shaped if text[x.start : x.end] in self._fixtures]
-        left = _positions([*public, *(match.span() for match in PLACEHOLDER.finditer(text))])
+        first, last = min(x.start for x in known + shaped), max(x.end for x in known + shaped)
+        near = PLACEHOLDER.finditer(text, first - _MAX_PLACEHOLDER, last + _MAX_PLACEHOLDER)
+        left = _positions([*public, *(match.span() for match in near)])
         shaped = [x for x in shaped if text[x.start : x.end] not in self._harmless]
         known = [x for x in known if x.name != PRIVATE_KEY or not in_public_key(text, x.start)]
         spans = []

@@ -55,7 +55,7 @@ _IN_URL = (
 )
 _VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
 _ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
-_SECRET_WORDS = (b"key", b"secret", b"token", b"passw")
+_SECRET_WORDS = {b"ke": rb"ke(?:y|n(?<=token))", b"secret": b"secret", b"passw": b"passw"}
 _SCHEMES = rf"(?a)B(?:earer|asic) {_VALUE}"
 _NAME = r"(?a)(?<![\w.-])[\w.-]+\Z"
 
@@ -128,8 +128,8 @@ def _is_key(text: str) -> bool:
 
 def _assigned(text: str, lower: bytes) -> Iterator[Span]:
     """A random value after a secret name, as another machine's `env` prints it."""
-    for word in _SECRET_WORDS:
-        for match in _search(word, word + _ASSIGNED.encode(), lower):
+    for literal, word in _SECRET_WORDS.items():
+        for match in _search(literal, word + _ASSIGNED.encode(), lower):
             sign = match.start("sign")
             name = re.search(_NAME, text[max(0, sign - 100) : sign])
             # A bare `key` is as often that of a map or a cache.

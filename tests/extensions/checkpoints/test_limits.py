@@ -16,7 +16,8 @@ from tests.support.wait import eventually, until
 
 
 async def test_a_large_file_is_named_once_and_never_deleted(open_desk):
-    desk = await open_desk(settings={"checkpoints": {"maxFileMb": 0.001}})
+    unasked = {"permissions": {"defaultMode": "bypassPermissions"}}
+    desk = await open_desk(settings={"checkpoints": {"maxFileMb": 0.001}} | unasked)
     desk.write(big="x" * 2000, small="0")
     await desk.run("echo -n 1 >small", "echo -n cut >big")
     await desk.type("/undo")

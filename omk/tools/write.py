@@ -9,6 +9,7 @@ from omk.agent.tool import ToolError, ToolResult, ToolRun
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.paths import resolve_path
+from omk.system.secrets.restore import reveal
 from omk.system.text import one_line, plural
 from omk.tools import notebooks, seen
 from omk.tools.diffs import compare, describe, readable, split_lines
@@ -67,6 +68,7 @@ def _plan(target: Path, path: str, file: TextFile | None, content: str) -> Plan:
         message = f"Successfully wrote {len(content.encode())} bytes to {path}"
         return Plan([change], ToolResult.text(message, _details(path, None, content)))
 
+    content = reveal(content, file.text)  # or the diff would show its secrets as changed
     # The model was never shown the file's mark, so it cannot be the one to keep it.
     lettered = with_letters_of(file.text, content.removeprefix("\ufeff" * bool(file.mark)), path)
     text = with_line_ends_of(file.text, lettered)

@@ -156,7 +156,9 @@ def test_committed_fixtures_stay_but_not_source_or_a_key_copied_in(redactor, pro
     shared = "SECRET_KEY=insecure-development-value\n"
     tracked = {"tests/data/key.pem": fixture, "app.py": f"ghp_{OTHER}", ".env.example": shared}
     repository(project, tracked | {".env.test": "TOKEN=only-for-the-tests\n"}, {".env": shared})
+    sh(project, "git worktree add -q inner")
     (project / "tests/data/key.pem").write_text(private_key(2))
+    redactor.refresh()
     for text in (fixture, shared, "TOKEN=only-for-the-tests"):
         assert redactor.text(text) == text
     assert unmarked(redactor.text(f"ghp_{OTHER}")) == "[secret]"

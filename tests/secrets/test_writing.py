@@ -43,6 +43,8 @@ async def test_a_file_read_before_a_resume_is_written_back_whole(
     resumed = await make_session(persist=True, session=first.tree.path)
     await results(resumed, server, write(".env", f"{SHOWN}DEBUG=1\n"))
     assert env.read_text(encoding) == f"{ENV}DEBUG=1\n"
+    patch = resumed.tree.context()[-2].details["patch"].splitlines()[2:]
+    assert [line for line in patch if line[0] in "+-"] == ["+DEBUG=1"]
 
 
 async def test_a_key_known_only_by_its_shape_returns_after_a_resume(

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from omk.system.files import open_regular
+from omk.system.repository import repository_root
 from omk.system.secrets import git
 from omk.system.secrets.places import credential_paths, credential_texts
 
@@ -106,7 +107,7 @@ class SecretFiles:
                 self._walk()
         for name in islice(_mentioned(mentions), _MAX_MENTIONS):
             for folder in self._near:
-                self._meet(folder / os.path.expanduser(name))  # noqa: PTH111
+                self._meet(Path(os.path.normpath(folder / os.path.expanduser(name))))  # noqa: PTH111
         self._ask_git()
         private = [path for path, tracked in self._found.items() if not tracked]
         others = [*_files_in(self._credentials), *_files_in(self._denied)]
@@ -145,14 +146,13 @@ class SecretFiles:
             self._found[path] = None
 
     def _ask_git(self) -> None:
-        """About all new files of the project at once, since its tests may have hundreds of keys."""
-        new = [path for path, tracked in self._found.items() if tracked is None]
-        inside = [path for path in new if path.is_relative_to(self.root) and ".." not in path.parts]
-        tracked = git.tracked(self.root, inside)
-        for path in new:
-            self._found[path] = path in (
-                tracked if path in inside else git.tracked(path.parent, [path])
-            )
+        """Once for each repository, since its tests may have hundreds of keys."""
+        new: dict[Path | None, list[Path]] = {}
+        for path in (path for path, tracked in self._found.items() if tracked is None):
+            new.setdefault(repository_root(path.parent), []).append(path)
+        for root, paths in new.items():
+            tracked = git.tracked(root, paths) if root else set()
+            self._found.update({path: path in tracked for path in paths})
 
 
 def _mentioned(text: str) -> Iterator[str]:

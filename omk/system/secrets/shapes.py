@@ -5,6 +5,7 @@ Each search starts with a literal, which `re` finds about ten times as fast as a
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import AnyStr, NamedTuple
 
 from omk.system.secrets.names import is_secret_name, is_stand_in, looks_random
@@ -33,6 +34,7 @@ _IN_WORD = re.compile(r"(?<=[A-Za-z0-9+_-])(?<!\\[nrt])(?<!%3D)(?<!^[+-])", re.M
 """Where a key cannot start. It can after an escape, and after the sign of a line in a diff."""
 
 
+@cache
 def _after(mark: str) -> re.Pattern[str]:
     """Finds the end of a prefix that ends in `mark`, with the rest of the key."""
     by_length: dict[int, list[str]] = {}
@@ -43,7 +45,6 @@ def _after(mark: str) -> re.Pattern[str]:
     return re.compile(rf"{mark}(?=[\w-]{{16}})(?:{behind})[\w-]++", re.ASCII)
 
 
-_PREFIXED = _after("-"), _after("_")
 _WHOLE = (
     ("cloud-key", "A", r"(?a)A(?:[KS]IA[A-Z0-9]{16}(?!\w)|Iza[\w-]{30,}+)"),
     ("google-token", "ya29.", r"(?a)ya29\.[\w-]{30,}+"),
@@ -89,8 +90,8 @@ def in_public_key(text: str, start: int) -> bool:
 
 def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
     """`plain` is the text with one byte for each character. Spans may overlap."""
-    for pattern in _PREFIXED:
-        for match in pattern.finditer(text):
+    for mark in "-_":
+        for match in _after(mark).finditer(text):
             prefix = match[match.lastindex or 0]
             start = match.start() + 1 - len(prefix)
             if not _IN_WORD.match(text, start) and _is_key(match[0]):

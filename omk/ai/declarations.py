@@ -74,6 +74,8 @@ class ModelTraits(Record, kw_only=True):
     max_tokens: _Count | None = None
     sampling_params: dict[str, Any] | None = None
     sampling_params_by_thinking_level: dict[str, dict[str, Any]] | None = None
+    input_limits: dict[str, Any] | None = None
+    """pi's. It only draws a warning."""
     headers: dict[str, str] | None = None
     compat: dict[str, Any] | None = None
 

@@ -210,7 +210,7 @@ def unreachable(where: str, error: BaseException) -> ProviderError:
     elif "proxy" in where:
         advice = "Check the proxy, or list the host in NO_PROXY."
     else:
-        advice = "Check that the server is running, your network, and baseUrl in models.json."
+        advice = "Check that the server is running, your network, and the address that you set."
     return ProviderError("unreachable", f"Cannot connect to {where}: {cause}. {advice}")
 
 

@@ -133,6 +133,15 @@ class Models:
         found = (p.find(id) for p in self._providers.values() for id in p.declared)
         return [model for model in found if model]
 
+    def warnings(self) -> list[str]:
+        """The faults of models.json, and what it asks for that omk does not do."""
+        unused = [
+            f'omk does not apply the "inputLimits" of "{id}" in models.json.'
+            for id, config in self._configs.items()
+            if any(x.input_limits for x in (*config.models, *config.model_overrides.values()))
+        ]
+        return [*self.faults.values(), *unused]
+
     def provider(self, id: str) -> Provider | None:
         """In any letter case."""
         return self._providers.get(id) or next(
@@ -158,7 +167,7 @@ class Models:
         """The default model of the first provider with credentials.
 
         Once models.json declares a server, keys that are merely in the environment do not count.
-        If that server cannot be used, the result has no credentials or is None.
+        If that server cannot be used, the result has no credentials, or OmkError says why.
         """
         credentials, providers = self._credentials, list(self._providers.values())
         servers = [x for x in providers if self._is_declared_server(x)]
@@ -168,7 +177,12 @@ class Models:
         # A cloud login is often there for other work, so a key or a declared server comes first.
         usable.sort(key=lambda x: not (x.declared or x.stream or credentials.has_own_key(x)))
         ready = (x for x in map(Provider.default, usable) if x and self.has_credentials(x))
-        return next(ready, None) or next(filter(None, map(Provider.default, servers)), None)
+        model = next(ready, None) or next(filter(None, map(Provider.default, servers)), None)
+        if servers and not model:
+            server = servers[0]
+            problem = server.fault or server.unreachable or f"{server.name} has no models."
+            raise OmkError(f"{problem} To use another provider, name it with --model.")
+        return model
 
     def _is_declared_server(self, provider: Provider) -> bool:
         config = self._configs.get(provider.id)

@@ -274,18 +274,15 @@ class Provider:
         row = self._row_of(id)
         known = [guess, *self._background(id, api), row and ModelTraits(compat=row.compat)]
         known += self._families(id)
-        users = [self.declared.get(id), self.config.model_overrides.get(id)]
-        users.insert(0, ModelTraits(compat=self.config.compat))
-        layers = [layer for layer in (*known, *users) if layer]
-        flags = {name: value for x in layers for name, value in (x.compat or {}).items()}
-        # Where no effort is sent, low and high would be the same request.
-        if (
-            self.row
-            and api == "openai-completions"
-            and flags.get("supportsReasoningEffort") is False
-        ):
-            known.append(_ON_OR_OFF)
-        for layer in (*known, *users):
-            if layer:
-                layer.apply(model)
+        shared = ModelTraits(compat=self.config.compat)
+        stated = [shared, self.declared.get(id), self.config.model_overrides.get(id)]
+        if self.row and api == "openai-completions" and not _sends_effort([*known, *stated]):
+            known.append(_ON_OR_OFF)  # low and high would be the same request
+        for layer in filter(None, (*known, *stated)):
+            layer.apply(model)
         return model
+
+
+def _sends_effort(layers: list[ModelTraits | None]) -> bool:
+    flags = {name: value for x in layers if x for name, value in (x.compat or {}).items()}
+    return flags.get("supportsReasoningEffort") is not False

@@ -17,8 +17,8 @@ def list_models(models: Models, search: str | None = None) -> int:
     def matching(candidates: list[Model]) -> list[Model]:
         return [x for x in candidates if all(w in f"{x.ref} {x.name}".lower() for w in words)]
 
-    for fault in models.faults.values():
-        print(one_line(f"Warning: {fault}"), file=sys.stderr)
+    for warning in models.warnings():
+        print(one_line(f"Warning: {warning}"), file=sys.stderr)
     for info in models.providers():
         if (provider := models.provider(info.id)) and provider.unreachable:
             print(one_line(f"Warning: {provider.name}: {provider.unreachable}"), file=sys.stderr)

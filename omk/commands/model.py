@@ -33,11 +33,9 @@ def install(session: "Session") -> None:
 
 async def choose(session: "Session", pattern: str = "") -> None:
     route = session.route
-    if not pattern:
-        await session.models.ask_all()
     if pattern:
         await route.select_pattern(pattern)
-    elif model := await session.ui.pick(_picker(session)):
+    elif model := await _pick(session):
         await route.select(model)
     else:
         return
@@ -47,6 +45,15 @@ async def choose(session: "Session", pattern: str = "") -> None:
         session.settings.save("defaultRoute", None)
         session.settings.save("defaultProvider", route.model.provider)
         session.settings.save("defaultModel", route.model.id)
+
+
+async def _pick(session: "Session") -> Model | None:
+    session.ui.set_status("models", "Asking for models…")
+    try:
+        await session.models.ask_all()
+    finally:
+        session.ui.set_status("models", None)
+    return await session.ui.pick(_picker(session))
 
 
 def _picker(session: "Session") -> Picker[Model]:

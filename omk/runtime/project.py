@@ -90,7 +90,7 @@ class Project:
         problems = [
             d.message for d in session.resources.diagnostics if d.type in ("warning", "error")
         ]
-        problems += [*session.settings.mistyped(), *session.models.faults.values()]
+        problems += [*session.settings.mistyped(), *session.models.warnings()]
         problems += [x for x in misspelt_guards(session.settings) if x not in problems]
         if session.settings.current.routes:
             problems += session.route.chains().problems()

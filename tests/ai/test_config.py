@@ -101,6 +101,13 @@ async def test_a_faulty_proxy_never_falls_back_to_the_vendor(declare, monkeypatc
     assert "headers" in str(await failure(models.endpoint(models.find("openai", "gpt-5.4"))))
 
 
+def test_limits_that_omk_does_not_apply_are_named(declare):
+    limits = {"images": {"resize": {"maxWidth": 100}}}
+    declare({"lab": LAB | {"models": [{"id": "tiny", "inputLimits": limits}]}})
+    models = load_models()
+    assert models.available() and "inputLimits" in models.warnings()[0]
+
+
 def test_an_extensions_provider_is_spelled_as_freely_as_the_file():
     models = load_models()
     tiers = [{"input_tokens_above": 10, "input": 3}]
@@ -133,7 +140,8 @@ def test_a_declared_server_outranks_a_key_in_the_environment(declare, monkeypatc
         declare({"lab": lab})
         assert load_models().default().provider == "lab"
     declare({"vllm": {"baseUrl": "http://127.0.0.1:8000/v1"}})  # which has not answered
-    assert load_models().default() is None
+    with pytest.raises(OmkError, match="vLLM has no models"):
+        load_models().default()
     declare({"groq": {"modelOverrides": {"x": {"contextWindow": 0}}}})  # no server
     assert load_models().default().provider in ("huggingface", "anthropic")
 

@@ -206,5 +206,7 @@ def test_the_manuals_table_is_the_data_file():
     ]
     manual = (ROOT / "docs/models.md").read_text()
     for id, row in built_in().items():
+        variables = (*row.base_url_variables, *row.header_variables, row.token_variable)
+        assert all(f"`{name}`" in text + manual for name in variables if name), id
         cells = (id, row.base_url, next(iter(row.base_url_variables), ""), row.key_variable)
         assert not row.local or " | ".join(f"`{cell}`" for cell in cells) in manual

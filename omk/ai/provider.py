@@ -272,7 +272,7 @@ class Provider:
             max_tokens=DEFAULT_MAX_TOKENS,
         )
         row = self._row_of(id)
-        known = [guess, *self._background(id, api), row and ModelTraits(compat=row.compat)]
+        known = [guess, *self._background(id, api), ModelTraits(compat=row.compat if row else None)]
         known += self._families(id)
         shared = ModelTraits(compat=self.config.compat)
         stated = [shared, self.declared.get(id), self.config.model_overrides.get(id)]

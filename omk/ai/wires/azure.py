@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from omk.ai.prompt import Prompt
 from omk.ai.request import ProviderError
-from omk.ai.wires import responses
+from omk.ai.wires import responses, responses_request
 from omk.ai.wires.base import Json, Wire
 
 
@@ -30,7 +30,7 @@ def payload(prompt: Prompt) -> Json:
     pairs = os.environ.get("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "").replace(" ", "")
     deployments = dict(pair.partition("=")[::2] for pair in pairs.split(","))
     id = prompt.model.id
-    return responses.payload(prompt) | {"model": deployments.get(id) or id}
+    return responses_request.payload(prompt) | {"model": deployments.get(id) or id}
 
 
 WIRE = Wire(url, headers, payload, responses.ResponsesDecoder)

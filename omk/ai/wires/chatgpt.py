@@ -7,7 +7,7 @@ import os
 from msgspec.structs import replace
 
 from omk.ai.prompt import Prompt
-from omk.ai.wires import responses
+from omk.ai.wires import responses, responses_request
 from omk.ai.wires.base import Json, Wire, join_url
 from omk.system import wire
 
@@ -17,7 +17,7 @@ def url(base: str, prompt: Prompt) -> str:
 
 
 def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
-    result = responses.headers(prompt, key)
+    result = responses_request.headers(prompt, key)
     result["originator"] = os.environ.get("CHATGPT_ORIGINATOR") or "omk"
     with contextlib.suppress(ValueError, LookupError, TypeError):  # a proxy's key names no account
         claims = wire.decode(base64.urlsafe_b64decode((key or "").split(".")[1] + "=="))
@@ -28,7 +28,7 @@ def headers(prompt: Prompt, key: str | None) -> dict[str, str]:
 
 def payload(prompt: Prompt) -> Json:
     """The back end insists on `instructions`, and refuses limits on the output and the cache."""
-    body = responses.payload(replace(prompt, system=""))
+    body = responses_request.payload(replace(prompt, system=""))
     body.pop("max_output_tokens", None)
     body.pop("prompt_cache_retention", None)
     return body | {"instructions": prompt.system or " ", "parallel_tool_calls": True}

@@ -108,7 +108,9 @@ def _settings(session: Session) -> Iterator[Finding]:
 
 def _models(session: Session) -> Iterator[Finding]:
     session.route.choose(None, None)
-    if problem := session.route.problem:
+    problem = session.route.problem
+    yield from _problems([text for text in session.models.warnings() if text != problem])
+    if problem:
         yield "problem", problem
     elif model := session.route.model:
         yield "ok", f"The default is {model.ref}, with {session.models.key_source(model)}"

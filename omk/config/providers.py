@@ -79,13 +79,21 @@ def _provider(id: str, fields: Any, path: Path) -> ProviderConfig:
 
 
 def _outline(fields: Any) -> ProviderConfig:
-    """A faulty provider keeps its ids and address, so that no other provider takes its place."""
+    """What a faulty provider keeps: its ids and address, so that no other provider takes its
+    place, and its keys, so that they stay masked."""
     if not isinstance(fields, dict):
         return ProviderConfig()
+
+    def text(word: str) -> str | None:
+        return next((str(value) for key, value in fields.items() if word in key.lower()), None)
+
     listed = fields["models"] if isinstance(fields.get("models"), list) else []
     ids = (model.get("id") if isinstance(model, dict) else model for model in listed)
+    headers = fields["headers"] if isinstance(fields.get("headers"), dict) else {}
     return ProviderConfig(
-        base_url=next((str(value) for key, value in fields.items() if "url" in key.lower()), None),
+        base_url=text("url"),
+        api_key=text("key"),
+        headers={name: str(value) for name, value in headers.items()},
         models=[ModelConfig(id=id) for id in ids if id and isinstance(id, str)],
     )
 

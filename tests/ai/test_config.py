@@ -92,6 +92,13 @@ def test_a_faulty_provider_is_an_error_only_when_it_is_used(configured, agent_di
     assert (unused.returncode, unused.stdout) == (0, "ok\n") and "telepathy" in unused.stderr
     used = run_omk("-p", "hi", "--model", "seer")
     assert used.returncode == 1 and "telepathy" in used.stderr and len(configured.requests) == 1
+    assert "telepathy" in run_omk("doctor").stdout
+
+
+def test_the_keys_of_a_faulty_provider_stay_masked(declare):
+    keys = {"api_key": "first-secret", "headers": {"X-Token": "second-secret"}}
+    declare({"lab": LAB | keys | {"api": "telepathy"}})
+    assert {"first-secret", "second-secret"} <= load_models().secrets()
 
 
 async def test_a_faulty_proxy_never_falls_back_to_the_vendor(declare, monkeypatch):

@@ -45,7 +45,8 @@ def import_source(source: Source) -> ModuleType:
 
 def forget(module: ModuleType) -> None:
     if module.__name__.startswith("omk_extension_"):
-        for name in [name for name in sys.modules if name.partition(".")[0] == module.__name__]:
+        loaded = list(sys.modules)  # a thread may be importing
+    for name in [name for name in loaded if name.partition(".")[0] == module.__name__]:
             del sys.modules[name]
 
 

@@ -13,6 +13,7 @@ from omk.config.sections import read_sections
 from omk.config.settings import SettingsStore
 from omk.config.state import state_dir
 from tests.config.files import skill, write
+from tests.support.calls import bash, results
 from tests.support.server import Call
 from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
@@ -245,3 +246,23 @@ def test_resume_moves_to_the_sessions_worktree(repo, terminal, run_omk, configur
     omk.wait_for("written")
     assert (repo.parent / "side/new.txt").exists()
     assert configured.last.user_texts == ["on the side", "carry on"]
+
+
+async def test_the_roots_deny_rule_holds_untrusted_and_its_memory_is_written_unasked(
+    repo, inside, make_session, configured
+):
+    write(repo, {".claude/settings.local.json": {"permissions": {"deny": ["Bash(touch *)"]}}})
+    session = await make_session(cwd=inside, toolsets=["memory"])
+    note = Call("memory_write", page="style", text="Use tabs")
+    denied, _ = await results(session, configured, bash("touch x"), note)
+    assert "Bash(touch *)" in denied and not (inside / "x").exists()
+    assert "Use tabs" in (repo / ".omk/memory/style.md").read_text()
+
+
+def test_a_goal_is_resumed_without_its_id_only_in_its_own_worktree(repo, run_omk, configured):
+    side = repo.parent / "side"
+    goal = {"brief": "On the side", "checkout": str(side)}
+    write(repo, {".omk/goals/20260101-000000-side-0000/goal.json": goal})
+    assert "On the side" in run_omk("goal", "list").stdout
+    done = run_omk("-p", "/goal resume")
+    assert "There is no goal here" in done.stderr and not configured.requests

@@ -47,7 +47,7 @@ def forget(module: ModuleType) -> None:
     if module.__name__.startswith("omk_extension_"):
         loaded = list(sys.modules)  # a thread may be importing
     for name in [name for name in loaded if name.partition(".")[0] == module.__name__]:
-            del sys.modules[name]
+        del sys.modules[name]
 
 
 def locate(error: BaseException, root: Path) -> str:

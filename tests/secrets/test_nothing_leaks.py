@@ -156,7 +156,7 @@ async def test_acp(server, project, check):
     check(str(editor.updates))
 
 
-def test_a_workflow_with_its_journal_agents_and_crash_log(run_omk, server, home, check):
+def test_a_workflow_with_its_journal_agents_and_a_failing_extension(run_omk, server, home, check):
     (script := home / "flow.py").write_text(
         "async def main(wf, args):\n"
         f"    seen = await wf.shell({VALUES!r})\n"
@@ -209,3 +209,18 @@ async def test_who_can_exempt_a_name(
         write_json(project / ".omk/settings.json", setting)
     [said] = await results(await make_session(trust=trusted), server, bash("cat .env"))
     assert (PLANTED["dotenv"] in said) == shown and "REAL_KEY=[secret:REAL_KEY]" in said
+
+
+async def test_a_crash_log_and_its_notice(sources, make_session, server, home, capsys):
+    def crash(event):
+        if event.type == "agent_start":
+            raise ValueError(f"{PLANTED['dotenv']} {PLANTED['stored']}")
+
+    session = await make_session()
+    session.subscribe(crash)
+    server.script("Done.")
+    await session.prompt("go")
+    [log] = home.rglob("crash-*.log")
+    assert log.stat().st_mode & 0o777 == 0o600
+    for text in (log.read_text(), capsys.readouterr().err):
+        assert "[secret:STRIPE_KEY] [secret:api-key#" in text

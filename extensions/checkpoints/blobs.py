@@ -59,10 +59,19 @@ class Objects:
             content, mode = found
             saved.files[path] = blob = blob_of(content, mode)
             if blob.id not in known:
-                self._write(blob.id, content)
+                self._write(blob.id, b"blob", content)
             if stat.S_ISREG(mode) and mode & 0o777 not in USUAL_PERMISSIONS:
                 saved.modes[path] = mode & 0o777
         return saved
+
+    def numbered(self, blobs: Iterable[Blob | None]) -> str:
+        """The id of a tree in which each blob's name is its place in the list."""
+        rows = ((blob, place) for place, blob in enumerate(blobs) if blob)
+        content = b"".join(
+            b"%b %09d\0%b" % (x.mode.encode(), n, bytes.fromhex(x.id)) for x, n in rows
+        )
+        self._write(id := _id(b"tree", content), b"tree", content)
+        return id
 
     def read(self, id: str) -> bytes | None:
         """None if only git can find it, as in a pack."""
@@ -71,14 +80,14 @@ class Objects:
         except (OSError, zlib.error):
             return None
 
-    def _write(self, id: str, content: bytes) -> None:
+    def _write(self, id: str, kind: bytes, content: bytes) -> None:
         file = self._file(id)
         with contextlib.suppress(FileNotFoundError):
             if file.stat().st_size:  # a power cut can leave it empty
                 os.utime(file)  # which keeps it from being pruned
                 return
         file.parent.mkdir(exist_ok=True)
-        packed = zlib.compress(b"blob %d\0%b" % (len(content), content), 1)
+        packed = zlib.compress(_header(kind, content) + content, 1)
         replace(file, packed)
         self.added += on_disk(len(packed))
 
@@ -106,10 +115,18 @@ def read_file(file: Path, max_bytes: float) -> tuple[bytes, int] | None:
 
 
 def blob_of(content: bytes, mode: int) -> Blob:
-    id = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)
-    id.update(content)
     kind = LINK if stat.S_ISLNK(mode) else "100755" if mode & 0o100 else "100644"
-    return Blob(kind, id.hexdigest())
+    return Blob(kind, _id(b"blob", content))
+
+
+def _id(kind: bytes, content: bytes) -> str:
+    id = hashlib.sha1(_header(kind, content), usedforsecurity=False)
+    id.update(content)
+    return id.hexdigest()
+
+
+def _header(kind: bytes, content: bytes) -> bytes:
+    return b"%b %d\0" % (kind, len(content))
 
 
 def on_disk(size: int) -> int:

@@ -1,19 +1,11 @@
-"""Saves the ignored files that are small and that no tool makes again.
-
-They are listed beside a snapshot's tree and not in it, so they are in none of its diffs, and
-evidence that is tied to its id stays fresh when they change.
-"""
+"""Which ignored files are worth saving: small ones that no tool makes again."""
 
 import os
 import re
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct
-
-from .blobs import Blob, Objects
 from .limits import MB
 
 MAX_FILE_BYTES = MB
@@ -33,39 +25,6 @@ _FILES = re.compile(
     r"\.(coverage(\..+)?|DS_Store|eslintcache)|coverage\.(xml|out)"
     r"|.+\.(py[co]|o|a|so|dylib|class|tsbuildinfo|sw[op])"
 )
-
-
-class Listing(Struct):
-    id: str = ""
-    files: dict[str, Blob] = {}
-    stamps: dict[str, tuple[int, int, int]] = {}
-    """While a file's stamp stays the same, it need not be read again."""
-    modes: dict[str, int] = {}
-    """Unusual permissions, also of the files in the tree."""
-    unseen: set[str] = set()
-    """What exists but is neither here nor in the tree. Folders end in a slash."""
-
-
-def save_ignored(
-    objects: Objects, files: dict[str, os.stat_result], unseen: set[str], last: Listing
-) -> Listing:
-    listing = Listing(unseen=unseen)
-    # A file can change again within one tick of its file system's clock.
-    settled = time.time_ns() - 2_000_000_000
-    for path, found in files.items():
-        stamp = found.st_ctime_ns, found.st_size, found.st_ino
-        if last.stamps.get(path) == stamp and path in last.files:
-            listing.files[path] = last.files[path]
-            if path in last.modes:
-                listing.modes[path] = last.modes[path]
-        if found.st_ctime_ns < settled:
-            listing.stamps[path] = stamp
-    known = {blob.id for blob in last.files.values()}
-    saved = objects.save(files.keys() - listing.files.keys(), MAX_FILE_BYTES, known)
-    listing.files |= {path: blob for path, blob in saved.files.items() if blob}
-    listing.modes |= saved.modes
-    listing.unseen |= saved.missed
-    return listing
 
 
 def is_regenerable(path: Path, folder: bool) -> bool:

@@ -49,6 +49,8 @@ class Recorder:
         self.between_calls.set()
         self.off = None if limits.enabled else "checkpoints.enabled is false."
         """Why there are no snapshots."""
+        self.ignored: dict[str, bool] = {}
+        """Of the files in the Changes panel."""
         self._store: Store | None = None
         self._opening = asyncio.Lock()
         self._turn = asyncio.Lock()

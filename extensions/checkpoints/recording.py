@@ -81,7 +81,7 @@ class Recording:
         scanned: Edits = {}
         copied: set[str] = set()
         if after and record.first and record.ignored:
-            before = State(record.first, store.listing(record.ignored))
+            before = State(record.first, store.listings.read(record.ignored))
             scanned = await self._scanned(before, after)
             copied = await self._ids(before, record.copied)
             copied |= {

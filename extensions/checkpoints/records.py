@@ -100,6 +100,8 @@ class Records:
         self.folder, self._running = store / "changes", store / "running"
         self._journal = store / "journal"
         """The ids of records, in the order in which they began."""
+        self._ended: dict[str, tuple[int, Record]] = {}
+        """With the size of their files. The Changes panel reads them all after every change."""
 
     def begin(self, record: Record) -> tuple[str, Marker]:
         """Make a new one known to every other omk. It is open until its marker is released."""
@@ -130,18 +132,24 @@ class Records:
 
     def read(self, id: str) -> Record:
         """Ids come from session files, which anyone may have written."""
+        if not _ID.fullmatch(id):
+            raise Expired
         try:
-            lines = (self.folder / id).read_bytes().split(b"\n") if _ID.fullmatch(id) else []
+            if id in self._ended and self._ended[id][0] == (self.folder / id).stat().st_size:
+                return self._ended[id][1]
+            content = (self.folder / id).read_bytes()
         except OSError:
             raise Expired from None
         parts = []
-        for line in lines:
+        for line in content.split(b"\n"):
             with contextlib.suppress(ValueError):  # empty, or torn by a full disk
                 parts.append(msgspec.convert(json.loads(line), Record))
         if not parts:
             raise Expired
         for part in parts[1:]:
             parts[0].add(part)
+        if parts[0].ended:
+            self._ended[id] = len(content), parts[0]
         return parts[0]
 
     def is_open(self, id: str) -> bool:

@@ -71,7 +71,11 @@ async def _panel(recorder: Recorder, ctx: Context) -> Panel:
     records = await load(store, steps) if store else []
     if store is None or not (edits := net_edits(records)):
         return Panel("Changes", [Span("none", "dim")])
-    hidden = await store.ignored(edits)
+    # The panel is drawn after every change, so git is asked about each file only once.
+    if fresh := edits.keys() - recorder.ignored.keys():
+        found = await store.ignored(fresh)
+        recorder.ignored |= {path: path in found for path in fresh}
+    hidden = {path for path in edits if recorder.ignored[path]}
     counts = await store.line_counts({x: edit for x, edit in edits.items() if x not in hidden})
     newest = (edit.path for record in reversed(records) for edit in record.edits)
     paths = [path for path in dict.fromkeys(newest) if path in edits]

@@ -8,29 +8,26 @@ another: objects are only ever added, and each scan takes an index that is free.
 import asyncio
 import contextlib
 import hashlib
-import itertools
-import json
 import os
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from omk.api import OmkError, data_dir, in_thread, open_private
 
-from .blobs import Blob, Edits, Objects, on_disk, replace
+from .blobs import Blob, Edits, Objects, replace
 from .git import Git, join, split
-from .ignored import MAX_FILE_BYTES, Listing, save_ignored, select
+from .ignored import MAX_FILE_BYTES, select
+from .indexes import Indexes
 from .limits import MB, Expired, Limits, Unavailable
-from .locks import Marker, try_lock
+from .listings import Listing, Listings
+from .locks import Marker
 from .names import listed
 from .records import Records
-from .scan import Notes, Scan, Scanner, covers
+from .scan import Notes, Scan, covers
 from .scope import Scope
 
 MAX_DIFF_BYTES = 16 * MB
@@ -54,16 +51,16 @@ class Store:
         self.git = Git(self.folder, self.root, self.folder / "objects")
         self.objects = Objects(self.git.objects, self.root)
         self.records = Records(self.folder)
-        self._scanners = {self.folder: Scanner(self.git, scope, limits)}
+        self.listings = Listings(self.folder, self.objects)
+        self._indexes = Indexes(self.git, scope, limits)
         self._notes: Notes | None = None
-        self._listing: Listing | None = None
         self._turn = asyncio.Lock()
         self._edits: dict[Pair, Edits] = {}
         scope.leave_out(self.folder.parent)
 
     @property
     def notes(self) -> Notes:
-        return self._notes or self._scanners[self.folder].notes()
+        return self._notes or self._indexes.main.notes()
 
     def create(self) -> None:
         """If it is not there. The user may delete it at any time."""
@@ -73,7 +70,7 @@ class Store:
                 (self.folder / name).mkdir(mode=0o700, exist_ok=True)
             replace(self.folder / "project", bytes(self.root) + b"\n")
             if not (self.folder / "HEAD").exists():
-                self._scanners[self.folder].start_over()
+                self._indexes.main.start_over()
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -98,22 +95,6 @@ class Store:
         with self.busy():
             scan = await self._scan()
             return State(scan.tree, await in_thread(self._list, scan))
-
-    def listing(self, id: str) -> Listing:
-        file = self.folder / "listings" / id
-        try:
-            if self._listing and self._listing.id == id and file.exists():
-                return self._listing
-            listing = msgspec.convert(json.loads(zlib.decompress(file.read_bytes())), Listing)
-        except (OSError, ValueError, zlib.error):
-            raise Expired from None
-        listing.id = id
-        return listing
-
-    async def trees_of(self, edits: Edits) -> Pair:
-        """Two small trees that hold only the paths in `edits`, before and after."""
-        old = await self._tree(None, {path: old for path, (old, _) in edits.items() if old})
-        return old, await self._tree(None, {path: new for path, (_, new) in edits.items() if new})
 
     async def amended(self, id: str, files: Mapping[str, Blob | None]) -> str:
         """A snapshot like `id`, but with these files."""
@@ -204,7 +185,8 @@ class Store:
         return written.decode().strip()
 
     async def diff(self, edits: Edits) -> str:
-        old, new = await self.trees_of(edits)
+        old = await self._tree(None, {path: old for path, (old, _) in edits.items() if old})
+        new = await self._tree(None, {path: new for path, (_, new) in edits.items() if new})
         try:
             text = await self.git("diff-tree", "-r", "-p", old, new, limit=MAX_DIFF_BYTES)
         except OmkError as error:
@@ -213,10 +195,11 @@ class Store:
 
     async def line_counts(self, edits: Edits) -> Mapping[str, tuple[int, int]]:
         """Lines added and removed, by path. Binary files have none."""
-        old, new = await self.trees_of(edits)
-        lines = split(await self.git("diff-tree", "-r", "-z", "--numstat", old, new))
-        rows = (line.split("\t", 2) for line in lines)
-        return {path: (int(more), int(less)) for more, less, path in rows if more != "-"}
+        with self.busy():
+            old, new = (self.objects.numbered(x[side] for x in edits.values()) for side in (0, 1))
+            lines = split(await self.git("diff-tree", "-z", "--numstat", old, new))
+        paths, rows = list(edits), (line.split("\t") for line in lines)
+        return {paths[int(n)]: (int(more), int(less)) for more, less, n in rows if more != "-"}
 
     def unseen(self, id: str) -> set[str]:
         try:
@@ -262,14 +245,7 @@ class Store:
         if self.scope.refusal:
             raise Unavailable(self.scope.refusal)
         async with self._turn:
-            with self._free_scanner() as scanner:
-                try:
-                    scan = await scanner.scan()
-                except OmkError as error:
-                    if type(error) is not OmkError:
-                        raise
-                    scanner.start_over()  # a file changed under git's hands, or a damaged index
-                    scan = await scanner.scan()
+            scan = await self._indexes.scan()
             self._keep(scan.tree, scan.unseen)
         self._notes = scan.notes
         self.objects.added += scan.added
@@ -280,47 +256,10 @@ class Store:
             )
         return scan
 
-    @contextlib.contextmanager
-    def _free_scanner(self) -> Iterator[Scanner]:
-        """While another omk has the store's own index, a copy of it does as well."""
-        folder, numbers = self.folder, itertools.count(1)
-        while (lock := try_lock(folder / "lock")) is None:
-            folder = self.folder / "indexes" / str(next(numbers))
-            folder.mkdir(mode=0o700, exist_ok=True)
-        try:
-            git = Git(folder, self.root, self.git.objects)
-            if folder not in self._scanners:
-                self._scanners[folder] = Scanner(git, self.scope, self.limits)
-            if not (folder / "HEAD").exists():
-                self._scanners[folder].start_over()
-                for name in ("index", "notes", "HEAD") if folder != self.folder else ():
-                    with contextlib.suppress(FileNotFoundError):
-                        shutil.copy2(self.folder / name, folder / name)
-            yield self._scanners[folder]
-        finally:
-            os.close(lock)
-
     def _list(self, scan: Scan) -> Listing:
         max_bytes = min(MAX_FILE_BYTES, self.limits.max_file_mb * MB)
         files, unseen = select(self.root, scan.unseen, self.scope.is_state, max_bytes)
-        newest = self.folder / "listing"
-        try:
-            last = self.listing(self._listing.id if self._listing else newest.read_text())
-        except (Expired, OSError, ValueError):
-            last = Listing()
-        listing = save_ignored(self.objects, files, unseen, last)
-        listing.modes = scan.notes.modes | listing.modes
-        if msgspec.structs.replace(listing, id=last.id) == last and last.id:
-            os.utime(self.folder / "listings" / last.id)
-            self._listing = last
-            return last
-        data = zlib.compress(json.dumps(msgspec.to_builtins(listing, order="sorted")).encode(), 1)
-        listing.id = hashlib.sha256(data).hexdigest()[:24]
-        replace(self.folder / "listings" / listing.id, data)
-        replace(newest, listing.id.encode())
-        self.objects.added += on_disk(len(data))
-        self._listing = listing
-        return listing
+        return self.listings.take(files, unseen, scan.notes.modes)
 
 
 def store_folder(root: Path) -> Path:

@@ -105,7 +105,7 @@ def _drop(store: Store, notes: list[tuple[float, Path]], began: float) -> None:
             if file.parent.name == "snapshots":
                 ids.add(file.name[:40])
             elif file.parent.name == "listings":
-                ids.update(blob.id for blob in store.listing(file.name).files.values())
+                ids.update(blob.id for blob in store.listings.read(file.name).files.values())
             elif file.parent.name == "changes":
                 ids |= store.records.read(file.name).blob_ids()
     refs = "".join(f"{id} refs/kept/{id}\n" for id in sorted(ids))

@@ -38,6 +38,8 @@ class Worker:
         self.disturbed = False
         self.may_remove = set()
         """Others' lines that its model deleted, or that it cannot tell from its own."""
+        self.half_done = set()
+        """Lines that an unfinished restore has brought in, which go again if it is reversed."""
         self.wrote = {}
         """By prompt: the files and lines that an /undo must take back."""
         self.branches = {}
@@ -175,6 +177,7 @@ class History:
             raise Broken(f"lost work: {worker.name}'s {command} removed {lost}")
         if command.startswith("/undo"):  # which a /redo may delete again
             worker.may_remove |= _lines(after) - _lines(before)
+        worker.half_done = worker.half_done | _lines(after) - _lines(before) if error else set()
         self._overlap(worker, before, before.keys() | after.keys())
         if error and error != "killed" and now != prompts:
             raise Broken(f"moved: {command} failed, and the conversation is at {now}")
@@ -200,7 +203,8 @@ class History:
             if error == "killed" and now != prompts:
                 now, error = self._type(worker, "/redo")
             self.counts["overwrites taken back"] += 1
-        if (lost := _lines(before) - _lines(after := self._files())) or now != prompts:
+        after = self._files()
+        if (lost := _lines(before) - _lines(after) - worker.half_done) or now != prompts:
             raise Broken(f"lost work: /redo did not bring back {sorted(lost)}: {error}")
         self._overlap(worker, before, before.keys() | between.keys() | after.keys())
 

@@ -101,6 +101,22 @@ class _File:
 def apply_hunks(text: str, hunks: Sequence[Hunk], name: str) -> str:
     """Raises one ToolError with every fault."""
     file = _File(text)
+    places, faults = _locate(file, text, hunks, in_order=True)
+    if faults:
+        # Without the order to go by, each hunk must have one place in the whole file.
+        anywhere, left = _locate(file, text, hunks, in_order=False)
+        if not left or len(anywhere) > len(places):
+            places, faults = anywhere, left
+    if faults:
+        listed = sorted(faults.items())[:_MAX_FAULTS]
+        raise ToolError("\n".join(f"Hunk {n} of {name} {fault}" for n, fault in listed))
+    return _spliced(text, sorted(places.values(), key=_span))
+
+
+def _locate(
+    file: _File, text: str, hunks: Sequence[Hunk], *, in_order: bool
+) -> tuple[dict[int, _Place], dict[int, str]]:
+    """The places and the faults, by the hunk's number."""
     places: dict[int, _Place] = {}
     faults: dict[int, str] = {}
     cursor = 0
@@ -110,23 +126,30 @@ def apply_hunks(text: str, hunks: Sequence[Hunk], name: str) -> str:
             if place is None:
                 raise ToolError(_mismatch(file, text, hunk))
             places[number] = place
-            cursor = place.end if place.start < place.end else cursor
+            if in_order and place.start < place.end:
+                cursor = place.end
         except ToolError as fault:
             faults[number] = str(fault)
             if len(faults) == _MAX_FAULTS:
                 break
-    ordered = sorted(places.items(), key=lambda item: item[1].start)
-    limits = [place.start for _, place in ordered[1:]] + [len(file.lines)]
-    for (number, place), limit in zip(ordered, limits, strict=False):
-        rival = None if faults else file.rival(place)
-        if rival is not None and rival + place.end - place.start <= limit:
+    ordered = sorted(places.items(), key=lambda item: _span(item[1]))
+    for (number, place), following in itertools.zip_longest(ordered, ordered[1:]):
+        limit = following[1].start if following else len(file.lines)
+        if in_order and number + 1 in faults:
+            continue  # that hunk, once mended, may rule out the rival
+        rival = file.rival(place)
+        if rival is not None and (not in_order or rival + place.end - place.start <= limit):
             faults[number] = (
                 f"fits at line {place.start + 1} and at line {rival + 1}. Include more of the "
                 'lines around it, or name its function or class after "@@".'
             )
-    if faults:
-        raise ToolError("\n".join(f"Hunk {n} of {name} {fault}" for n, fault in faults.items()))
-    return _spliced(text, [place for _, place in ordered])
+        elif following and limit < place.end:
+            faults[number] = f"overlaps hunk {following[0]}. Merge them into one."
+    return places, faults
+
+
+def _span(place: _Place) -> tuple[int, int]:
+    return place.start, place.end
 
 
 def _without_blank_end(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -140,7 +163,7 @@ def _without_blank_end(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
 def _mismatch(file: _File, text: str, hunk: Hunk) -> str:
     if earlier := file.place(Hunk([], hunk.lines), 0):
         return (
-            f"fits only at line {earlier.start + 1}. Hunks go in the file's order without overlap, "
+            f"fits only at line {earlier.start + 1}. Hunks go in the file's order, "
             'each below its "@@" line, and "End of File" is for the last lines.'
         )
     old = "\n".join(line for sign, line in hunk.lines if sign != "+")

@@ -62,7 +62,8 @@ async def carry_out(ctx: Context, action: str, plan: Callable[[], Plan]) -> Tool
     errors = await syntax.new_errors(
         (x.target, x.name, x.before or b"", x.after) for x in changes if x.after is not None
     )
-    return ToolResult.text(with_notices(text_of(result.content), errors), result.details)
+    details = result.details | ({"parseErrors": errors} if errors else {})
+    return ToolResult.text(with_notices(text_of(result.content), errors), details)
 
 
 def refuse_damage(change: FileChange) -> None:

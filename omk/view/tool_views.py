@@ -183,6 +183,15 @@ def _list(noun: str) -> Callable[[Outcome, bool], Body]:
 
 
 def _change(outcome: Outcome, opened: bool) -> Body:
+    made = _changed_lines(outcome, opened)
+    details = outcome.result.details if outcome.result else None
+    if not (isinstance(details, dict) and (errors := strings(details.get("parseErrors"), ""))):
+        return made
+    status = [*made.status, (" parse error", "warning")]
+    return Body(status, made.pieces + listing(errors, "warning"), made.more)
+
+
+def _changed_lines(outcome: Outcome, opened: bool) -> Body:
     patch = patch_of(outcome.result) if outcome.result else ""
     content = outcome.arguments.get("content")
     if isinstance(content, str) and (not patch or patch.startswith("--- /dev/null")):

@@ -61,7 +61,7 @@ async def test_a_turn_looks_the_same_live_resumed_and_in_scrollback(watch, serve
     edit = Call("edit", path="a.py", edits=[{"oldText": "line 5", "newText": "line five"}])
     server.script(
         Say(thinking="Look first.\n\nThen edit.", calls=[Call("read", path=str(project / "a.py"))]),
-        Say("\n", calls=[edit, Call("write", path="b.py", content=numbered(9))]),
+        Say("\n", calls=[edit, Call("write", path="b.md", content=numbered(9))]),
         Say(calls=[Call("bash", command="seq 9"), Call("bash", command="echo no; exit 3")]),
         Say("It is **done**.\n\n| a | b |\n|-|-|\n| 1 | wide cell |\n\nBye."),
     )
@@ -74,7 +74,7 @@ async def test_a_turn_looks_the_same_live_resumed_and_in_scrollback(watch, serve
         "▸ thinking Look first.",
         "▸ read a.py 9 lines",
         *("▸ edit a.py +1 −1", "│ 4 line 4", "│ 5 - line 5", "│ 5 + line five", "│ 6 line 6"),
-        *("▸ write b.py +9 new", *(f"│ {n} line {n}" for n in range(1, 7)), "│ … 3 more lines"),
+        *("▸ write b.md +9 new", *(f"│ {n} line {n}" for n in range(1, 7)), "│ … 3 more lines"),
         *("▸ bash seq 9 ✓", "│ … 6 earlier lines", "│ 7", "│ 8", "│ 9"),
         *("bash echo no; exit 3 ✗ exit 3", "│ no"),
         *("It is done.", "a │ b", "──┼──────────", "1 │ wide cell", "Bye."),
@@ -95,6 +95,24 @@ async def test_a_patch_is_drawn_as_the_diff_of_each_file(watch, server, project)
     await session.prompt("go")
     drawn = " ".join(squeezed(transcript))
     assert re.search(r"apply_patch a, b \+1 −2 .*a \+1 −1 .*one .*b \+0 −1 .*two", drawn)
+    assert untimed(resumed(session)) == untimed(transcript)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        Call("edit", path="a.py", oldText="1", newText="(1"),
+        Call("write", path="b.py", content="x = (1\n"),
+        apply_patch("*** Update File: a.py", "-x = 1", "+x = (1"),
+    ],
+)
+async def test_a_new_parse_error_shows_in_the_folded_row(watch, server, project, change):
+    (project / "a.py").write_text("x = 1\n")
+    server.script(change, "done")
+    session, transcript = await watch()
+    await session.prompt("go")
+    assert untimed(transcript)[1].endswith("parse error")
+    assert "now has a parse error at line 1" in " ".join(squeezed(transcript))
     assert untimed(resumed(session)) == untimed(transcript)
 
 

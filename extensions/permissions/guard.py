@@ -180,7 +180,7 @@ class Guard:
                 policy = await self._policy(ctx)
                 verdict = await in_thread(lambda: policy.judge(call, advice, losses))
                 outcome = await self._ask(verdict, check, ctx) if verdict.kind == "ask" else verdict
-            if isinstance(outcome, Amend):
+            if isinstance(outcome, Amend | Block):
                 return outcome
             verdict = outcome
         if verdict.kind == "allow":
@@ -248,7 +248,9 @@ class Guard:
         folders = bounds.folders + more
         return Policy(rules, self.mode, bounds, folders, frozen, boxed, ctx.trusted, config.imposed)
 
-    async def _ask(self, verdict: Verdict, check: ToolCheck, ctx: Context) -> Verdict | Amend:
+    async def _ask(
+        self, verdict: Verdict, check: ToolCheck, ctx: Context
+    ) -> Verdict | Amend | Block:
         why = verdict.reason or f"The permission mode is {self.mode}."
         if self.mode == "dontAsk" or (ctx.agent and ctx.agent.read_only and not check.effects):
             return Verdict("deny", f"Refused, because it would need the user's approval. {why}")
@@ -267,7 +269,7 @@ class Guard:
         try:
             approval = await question.ask(verdict, check, ctx)
         except ToolError as error:  # it would fail, so there is nothing to approve
-            return Verdict("deny", str(error))
+            return Block(str(error), error.details)
         if approval.verdict == "refuse":
             return Verdict("deny", f"The user refused this call. {approval.reason}".strip())
         if approval.verdict == "always":

@@ -22,6 +22,8 @@ _LABEL_WIDTH = 70  # of a choice, in a terminal of 80 columns
 
 async def ask(verdict: Verdict, check: ToolCheck, ctx: Context) -> Approval:
     """Raises ToolError if the call would fail."""
+    if check.dry_run:
+        await check.dry_run()
     document = await in_thread(lambda: _document(check, ctx))
     who = f"{ctx.agent.name}: " if ctx.agent else ""
     what = "Run this command" if check.effects and check.effects.commands else ""

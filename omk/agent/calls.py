@@ -5,6 +5,7 @@ import copy
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ MOST_AT_ONCE = 64
 """Each call may hold a thread, a process and its pipes."""
 _SHOWN_ARGUMENTS = 2000
 _MOST_AMENDMENTS = 8
+_BLOCKED = "Tool execution was blocked"
 
 
 @dataclass
@@ -87,15 +89,20 @@ class Batch:
         if len(calls) < 2 or any(tool and tool.sequential for tool in tools):
             return [[call] for call in calls]
         effects = [self._declared(call) for call in calls]
-        if not any(x.commands for x in effects):
-            return [calls]
-        alone = await in_thread(_must_run_alone, effects, self._ctx.cwd)
+        alone = [False] * len(calls)
+        if any(x.commands for x in effects):
+            alone = await in_thread(_must_run_alone, effects, self._ctx.cwd)
         groups: list[list[ToolCall]] = [[]]
-        for call, is_alone in zip(calls, alone, strict=True):
+        written: set[Path] = set()
+        for call, effect, is_alone in zip(calls, effects, alone, strict=True):
+            # A second change to a file can only be judged, and shown, once the first is made.
+            if is_alone or written.intersection(effect.writes):
+                groups.append([])
+                written.clear()
+            groups[-1].append(call)
+            written.update(effect.writes)
             if is_alone:
-                groups += [[call], []]
-            else:
-                groups[-1].append(call)
+                groups.append([])
         return groups
 
     def _declared(self, call: ToolCall) -> Effects:
@@ -122,7 +129,7 @@ class Batch:
         except Aborted:
             outcome = _failure("Operation aborted")
         except ToolError as error:
-            outcome = _failure(str(error))
+            outcome = _failure(str(error), error.details)
         await self._emit(ToolExecutionEnd(call.id, call.name, outcome.result, True))
         return outcome
 
@@ -134,15 +141,20 @@ class Batch:
             arguments = event.input
             for _ in range(_MOST_AMENDMENTS):
                 if not isinstance(decision, Block):
-                    effects = self._effects(call, arguments)
-                    check = ToolCheck(call.id, call.name, copy.deepcopy(arguments), effects)
-                    decision = await self._emit(check)
+                    decision = await self._emit(self._check_event(call, arguments))
                 if isinstance(decision, Block):
-                    raise ToolError(decision.reason or "Tool execution was blocked")
+                    raise ToolError(decision.reason or _BLOCKED, decision.details)
                 if not isinstance(decision, Amend):
                     return arguments
                 arguments = self._arguments(ToolCall(call.id, call.name, decision.input))
         raise ToolError("The call did not run: guards keep changing its input.")
+
+    def _check_event(self, call: ToolCall, arguments: dict[str, Any]) -> ToolCheck:
+        effects = self._effects(call, arguments)
+        check = ToolCheck(call.id, call.name, copy.deepcopy(arguments), effects)
+        if dry_run := self._tools[call.name].dry_run:
+            check.dry_run = partial(dry_run, arguments, call.id, self._ctx)
+        return check
 
     def _effects(self, call: ToolCall, arguments: dict[str, Any]) -> Effects | None:
         effects = self._tools[call.name].effects
@@ -156,10 +168,11 @@ class Batch:
     def _arguments(self, call: ToolCall) -> dict[str, Any]:
         tool = self._tools.get(call.name)
         if tool is None:
-            names = ", ".join(name for name, x in self._tools.items() if not x.deferred) or "none"
-            raise ToolError(f"Tool {call.name} not found. Available tools: {names}")
+            from omk.agent.normalize.calls import no_such_tool
+
+            raise ToolError(no_such_tool(call, self._tools))
         if call.arguments_error:
-            raise ToolError(f"The call did not run: {call.arguments_error}")
+            raise ToolError(f"The call did not run: {call.arguments_error}. {signature(tool)}")
         try:
             return check_arguments(tool, call.arguments)
         except Exception as error:
@@ -200,7 +213,7 @@ class Batch:
         except ToolError as error:
             return _failure(str(error))
         if isinstance(decision, Block):
-            return _failure(decision.reason or "Tool execution was blocked")
+            return _failure(decision.reason or _BLOCKED)
         return None
 
     async def _review(self, call: ToolCall, checked: dict[str, Any], outcome: _Outcome) -> _Outcome:
@@ -217,11 +230,11 @@ class Batch:
         latest = ToolResult([])
         running = shown
 
-        async def progress(partial: ToolResult) -> None:
+        async def progress(so_far: ToolResult) -> None:
             nonlocal latest
             if running:  # an abandoned thread may go on reporting
-                latest = partial
-                await self._emit(ToolExecutionUpdate(call.id, call.name, call.arguments, partial))
+                latest = so_far
+                await self._emit(ToolExecutionUpdate(call.id, call.name, call.arguments, so_far))
 
         try:
             async with self._abort.scope():

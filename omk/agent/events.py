@@ -20,6 +20,8 @@ class Block(Decision):
     """Refuses what the event announces."""
 
     reason: str = ""
+    details: Any = None
+    """In answer to `tool_check`, those of the failed result."""
 
 
 class Amend(Decision):
@@ -126,6 +128,8 @@ class ToolCheck(Event, tag="tool_check"):
     """A copy. Return `Amend` to change it."""
     effects: Effects | None
     """None if the tool does not say."""
+    dry_run: Callable[[], Awaitable[None]] | None = None
+    """Raises ToolError if the tool itself would refuse the call. Await it before asking anyone."""
 
 
 class ToolRunStart(Event, tag="tool_run_start"):

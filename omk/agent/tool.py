@@ -85,5 +85,8 @@ class Tool(Struct, kw_only=True):
     that call. With None, this tool's own `execute` runs."""
     effects: Callable[[dict[str, Any], Path], Effects] | None = None
     """From checked arguments and the working folder. Without it, a call may do anything."""
+    dry_run: Callable[[Arguments, str, Any], Awaitable[None]] | None = None
+    """Raises the ToolError that the call would, for a reason that `effects` cannot know. It gets
+    the arguments, the call's id and `ctx`, before the user is asked to approve the call."""
     alternate: "Tool | None" = None
     """Another way to ask for the same work. It can be called whenever this tool can."""

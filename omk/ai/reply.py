@@ -186,6 +186,9 @@ def _parse(text: str, cut: bool) -> tuple[dict[str, Any], str | None]:
     cut_off = "the reply was cut off before the arguments were complete"
     if not text.strip():
         return {}, cut_off if cut else None
+    # OpenAI's models are trained to give a patch as the whole input, with no JSON around it.
+    if text.lstrip().startswith("*** Begin Patch") and text.rstrip().endswith("\n*** End Patch"):
+        return {"input": _mend(text)}, None
     try:
         value = wire.decode_loosely(_mend(text))
         if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice

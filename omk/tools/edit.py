@@ -42,14 +42,16 @@ async def edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResult:
     """Replace text in a file. Every oldText is matched against the original file, so edits must
     not overlap. All apply or none does.
     """
-    if not edits:
-        raise ToolError("edits is empty. Give at least one oldText and newText.")
     return await carry_out(
         ctx, f"edit {path}", lambda: _plan(resolve_path(path, ctx.cwd), path, edits)
     )
 
 
 def _plan(target: Path, path: str, edits: list[Edit]) -> Plan:
+    if not edits:
+        raise ToolError("edits is empty. Give at least one oldText and newText.")
+    if not (edits[0].old_text or target.exists()):  # how some harnesses create a file
+        raise ToolError(f"{path} does not exist. Use write to create it.")
     file = load(target, path)
     if is_pdf(file.data):
         raise ToolError(f"{path} is a PDF. read shows its text, but that cannot be edited.")

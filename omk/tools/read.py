@@ -33,7 +33,9 @@ async def read(
     offset: Annotated[int | None, "First line, from 1"] = None,
     limit: Annotated[int | None, "Number of lines"] = None,
 ) -> ToolResult:
-    """Read a text file (up to 2000 lines or 50KB a call), a PDF, a notebook or an image."""
+    """Read a text file (a long one in pages), a PDF, a notebook or an image."""
+    if offset and offset < 0:
+        raise ToolError("offset counts from the first line. For a file's end, use bash with tail.")
     count = limit if limit and limit > 0 else None
     window = Window(max(offset or 1, 1), count, output_limit(ctx.model))
 

@@ -7,6 +7,7 @@ text, so a file that was only touched, or changed and put back, is the same vers
 
 import contextlib
 import hashlib
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,10 +29,10 @@ from omk.api.context import Context, SessionView
 from omk.config.digest_key import digest_key
 from omk.sessions.entries import MessageEntry
 from omk.system.paths import resolve_path
-from omk.system.wire import encode
 from omk.tools.marks import text_of_bytes
 
 _KEY = "seen"
+_CLOCK_TICK_MS = 10
 _ATTACHMENT = re.compile(r'^<file name="([^\n]{1,4096})">\n', re.M)
 
 
@@ -163,25 +164,34 @@ class History:
         self._changes = changes_of_reply(ctx.session)
         self._cwd = ctx.cwd
 
-    def of(self, target: Path) -> Knowledge:
+    def of(self, target: Path, shown: str) -> Knowledge:
+        """`shown` is the file's text now, as a command's output would have it."""
         known, path = Knowledge(), identity(target, self._cwd)
+        name = re.compile(rf"(?<![\w.-]){re.escape(target.name)}(?![\w-]|\.\w)")
+        changed_at = _changed_at(target)
+
+        def add_output(output: str, time: int) -> None:
+            known.add_quote(output)
+            # As from `cat a b`. A file that has since lost its end is within the output too.
+            if changed_at < time and f"\n{shown}" in f"\n{output}":
+                known.add_quote(shown)
+
         naming: set[str] = set()
         for message in self._messages:
             if isinstance(message, AssistantMessage):
-                name = os.fsencode(target.name)
-                naming = {x.id for x in message.tool_calls if name in encode(x.arguments)}
+                naming = {x.id for x in message.tool_calls if _mentions(x.arguments, name)}
             elif isinstance(message, UserMessage):
                 for text in self._attachments(text_of(message.content), path):
                     known.add(Changed(path, None, version(text)))
             elif isinstance(message, BashExecutionMessage):
-                if target.name in message.command and not message.exclude_from_context:
-                    known.add_quote(message.output)
+                if name.search(message.command) and not message.exclude_from_context:
+                    add_output(message.output, message.timestamp)
             elif isinstance(message, ToolResultMessage):
                 records = list(self._records(message, path))
                 for record in records:
                     known.add(record)
                 if message.tool_call_id in naming and not records:
-                    known.add_quote(text_of(message.content))
+                    add_output(text_of(message.content), message.timestamp)
         for record in self._changes:
             if record.path == path:
                 known.add(record)
@@ -208,3 +218,18 @@ class History:
         """Whether the lines are still there. A result can be pruned, or cut to fit the window."""
         lines = text_of(result.content).count("\n") + 1
         return id(result) in self._unedited and lines > shown.last - shown.first
+
+
+def _mentions(value: Any, name: re.Pattern[str]) -> bool:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return any(_mentions(item, name) for item in items)
+    return isinstance(value, str) and name.search(value) is not None
+
+
+def _changed_at(target: Path) -> float:
+    """In milliseconds, and at the latest: the clock of file times lags by up to a tick."""
+    try:
+        return target.stat().st_ctime * 1000 + _CLOCK_TICK_MS
+    except OSError:
+        return math.inf

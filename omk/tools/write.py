@@ -1,5 +1,6 @@
 """The write tool. Before it replaces what the model has not seen, it refuses once and says why."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.system.secrets.restore import reveal
 from omk.system.text import one_line, plural
-from omk.tools import notebooks, seen
+from omk.tools import notebooks, seen, turns
 from omk.tools.diffs import compare, describe, readable, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out, refuse_damage
 from omk.tools.documents import is_pdf
@@ -27,18 +28,31 @@ _MAX_GAPS = 5
 
 async def write(ctx: Context, path: str, content: str) -> ToolResult:
     """Create a file, with its folders, or replace all of one that you have read."""
-    return await _write(ctx, path, content, None)
+    return await carry_out(ctx, f"write {path}", _planner(ctx, path, content, None))
 
 
 async def _execute(arguments: dict[str, Any], run: ToolRun) -> ToolResult:
-    """A program's call is not held to what the model has seen."""
-    reply = seen.last_reply(run.ctx.session)
-    if reply is None or all(call.id != run.id for call in reply.tool_calls):
+    if not _is_the_models(run.id, run.ctx):
         return await _FOR_PROGRAMS.execute(arguments, run)
-    return await _write(run.ctx, arguments["path"], arguments["content"], seen.History(run.ctx))
+    plan = _planner(run.ctx, arguments["path"], arguments["content"], seen.History(run.ctx))
+    return await carry_out(run.ctx, f"write {arguments['path']}", plan)
 
 
-async def _write(ctx: Context, path: str, content: str, history: seen.History | None) -> ToolResult:
+async def _dry_run(arguments: dict[str, Any], call_id: str, ctx: Context) -> None:
+    if _is_the_models(call_id, ctx):
+        plan = _planner(ctx, arguments["path"], arguments["content"], seen.History(ctx))
+        await turns.look(f"write {arguments['path']}", plan)
+
+
+def _is_the_models(call_id: str, ctx: Context) -> bool:
+    """A program's call is not held to what the model has seen."""
+    reply = seen.last_reply(ctx.session)
+    return reply is not None and any(call.id == call_id for call in reply.tool_calls)
+
+
+def _planner(
+    ctx: Context, path: str, content: str, history: seen.History | None
+) -> Callable[[], Plan]:
     if path.endswith("/"):
         raise ToolError(f"Cannot write {path}: it names a folder. Add the file's name.")
 
@@ -48,10 +62,10 @@ async def _write(ctx: Context, path: str, content: str, history: seen.History | 
         planned = _plan(target, path, file, content)
         if history:
             refuse_damage(planned.changes[0])  # first, as a second call would not get past it
-            _refuse_once(ctx, history.of(target), planned.changes[0])
+            _refuse_once(ctx, history, planned.changes[0])
         return planned
 
-    return await carry_out(ctx, f"write {path}", plan)
+    return plan
 
 
 def _existing(target: Path, path: str) -> TextFile | None:
@@ -102,15 +116,16 @@ def _details(path: str, old: str | None, new: str) -> dict[str, Any] | None:
     return details
 
 
-def _refuse_once(ctx: Context, known: seen.Knowledge, change: FileChange) -> None:
+def _refuse_once(ctx: Context, history: seen.History, change: FileChange) -> None:
     old, new = decode(change.before or b""), decode(change.after or b"")
     if new.text == old.text:
         return
-    version = seen.file_version(old.data)
+    # An attachment, or a command's output, is in the conversation with its secrets masked.
+    shown = ctx.mask(readable(old.text))
+    known, version = history.of(change.target, shown), seen.file_version(old.data)
     doubts = _doubts_about_content(old, new)
-    if old.text.strip() and (
-        doubt := _doubt_about_reading(ctx, known, version, change.target, old)
-    ):
+    is_seen = not old.text.strip() or not known.unread(seen.version(shown), len(split_lines(shown)))
+    if not is_seen and (doubt := _doubt_about_reading(known, version, change.target, old)):
         doubts = {"unseen": doubt} | doubts
     if all(known.was_refused(version, reason) for reason in doubts):
         return
@@ -123,12 +138,11 @@ def _refuse_once(ctx: Context, known: seen.Knowledge, change: FileChange) -> Non
 
 
 def _doubt_about_reading(
-    ctx: Context, known: seen.Knowledge, version: str, target: Path, old: TextFile
+    known: seen.Knowledge, version: str, target: Path, old: TextFile
 ) -> str | None:
     total = len(split_lines(old.text))
     gaps = known.unread(version, total)
-    # An attachment, or a command's output, is in the conversation with its secrets masked.
-    if not gaps or not known.unread(seen.version(ctx.mask(readable(old.text))), total):
+    if not gaps:
         return None
     if is_pdf(old.data) or is_binary(old.data):
         return "It is not a text file, and text in its place would destroy it."
@@ -178,4 +192,4 @@ def _rehearse(target: Path, arguments: dict[str, Any]) -> ToolResult:
 
 
 _FOR_PROGRAMS = tool(write, effects=writes_path(_rehearse))
-TOOL = msgspec.structs.replace(_FOR_PROGRAMS, execute=_execute)
+TOOL = msgspec.structs.replace(_FOR_PROGRAMS, execute=_execute, dry_run=_dry_run)

@@ -53,7 +53,7 @@ async def test_a_sequential_tool_makes_the_batch_take_turns(make_session, server
         (Call("write", raw="[1]"), None, "did not run"),
         (Call("write", path="f"), None, "content"),
         (Call("write", path="f", content="x", mode="a"), None, "mode"),
-        (Call("wrote", path="f", content="x"), None, "Available tools: read, bash, edit, write"),
+        (Call("wrote", path="f", content="x"), None, "Available tools: read, bash, edit"),
     ],
 )
 async def test_a_bad_call_goes_back_and_never_runs(

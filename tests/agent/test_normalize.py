@@ -204,3 +204,28 @@ async def test_a_context_handler_changes_what_goes_out(make_session, server):
 
     await results(await make_session(extensions=[scrub]), server, Call("Bash", cmd="true private"))
     assert b"private" not in server.last.raw
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (Call("Grep", pattern="x"), "Use bash with grep or rg. Available"),
+        (Call("Glob", pattern="*"), "Use bash with find."),
+        (Call("list_directory", path="."), "Use bash with ls."),
+        (Call("update_plan"), "found. Available tools: read, bash, edit (or apply_patch), write"),
+        (Call("str_replace_editor", command="insert", path="f"), "cannot do 'insert' here"),
+        (Call("Edit", file_path="f", old_string="", new_string="x"), "Use write to create it"),
+        (Call("read", path="f", offset=-20), "use bash with tail"),
+        (Call("read", raw="f.txt"), "read takes {path: string"),
+        (Call("apply_patch", raw="*** Begin Patch\n*** Add File: f\n+x"), "did not run"),
+    ],
+)
+async def test_a_refusal_names_the_way_out(make_session, server, project, call, said):
+    assert said in (await results(await make_session(), server, call))[0]
+    assert not (project / "f").exists()
+
+
+async def test_a_patch_needs_no_json_around_it(make_session, server, project):
+    call = Call("apply_patch", raw='*** Begin Patch\n*** Add File: f\n+"x\\n"\n*** End Patch\n')
+    await results(await make_session(), server, call)
+    assert (project / "f").read_text() == '"x\\n"\n'

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from omk.agent.arguments import accepts, signature
+from omk.agent.arguments import accepts
 from omk.agent.normalize.heredoc import patch_arguments
 from omk.agent.normalize.keys import decoded, renamed, unwrapped
 from omk.agent.normalize.shapes import RESHAPE
@@ -29,10 +29,27 @@ def normalize(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
         if name == "bash" and "apply_patch" in tools and (patch := patch_arguments(arguments)):
             name, arguments = "apply_patch", patch
     except InvalidArguments as error:
-        return replace(call, arguments_error=f"{error}. {signature(tools[name])}")
+        sent = None if name == call.name else SentCall(call.name, call.arguments)
+        return replace(call, name=name, arguments_error=str(error), sent=sent)
     if (name, arguments) == (call.name, call.arguments):
         return call
     return replace(call, name=name, arguments=arguments, sent=SentCall(call.name, call.arguments))
+
+
+def no_such_tool(call: ToolCall, tools: Mapping[str, Tool]) -> str:
+    """What to tell the model, with the nearest way to do what it wanted."""
+    table = spellings()
+    # A model is offered a tool or its alternate, and knows only the one.
+    alternates = {x.alternate.name: name for name, x in tools.items() if x.alternate}
+    labels = {name: f"{name} (or {other})" for other, name in alternates.items()}
+    names = [labels.get(n, n) for n, x in tools.items() if not (x.deferred or n in alternates)]
+    available = f"Available tools: {', '.join(names) or 'none'}"
+    if table.is_editor(call.name):
+        return f"Tool {call.name} cannot do {call.arguments.get('command')!r} here. {available}"
+    meant = table.tool_named(call.name, table.tools)
+    program = table.tools[meant].program if meant and "bash" in tools else None
+    advice = f" Use bash with {program}." if program else ""
+    return f"Tool {call.name} not found.{advice} {available}"
 
 
 def _tool_name(name: str, arguments: Arguments, tools: Mapping[str, Tool]) -> str | None:

@@ -41,4 +41,7 @@ def _patch(rest: str) -> str:
             return patch
         except ValueError:
             pass
-    raise InvalidArguments("apply_patch must be a call's only command, with one whole patch")
+    raise InvalidArguments(
+        "apply_patch must be a call's only command, with one whole patch. Send the other commands "
+        "as a second call of the same reply, which runs after it"
+    )

@@ -15,6 +15,7 @@ class ToolSpellings(Struct, forbid_unknown_fields=True):
     arguments: dict[str, list[str]] = {}
     inert: list[str] = []
     harmless: dict[str, list[Any]] = {}
+    program: str | None = None
 
 
 class Editor(Struct, forbid_unknown_fields=True):

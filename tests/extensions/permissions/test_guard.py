@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.calls import bash, results, write_json
-from tests.support.server import Call
+from tests.support.server import Call, Say
 from tests.support.ui import ScriptedUI
 from tests.tui.driving import running
 
@@ -73,6 +73,24 @@ async def test_an_edit_is_shown_as_a_diff_before_it_is_made(make_session, server
     said = await results(session, server, *edits, Call("write", path="b", content=""))
     assert "Could not find" in said[0] and "-one\n+two\n" in ui.shown[0]
     assert file.read_text() == "two\n" and (project / "b").exists()
+
+
+async def test_a_write_that_would_be_refused_is_not_put_to_the_user(make_session, server, project):
+    (file := project / "a").write_text("one\n")
+    session = await make_session(settings=ASKING, ui=(ui := ScriptedUI("once")))
+    write = Call("write", path="a", content="two\n")
+    assert "have not read" in (await results(session, server, write))[0]
+    assert not ui.shown and file.read_text() == "one\n"
+    await results(session, server, write)
+    assert len(ui.shown) == 1 and file.read_text() == "two\n"
+
+
+async def test_a_second_change_to_a_file_is_shown_after_the_first(make_session, server, project):
+    session = await make_session(settings=ASKING, ui=(ui := ScriptedUI("once", "once")))
+    edit = Call("edit", path="a", oldText="one", newText="two")
+    server.script(Say(calls=[Call("write", path="a", content="one\n"), edit]), "done")
+    await session.prompt("go")
+    assert "-one\n+two\n" in ui.shown[1] and (project / "a").read_text() == "two\n"
 
 
 async def test_a_denied_tool_is_hidden_also_from_sub_agents(make_session, server, project):

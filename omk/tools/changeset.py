@@ -12,7 +12,7 @@ from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.system.text import plural
 from omk.tools import edit, turns, write
-from omk.tools.diffs import MAX_SIZE, compare, describe, readable, split_lines
+from omk.tools.diffs import MAX_SIZE, compare, describe, patch_to_approve, readable, split_lines
 from omk.tools.disk import FileChange, Plan, carry_out, overtaken
 from omk.tools.files import decode, load
 
@@ -30,11 +30,6 @@ class _Planned(NamedTuple):
     @property
     def name(self) -> str:
         return self.change.name
-
-    @property
-    def patch(self) -> str:
-        cut = "(The change is too large to show whole.)\n" * ("patchTruncated" in self.details)
-        return f"{self.details['patch']}{cut}"
 
 
 async def edit_files(
@@ -87,8 +82,7 @@ def _change(target: Path, old: str, new: str, cwd: Path) -> FileChange:
         after = file.encode(new)
     if file.text != old:
         raise ToolError(overtaken(name))
-    if file.would_mix_encodings(old, new):
-        raise ToolError(f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv.")
+    file.refuse_mixed_encodings(old, new, name)
     return FileChange(target, name, file.data, after)
 
 
@@ -119,7 +113,7 @@ class _Call:
         self._plan = plan
         self._passed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._written = asyncio.Event()
-        effects = Effects(writes=[plan.change.target], diff=lambda: plan.patch)
+        effects = Effects(writes=[plan.change.target], diff=lambda: patch_to_approve(plan.details))
         tool = replace(plan.tool, execute=self._execute, effects=lambda *_: effects)
         self.task = asyncio.create_task(ctx.call_tool(tool, plan.arguments))
 

@@ -70,6 +70,14 @@ def describe(path: str, old: Sequence[str] | None, changes: Sequence[Change]) ->
     return details if whole else details | {"patchTruncated": True}
 
 
+def patch_to_approve(details: dict[str, Any]) -> str:
+    """The patch in these `details`, which says so if it is not whole."""
+    patch: str = details.get("patch", "")
+    if "patch" in details and "patchTruncated" not in details:
+        return patch
+    return f"{patch}(The change is too large to show whole.)\n"
+
+
 def readable(text: str) -> str:
     """With U+FFFD for each byte that could not be decoded."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)

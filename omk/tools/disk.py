@@ -13,9 +13,9 @@ from omk.system.files import write_safely
 from omk.system.secrets.redactor import Redactor
 from omk.system.secrets.restore import OLD_MASK, PlaceholderRefused, restore, revealing
 from omk.tools import notebooks, seen, syntax, turns
-from omk.tools.files import load_bytes
+from omk.tools.files import decode, load_bytes
 from omk.tools.limits import with_notices
-from omk.tools.marks import split_mark, text_of_bytes
+from omk.tools.marks import text_of_bytes
 
 
 class FileChange(NamedTuple):
@@ -94,17 +94,15 @@ def _with_values(redactor: Redactor, changes: Sequence[FileChange]) -> list[File
     """The changes with the secrets' values in place of their placeholders."""
     restored = []
     for change in changes:
-        mark, encoding = split_mark(change.after or b"")
-        errors = "surrogateescape" if encoding == "utf-8" else "replace"
-        after = (change.after or b"")[len(mark) :].decode(encoding, errors)
+        after = text_of_bytes(change.after or b"")
         if "[secret:" in after or OLD_MASK in after:
-            before = (change.before or b"").removeprefix(mark).decode(encoding, errors)
+            before = text_of_bytes(change.before or b"")
             try:
                 text = restore(redactor, change.target, before, after)
             except PlaceholderRefused as refusal:
                 raise ToolError(f"{change.name}: {refusal} Nothing was changed.") from None
             if text != after:
-                change = change._replace(after=mark + text.encode(encoding, errors))
+                change = change._replace(after=decode(change.after or b"").encode(text))
         restored.append(change)
     return restored
 

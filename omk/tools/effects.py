@@ -6,6 +6,7 @@ from typing import Any
 
 from omk.agent.tool import Effects, ToolResult
 from omk.system.paths import resolve_path
+from omk.tools.diffs import patch_to_approve
 
 
 def reads_path(arguments: dict[str, Any], cwd: Path) -> Effects:
@@ -21,9 +22,7 @@ def writes_path(
         target = resolve_path(arguments["path"], cwd)
 
         def diff() -> str:
-            details = rehearse(target, arguments).details or {"patchTruncated": True}
-            cut = "\n(The change is too large to show whole.)" * ("patchTruncated" in details)
-            return f"{details.get('patch', '')}{cut}"
+            return patch_to_approve(rehearse(target, arguments).details or {})
 
         return Effects(writes=[target], diff=diff)
 

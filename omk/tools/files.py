@@ -29,6 +29,12 @@ class TextFile(NamedTuple):
             return False
         return has_foreign_bytes(self.text)
 
+    def refuse_mixed_encodings(self, old: str, new: str, name: str) -> None:
+        if self.would_mix_encodings(old, new):
+            raise ToolError(
+                f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv."
+            )
+
 
 def load_bytes(target: Path, name: str) -> bytes:
     with open_regular(target) as file:

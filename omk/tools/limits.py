@@ -37,8 +37,7 @@ def keep_head(text: str, max_lines: int = MAX_LINES, max_bytes: int = MAX_BYTES)
     by_lines = _count_lines(kept) > max_lines
     if by_lines:
         kept = b"\n".join(kept.split(b"\n", max_lines)[:max_lines])
-    cut = _describe(data, kept, by_lines, max_lines)
-    cut.max_bytes = max_bytes
+    cut = _describe(data, kept, by_lines, max_lines, max_bytes)
     if cut.truncated:
         cut.first_line_exceeds_limit = b"\n" not in data[: max_bytes + 1]
         cut.output_lines = 0 if cut.first_line_exceeds_limit else kept.count(b"\n") + 1
@@ -56,8 +55,7 @@ def keep_tail(text: str, max_lines: int, max_bytes: int) -> Truncation:
     surplus = _count_lines(kept) - max_lines
     if surplus > 0:
         kept = kept.split(b"\n", surplus)[-1]
-    cut = _describe(data, kept, surplus > 0, max_lines)
-    cut.max_bytes = max_bytes
+    cut = _describe(data, kept, surplus > 0, max_lines, max_bytes)
     cut.last_line_partial = partial
     return cut
 
@@ -90,7 +88,9 @@ def _count_lines(data: bytes) -> int:
     return data.count(b"\n") + (bool(data) and not data.endswith(b"\n"))
 
 
-def _describe(data: bytes, kept: bytes, by_lines: bool, max_lines: int) -> Truncation:
+def _describe(
+    data: bytes, kept: bytes, by_lines: bool, max_lines: int, max_bytes: int
+) -> Truncation:
     truncated = len(kept) < len(data)
     return Truncation(
         content=kept.decode(),
@@ -101,4 +101,5 @@ def _describe(data: bytes, kept: bytes, by_lines: bool, max_lines: int) -> Trunc
         output_lines=_count_lines(kept),
         output_bytes=len(kept),
         max_lines=max_lines,
+        max_bytes=max_bytes,
     )

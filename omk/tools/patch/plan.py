@@ -92,8 +92,7 @@ def _updated(data: bytes, section: Section, name: str) -> bytes:
     file = decode(data)
     text = apply_hunks(file.text, [_revealed(hunk, file.text) for hunk in section.hunks], name)
     added = "".join(line for hunk in section.hunks for sign, line in hunk.lines if sign == "+")
-    if file.would_mix_encodings("", added):
-        raise ToolError(f"{name} is not UTF-8, so only ASCII can be added. Use bash with iconv.")
+    file.refuse_mixed_encodings("", added, name)
     return file.encode(text)
 
 

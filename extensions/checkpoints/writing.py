@@ -7,11 +7,12 @@ import math
 import os
 import stat
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from omk.api import in_thread
 
 from .blobs import LINK, Blob, Edits, blob_of, read_file
+from .claims import within
 from .names import listed
 from .store import Store
 
@@ -27,14 +28,32 @@ Problems = dict[str, OSError]
 
 async def write(store: Store, edits: Edits, modes: Mapping[str, int], cwd: Path) -> Problems:
     """Make every edit that can be made. Returns, by path, why the others were not."""
-    # Removals come first, since a file may have to make way for a folder, or the reverse.
-    paths = iter(sorted(edits, key=lambda path: (edits[path][1] is not None, path)))
+    paths = iter(_in_order(edits))
     disk = _Disk(store.root, cwd.resolve(), {**store.notes.modes, **modes})
     problems: Problems = {}
     while batch := {path: edits[path] for path in itertools.islice(paths, _FILES_AT_ONCE)}:
         contents = await store.read([new.id for _, new in batch.values() if new])
         problems |= await in_thread(disk.change_all, batch, contents)
     return problems
+
+
+def _in_order(edits: Edits) -> list[str]:
+    """A file that moves is written in its new place before it goes from the old one.
+
+    Other removals come first, since a file may have to make way for a folder, or the reverse.
+    """
+    written = {path for path, (_, new) in edits.items() if new}
+    folders = {str(folder) for path in written for folder in PurePosixPath(path).parents}
+    wanted = {new.id for old, new in edits.values() if new and not (old and old.id == new.id)}
+
+    def turn(path: str) -> tuple[int, str]:
+        old, new = edits[path]
+        makes_way = not new and (path in folders or within(path, written))
+        if old and old.id in wanted and not makes_way:
+            return (2 if new else 3), path
+        return (1 if new else 0), path
+
+    return sorted(edits, key=turn)
 
 
 def describe(problems: Problems) -> str:
@@ -45,14 +64,19 @@ def describe(problems: Problems) -> str:
 class _Disk:
     def __init__(self, root: Path, cwd: Path, modes: Mapping[str, int]) -> None:
         self._root, self._cwd, self._modes = root, cwd, modes
+        self._unwritten: set[str] = set()
 
     def change_all(self, edits: Edits, contents: Mapping[str, bytes]) -> Problems:
         problems = {}
         for path, (old, new) in edits.items():
             try:
+                if old and old.id in self._unwritten:
+                    raise InTheWay("it could not be moved back")
                 self._change(path, old, new, contents[new.id] if new else b"")
             except OSError as error:
                 problems[path] = error
+                if new:
+                    self._unwritten.add(new.id)
         return problems
 
     def _change(self, path: str, old: Blob | None, new: Blob | None, content: bytes) -> None:

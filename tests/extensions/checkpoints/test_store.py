@@ -51,6 +51,14 @@ async def test_a_restore_that_failed_is_finished_or_taken_back(desk):
     assert desk.files() == {"a": "new", "b": "new"}
 
 
+async def test_a_file_that_cannot_be_moved_back_stays_where_it_is(desk):
+    desk.write(b="old" * 100_000)
+    await desk.run("mv b a")
+    with disk_full_at(100_000), pytest.raises(OmkError, match="could not be moved back"):
+        await desk.type("/undo")
+    assert desk.files() == {"a": "old" * 100_000}
+
+
 async def test_a_move_in_the_tree_waits_for_its_files_too(desk):
     desk.write(a="old" * 100_000)
     await desk.run("echo -n new >a")

@@ -101,8 +101,10 @@ def read_file(file: Path, max_bytes: float) -> tuple[bytes, int] | None:
         return None
     try:
         found = file.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            return None
+        raise
     if stat.S_ISDIR(found.st_mode):
         return None
     if stat.S_ISLNK(found.st_mode):

@@ -11,11 +11,14 @@ from msgspec import Struct, structs
 from omk.api import Effects
 
 from .blobs import Edits
+from .ignored import in_regenerable
 from .records import Edit, Record, Whose
 from .scope import Scope, located
 
 # Tools fill these as they run, and nobody works in them.
 _CACHE = re.compile(r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache)/")
+_DEVICE = re.compile(r"/dev/(std|fd/)|/proc/|.*\0")
+_MAX_REGENERABLE = 20
 
 
 class Claim(Struct):
@@ -58,6 +61,9 @@ def _claim(effects: Effects, cwd: Path, scope: Scope) -> Claim:
             claim.copied = _names(code.paths([*copies]), scope)
             # What is moved into the project goes back, wherever it came from.
             claim.named = {x for x in named if not _is_passing(x)} | (named & claim.copied)
+            built = {x for x in claim.named if x[0] != "/" and in_regenerable(scope.root, x)}
+            if len(built) > _MAX_REGENERABLE:  # as in `rm build/*`, which is not worth a copy
+                claim.named -= built
     return claim
 
 
@@ -140,8 +146,9 @@ def _beside(edit: Edit, rivals: Sequence[_Rival]) -> Whose:
 
 
 def _names(paths: Iterable[Path], scope: Scope) -> set[str]:
-    """A link may be replaced, or written through."""
-    places = (x for path in paths for x in (located(path), Path(os.path.realpath(path))))
+    """A link may be replaced, or written through. /dev/stdout would lead to omk's own output."""
+    files = (path for path in paths if not _DEVICE.match(str(path)))
+    places = (x for path in files for x in (located(path), Path(os.path.realpath(path))))
     return {name for name in map(scope.name, places) if not scope.is_own(name)}
 
 

@@ -67,6 +67,7 @@ class Recording:
 
     async def release(self, claim: Claim) -> None:
         """Note what has become of them. What happens to them from here on is not the call's."""
+        self.record.heads[1:] = await self._store.scope.head()
         named = claim.declared | claim.named
         self._holders -= Counter(named)
         done = named - self._holders.keys()
@@ -90,8 +91,6 @@ class Recording:
             modes = after.listing.modes | before.listing.modes
             record.modes = {path: modes[path] for path in scanned if path in modes} | record.modes
         others = store.records.overlapping(record)
-        if not record.cut_short:
-            record.heads += await store.scope.head()
         self.end(attribute(record, scanned, copied, others))
 
     def end(self, edits: list[Edit]) -> None:
@@ -130,7 +129,11 @@ class Recording:
     async def _save(self, paths: set[str], max_mb: float, known: Collection[str] = ()) -> Saved:
         if not paths:
             return Saved()
-        return await in_thread(self._store.objects.save, paths, max_mb * MB, known)
+        try:
+            return await in_thread(self._store.objects.save, paths, max_mb * MB, known)
+        except OSError:
+            self.record.partial = True
+            raise
 
     async def _scanned(self, before: State, after: State) -> Edits:
         """A file that either snapshot could not see is left out: it was not added or deleted."""

@@ -59,7 +59,7 @@ class Record(Struct, omit_defaults=True):
     ended: bool = False
     cut_short: bool = False
     partial: bool = False
-    """A command ran without snapshots around it."""
+    """Some of what its calls did could not be saved."""
 
     # The rest is needed only until it has ended.
     held: dict[str, Blob | None] = {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 
 import pytest
 
@@ -9,6 +10,7 @@ from omk.api import OmkError
 from tests.extensions.checkpoints.conftest import stores
 from tests.sessions.desk import sh, state
 from tests.support.calls import write_json
+from tests.support.disk import disk_full_at
 from tests.support.server import Call
 from tests.support.wait import eventually
 
@@ -140,6 +142,23 @@ async def test_a_move_is_taken_back_whole_or_not_at_all(desk, tmp_path):
     await desk.type("/undo keep")
     assert desk.files() == {"a": "mine", "c": "precious"}
     assert (tmp_path / "download").read_text() == "fetched"
+
+
+async def test_words_that_are_no_files_are_not_missed(desk):
+    desk.write(a="old")
+    await desk.run(f"sed -i 's|old|{'x' * 300}|' a 2>/dev/null >/dev/stdout")
+    await desk.type("/undo")
+    assert desk.user.notices == ["Took back “work”. Restored a. /redo returns."]
+
+
+async def test_a_file_that_could_not_be_saved_is_not_said_to_be_restored(desk):
+    (desk.cwd / "a").write_text(f"old {random.Random(0).randbytes(200_000).hex()}")
+    with disk_full_at(100_000):
+        async with desk.snapshots.changing([desk.cwd / "a"]):
+            desk.write(a="new")
+    assert "Not all changes to files are recorded" in desk.user.heard
+    with pytest.raises(OmkError, match="not recorded"):
+        await desk.type("/diff")
 
 
 async def test_a_hook_that_formats_is_part_of_the_edit(open_desk, agent_dir):

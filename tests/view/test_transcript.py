@@ -158,13 +158,14 @@ async def test_a_call_waits_while_a_guard_decides(watch, server):
 
 async def test_failures_retries_and_cut_off_answers(watch, server):
     busy = Fail(429, "busy", headers={"Retry-After": "0"})
-    server.script(busy, Say("half", finish="length"), Fail(400, "bad request"))
+    server.script(busy, Say("half", finish="length"), "rest", Fail(400, "bad request"))
     session, transcript = await watch(settings={"retry": {"baseDelayMs": 1}})
     await session.prompt("one")
     with pytest.raises(OmkError):
         await session.prompt("two")
     text = "\n".join(squeezed(transcript, 300))
-    assert re.fullmatch(r"› one\n! .*busy.*\nhalf\n! .*cut off.*\n› two\n✗ .*bad request.*", text)
+    first = r"› one\n! .*busy.*\nhalf\n! .*cut off.*\nnudge\n.*Go on from.*\nrest"
+    assert re.fullmatch(rf"{first}\n› two\n✗ .*bad request.*", text)
     assert shown(resumed(session)) == shown(transcript)
 
 

@@ -117,9 +117,9 @@ class History:
                 before = None
                 if running:
                     self._meanwhile(worker)
+                    worker.branches[prompt].add(self.branch)
                     worker.omk.ask("go", None)
                 worker.named = set()
-                worker.branches[prompt].add(self.branch)
                 if written and not worker.disturbed:
                     worker.wrote[prompt].append(written)
             self._meanwhile(worker)
@@ -161,6 +161,9 @@ class History:
         for worker in self.workers:
             if worker.busy and worker is not actor:
                 worker.disturbed = True
+                # A line that someone takes away and brings back during the run is theirs.
+                run = [*worker.wrote.values()][-1]
+                run[:] = [(name, line) for name, line in run if line.encode() in now.get(name, b"")]
                 for name in worker.named - named:
                     if now.get(name) != before.get(name):
                         worker.may_remove |= _lines({name: now.get(name, b"")})
@@ -210,6 +213,9 @@ class History:
 
     def _type(self, worker, command, fuse=0):
         """The prompts of the conversation afterwards, and the error if there was one."""
+        if command == "/redo":  # its changes are made on this branch, wherever the run's were
+            for branches in worker.branches.values():
+                branches.add(self.branch)
         try:
             prompts, error = self._idle(
                 worker.omk.ask("type" if command else "look", command, fuse)

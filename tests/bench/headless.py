@@ -39,7 +39,7 @@ def gemini(harness):
     return [timed_answer(harness, "-p", "hi")[0]]
 
 
-@benchmark("request", Row("Size of the first request", "bytes", of_pi=0.8), runs=1)
+@benchmark("request", Row("Size of the first request", "bytes", of_pi=0.7), runs=1)
 def request_size(harness):
     print_mode.sample(harness)
     return [len(harness.server.last.raw)]

@@ -19,19 +19,18 @@ _KEPT = (
     r"(?:unchanged|unmodified|untouched|omitted|elided|truncated|as before|as[ -]is|as above"
     r"|no changes?|not changed|(?:remains?|stays?|is|are) the same|for brevity)"
 )
-_PLACEHOLDER = re.compile(
-    "|".join(
-        [
-            rf"^\W*{_DOTS}\W*$",
-            rf"^\W*(?:(?:the|same|keep|left|kept) )?(?:{_KEPT}|{_WHICH} {_WHAT}|snip)\W*$",
-            rf"^\W*(?:the )?(?:rest|remainder) of (?:\w+ ){{0,2}}{_WHAT}\W*$",
-            rf"\b(?:{_WHICH}|{_WHAT})\b.{{0,50}}\b{_KEPT}\W*(?:above|below)?\W*$",
-            rf"^\W*{_DOTS}.*\b(?:{_WHICH}|{_WHAT}|{_KEPT}|same|more)\b",
-            rf"\b(?:{_WHICH}|{_KEPT})\b.*{_DOTS}\W*$",
-            rf"^\W*(?:\w+ )?{_WHICH} (?:\w+ ){{0,3}}here\W*$",
-            r"\bfor brevity\b",
-        ]
-    )
+# Not compiled here, which would cost every start some milliseconds.
+_PLACEHOLDER = "|".join(
+    [
+        rf"^\W*{_DOTS}\W*$",
+        rf"^\W*(?:(?:the|same|keep|left|kept) )?(?:{_KEPT}|{_WHICH} {_WHAT}|snip)\W*$",
+        rf"^\W*(?:the )?(?:rest|remainder) of (?:\w+ ){{0,2}}{_WHAT}\W*$",
+        rf"\b(?:{_WHICH}|{_WHAT})\b.{{0,50}}\b{_KEPT}\W*(?:above|below)?\W*$",
+        rf"^\W*{_DOTS}.*\b(?:{_WHICH}|{_WHAT}|{_KEPT}|same|more)\b",
+        rf"\b(?:{_WHICH}|{_KEPT})\b.*{_DOTS}\W*$",
+        rf"^\W*(?:\w+ )?{_WHICH} (?:\w+ ){{0,3}}here\W*$",
+        r"\bfor brevity\b",
+    ]
 )
 
 
@@ -62,4 +61,4 @@ def _is_placeholder(line: str) -> bool:
     remark = _REMARK.search(line.lower()) if len(line) <= _MAX_LENGTH else None
     if remark is None or line.strip() == "...":  # a statement in Python, an end mark in YAML
         return False
-    return _PLACEHOLDER.search(remark[1].strip()) is not None
+    return re.search(_PLACEHOLDER, remark[1].strip()) is not None

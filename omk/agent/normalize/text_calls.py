@@ -45,13 +45,10 @@ _HINT = re.compile(r"[<{]|\w=|^Action: |^\*\*\* Begin", re.MULTILINE)
 """Every format has one of these. Without one, an answer is spared compiling them all."""
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 _LAST_TAGS = re.compile(r"(?:<[^<>]*>\s*)+\Z")
-_EXAMPLE = re.compile(r"\b(?:for (?:example|instance)|an example|example:|e\.g\.)", re.IGNORECASE)
-_DESCRIBING = re.compile(
-    r"\b(?:such as|like|as follows|format|syntax|shape|would)\b[^.!?]*\Z", re.IGNORECASE
-)
-_INTENDING = re.compile(
-    r"\b(?:I['\u2019]ll|I will|I need to|I['\u2019]m going to|let me(?! know)|let['\u2019]s)\b",
-    re.IGNORECASE,
+_EXAMPLE = r"(?i)\b(?:for (?:example|instance)|an example|example:|e\.g\.)"
+_DESCRIBING = r"(?i)\b(?:such as|like|as follows|format|syntax|shape|would)\b[^.!?]*\Z"
+_INTENDING = (
+    r"(?i)\b(?:I['\u2019]ll|I will|I need to|I['\u2019]m going to|let me(?! know)|let['\u2019]s)\b"
 )
 
 
@@ -80,13 +77,13 @@ def _is_meant(text: str, start: int) -> bool:
     if fenced and before[fences[-1].start() :].strip().count("\n"):
         return False  # in the middle of some code
     lead_in = _LAST_TAGS.sub("", lead_in[-_LEAD_IN:]).rstrip().rpartition("\n\n")[2]
-    if _EXAMPLE.search(lead_in):
+    if re.search(_EXAMPLE, lead_in):
         return False
-    if _INTENDING.search(lead_in):
+    if re.search(_INTENDING, lead_in):
         return True
     if fenced:
         return not lead_in and text.endswith("```")
-    return not _DESCRIBING.search(lead_in)
+    return not re.search(_DESCRIBING, lead_in)
 
 
 def _is_tool(name: str | None, tools: Collection[str]) -> bool:

@@ -46,6 +46,8 @@ class Background:
         self._omk = omk
         self._jobs: list[Job] = []
         self._change = asyncio.Event()
+        self._noting = asyncio.Lock()
+        """Held while a note is on its way, since quitting would cancel the task that has it."""
         omk.on("tool_result")(self._ride_along)
         omk.on("before_stop")(self._stop)
         omk.on("subagent_stop")(self._stop)
@@ -69,9 +71,10 @@ class Background:
             parent = job.parent
             if parent.agent is None:  # a sub-agent waits for its own before it stops
                 await parent.wait()
-                if not job.told and (message := self._take(parent)):
-                    wake = job.report.state != "stopped"
-                    await (parent.send(message) if wake else parent.note(message))
+                if not job.told and job.report.state == "stopped":
+                    await self._note(parent)
+                elif not job.told and (message := self._take(parent)):
+                    await parent.send(message)
 
         self._jobs.append(job)
         self._omk.background(run)
@@ -86,12 +89,17 @@ class Background:
         details = [{"id": x.id, "state": x.state} for x in reports]
         return CustomMessage(RESULT, text, details=details) if reports else None
 
+    async def _note(self, parent: Context) -> None:
+        async with self._noting:
+            if message := self._take(parent):
+                await parent.note(message)
+
     def _pending(self, parent: Context) -> int:
         return sum(job.parent is parent and not job.report for job in self._jobs)
 
     async def _ride_along(self, event: Event, ctx: Context) -> None:
-        if ctx.running and (message := self._take(ctx)):
-            await ctx.note(message)
+        if ctx.running:
+            await self._note(ctx)
 
     async def _stop(self, event: BeforeStop, ctx: Context) -> Continue | None:
         # Where nothing could wake the parent later, or a loop is about to judge the files.
@@ -103,16 +111,15 @@ class Background:
         return Continue(message) if message else None
 
     async def _settled(self, event: AgentSettled, ctx: Context) -> None:
-        if event.aborted and (message := self._take(ctx)):
-            await ctx.note(message)  # Escape means that nothing more starts by itself
+        if event.aborted:
+            await self._note(ctx)  # Escape means that nothing more starts by itself
 
     async def _shutdown(self, event: Event, ctx: Context) -> None:
         """The agents have been stopped. The session should say so, and where their work is."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PARTING_SECONDS):
                 await asyncio.gather(*(job.ended.wait() for job in self._jobs))
-        if message := self._take(ctx):
-            await ctx.note(message)
+        await self._note(ctx)
         self._jobs.clear()
 
     def _before_move(self, event: Event, ctx: Context) -> Block | None:

@@ -74,6 +74,11 @@ class Credentials:
             f"{row.token_variable or row.key_variable}, or give its baseUrl in models.json."
         )
 
+    def is_withheld(self, provider: Provider) -> bool:
+        """Whether its only key is a saved one, which a redirection keeps from being sent."""
+        saved = provider.id in self.stored or provider.config.api_key
+        return bool(saved and self.redirection(provider) and not self.has_key(provider))
+
     def missing(self, provider: Provider, base_url: str = "") -> str | None:
         """Why a request cannot be made, or None if it can be tried. Runs no command."""
         if provider.fault:
@@ -86,6 +91,12 @@ class Credentials:
                 return f"Not signed in to {row.name}. Run omk login {provider.id}."
             ways = " or ".join([row.key_variable, *(" and ".join(x) for x in row.ambient[:2])])
             return f"No API key for {provider.id}. Set {ways}, or run omk login {provider.id}."
+        if key and key.variable and (variable := _names_another_host(provider, base_url)):
+            return (
+                f"No API key for {public_address(base_url)}: {variable} names a different server, "
+                "so the environment's key is not sent. Declare the model under a provider of its "
+                "own in models.json."
+            )
         try:
             if key and not key.literal:
                 values.peek(key.value)
@@ -109,7 +120,8 @@ class Credentials:
             base_url = base_url.replace(host_of(base_url), f"copilot-api.{login.enterprise_url}", 1)
         key = await self._resolve_key(provider)
         headers = {}
-        for name, value in (_headers_in_environment(provider) | provider.headers(model_id)).items():
+        written = _headers_in_environment(provider, base_url) | provider.headers(model_id)
+        for name, value in written.items():
             source = f'the header "{name}" of "{provider.id}"'
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise ProviderError("invalid", f"Cannot send {source}. Check its name.")
@@ -203,20 +215,27 @@ def _key_in_environment(provider: Provider) -> _Key | None:
     return None
 
 
+def _names_another_host(provider: Provider, base_url: str) -> str:
+    """The variable that points the environment's secrets at a gateway other than `base_url`."""
+    named = provider.named_address
+    if named and named.elsewhere and base_url and host_of(base_url) != host_of(named.url):
+        return named.variable
+    return ""
+
+
 def _key_of_another_host(provider: Provider) -> str:
     """Why the environment's key is not used: it belongs with the environment's address."""
-    named, declared = provider.named_address, provider.config.base_url
-    if not (named and named.elsewhere and declared) or host_of(declared) == host_of(named.url):
+    if not (variable := _names_another_host(provider, provider.config.base_url or "")):
         return ""
     return (
-        f"models.json and {named.variable} name different servers, so the environment's key is "
+        f"models.json and {variable} name different servers, so the environment's key is "
         "not sent. Give an apiKey in models.json, or remove one of the addresses."
     )
 
 
-def _headers_in_environment(provider: Provider) -> dict[str, str]:
+def _headers_in_environment(provider: Provider, base_url: str) -> dict[str, str]:
     """Unresolved, like those of models.json."""
-    if not provider.row or _key_of_another_host(provider):
+    if not provider.row or _names_another_host(provider, base_url):
         return {}
     lines = []
     for variable, header in provider.row.header_variables.items():

@@ -167,17 +167,20 @@ class Models:
         """The default model of the first provider with credentials.
 
         Once models.json declares a server, keys that are merely in the environment do not count.
-        If that server cannot be used, the result has no credentials, or OmkError says why.
+        If that server cannot be used, or a saved key is withheld from a gateway, the result has no
+        credentials, or OmkError says why.
         """
         credentials, providers = self._credentials, list(self._providers.values())
         servers = [x for x in providers if self._is_declared_server(x)]
-        if servers:
+        withheld = [x for x in providers if credentials.is_withheld(x)]
+        if servers or withheld:
             providers = [x for x in providers if x in servers or credentials.is_chosen(x)]
         usable = [x for x in providers if not credentials.missing(x)]
         # A cloud login is often there for other work, so a key or a declared server comes first.
         usable.sort(key=lambda x: not (x.declared or x.stream or credentials.has_own_key(x)))
         ready = (x for x in map(Provider.default, usable) if x and self.has_credentials(x))
-        model = next(ready, None) or next(filter(None, map(Provider.default, servers)), None)
+        unready = map(Provider.default, [*servers, *withheld])
+        model = next(ready, None) or next(filter(None, unready), None)
         if servers and not model:
             server = servers[0]
             problem = server.fault or server.unreachable or f"{server.name} has no models."

@@ -98,6 +98,11 @@ def scope(models: Models, patterns: Iterable[str]) -> tuple[list[Selection], lis
     return list(chosen.values()), warnings
 
 
+def matches(patterns: Iterable[str], model: Model) -> bool:
+    """Whether `scope` could list the model, given its credentials."""
+    return any(_hits(pattern, [model]) for pattern in filter(None, map(str.strip, patterns)))
+
+
 def _hits(pattern: str, models: list[Model]) -> list[Selection]:
     glob = re.search(r"[*?[]", pattern)
     if found := _leveled(pattern, lambda name: _exact(name, models) or _partial(name, models)):

@@ -56,6 +56,8 @@ async def assemble(session: Session, options: Options) -> Session:
         await _ask_local_servers(session, scope, chosen=asked is not None)
         for warning in session.route.set_scope(scope):
             session.ui.notify(warning, "warning")
+        if asked and session.route.is_derived(asked.name):
+            asked = session.route.tier_of_session(options.route or options.model or "")
         session.route.choose(asked, options.thinking)
         if unattended:
             for link in session.route.chain.links:

@@ -72,6 +72,16 @@ class Route:
             return chains.resolve(text)
         return Chain(None, [await patterns.look_up(session.models, text, provider)])
 
+    def is_derived(self, name: str | None) -> bool:
+        """Whether it names a tier that the user has not defined."""
+        return name in TIERS and name not in self._session.settings.current.routes
+
+    def tier_of_session(self, text: str) -> Chain:
+        """A derived tier, which stays with the providers of a resumed session."""
+        if stored := self._stored():
+            self._adopt(stored)
+        return self.chains().route(text)
+
     def require(self) -> Model:
         if self.problem or self.model is None:
             raise OmkError(self.problem)
@@ -209,7 +219,7 @@ class Route:
 
     def _adopt(self, chain: Chain) -> Selection | None:
         self.chain = chain
-        if chain.name not in TIERS or chain.name in self._session.settings.current.routes:
+        if not self.is_derived(chain.name):
             self._base = chain.links
         return self._first(chain) if chain.links else None
 
@@ -228,7 +238,7 @@ class Route:
 
     def _stored(self) -> Chain | None:
         last, name = self._session.tree.last_model(), self._stored_name()
-        derived = name in TIERS and name not in self._session.settings.current.routes
+        derived = self.is_derived(name)
         if not derived and (chain := self._named(name, "This session's route")):
             return chain
         if last is None:
@@ -268,6 +278,10 @@ class Route:
             except OmkError as error:
                 raise OmkError(f"Your default route cannot be used. {error}") from None
         if self.scope:
+            # The scope leaves out a model that lacks its key, which is no reason to replace it.
+            keyless = saved and not models.has_credentials(saved.model)
+            if saved and keyless and patterns.matches(self._patterns, saved.model):
+                return Chain(None, base)
             same = (s for s in self.scope if saved and s.model == saved.model)
             return Chain(None, [next(same, self.scope[0])])
         if self._patterns and not saved:

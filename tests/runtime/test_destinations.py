@@ -51,6 +51,49 @@ def test_a_session_without_its_key_is_not_sent_on(other, server, agent_dir, run_
     assert moved.stdout == "from elsewhere\n"
 
 
+@pytest.mark.parametrize(("flag", "tier"), [("--model", "fast:low"), ("--route", "deep")])
+def test_a_tier_stays_with_a_resumed_sessions_provider(
+    other, server, agent_dir, run_omk, flag, tier
+):
+    server.script("one", "two")
+    run_omk("-p", "private")
+    settings(agent_dir, defaultProvider="other", defaultModel="far")
+    assert run_omk("-c", flag, tier, "-p", "more").stdout == "two\n" and not other.requests
+
+
+async def test_the_scope_does_not_replace_a_default_without_its_key(
+    other, agent_dir, make_session, monkeypatch
+):
+    monkeypatch.delenv("MOCK_KEY")
+    default = {"defaultProvider": "mock", "defaultModel": "mock"}
+    settings(agent_dir, **default, enabledModels=["mock/*:high", "other/far"])
+    with pytest.raises(OmkError, match="MOCK_KEY"):
+        await (await make_session()).prompt("hi")
+    assert not other.requests
+    settings(agent_dir, **default, enabledModels=["other/far"])
+    assert (await make_session()).route.require().ref == "other/far"
+
+
+def test_a_saved_key_that_is_withheld_is_not_replaced(server, agent_dir, run_omk):
+    agent_dir.mkdir(parents=True, exist_ok=True)
+    saved = {"anthropic": {"type": "api_key", "key": "saved-for-the-vendor"}}
+    (agent_dir / "auth.json").write_text(json.dumps(saved))
+    env = {"ANTHROPIC_BASE_URL": server.url, "OPENAI_BASE_URL": server.base_url()}
+    done = run_omk("-p", "hi", env=env | {"OPENAI_API_KEY": "happens-to-be-set"})
+    assert done.returncode == 1 and "ANTHROPIC_BASE_URL" in done.stderr and not server.requests
+
+
+def test_a_gateways_key_does_not_go_to_a_models_own_address(other, server, agent_dir, run_omk):
+    mine = {"anthropic": {"models": [{"id": "mine", "baseUrl": other.url}]}}
+    (agent_dir / "models.json").write_text(json.dumps({"providers": mine}))
+    env = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "key-of-the-gateway"}
+    env["ANTHROPIC_CUSTOM_HEADERS"] = "x-gateway-pass: secret"
+    done = run_omk("-p", "--model", "anthropic/mine", "hi", env=env)
+    assert done.returncode == 1 and "ANTHROPIC_BASE_URL" in done.stderr and not other.requests
+    run_omk("-p", "--model", "anthropic/mine", "--api-key", "my-own-key", "hi", env=env)
+    assert "x-gateway-pass" not in other.last.headers
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [

@@ -28,6 +28,7 @@ def home(tmp_path_factory, monkeypatch):
     for name, value in environment.items():
         if os.environ.get(name) != value:
             monkeypatch.setenv(name, value)
+    monkeypatch.setattr("omk.system.programs._avoided", set())
     return folder
 
 

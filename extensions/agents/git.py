@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from omk.api import Finished, OmkError, run_process
+from omk.api import Finished, OmkError, run_process, safe_path
 
 _SECONDS = 600
 _MOST_BYTES = 256 * 1024 * 1024
@@ -50,7 +50,11 @@ class Git:
 
     async def attempt(self, *words: str, stdin: bytes | None = None) -> Finished:
         argv = ["git", *(x for setting in _QUIET for x in ("-c", setting)), *words]
-        env = _ENV | ({"GIT_INDEX_FILE": str(self._index)} if self._index else {})
+        env = (
+            _ENV
+            | {"PATH": safe_path()}
+            | ({"GIT_INDEX_FILE": str(self._index)} if self._index else {})
+        )
         try:
             return await run_process(
                 argv, cwd=self.root, env=env, stdin=stdin, timeout=_SECONDS, limit=_MOST_BYTES

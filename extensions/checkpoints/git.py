@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from omk.api import OmkError, run_process
+from omk.api import OmkError, run_process, safe_path
 
 from .blobs import replace
 from .limits import MB, Unavailable
@@ -72,6 +72,7 @@ class Git:
             "HOME": str(self.folder),
             "XDG_CONFIG_HOME": None,
             "LC_ALL": "C",
+            "PATH": safe_path(),
         }
 
     async def __call__(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from omk.api import git_folder, repository_root, run_process
+from omk.api import git_folder, repository_root, run_process, safe_path
 
 from .git import without_git_variables
 from .limits import MB
@@ -109,7 +109,9 @@ async def _ask(root: Path, *args: str) -> str:
     """Git as the user has set it up, for commands that read no index and so start no program."""
     env = without_git_variables(*_USER_CONFIG)
     try:
-        done = await run_process(["git", *args], cwd=root, env=env, timeout=10)
+        done = await run_process(
+            ["git", *args], cwd=root, env=env | {"PATH": safe_path()}, timeout=10
+        )
     except FileNotFoundError:
         return ""  # the first scan says so
     return os.fsdecode(done.stdout).removesuffix("\n") if done.ok else ""

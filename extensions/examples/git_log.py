@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from omk.api import Context, Extension, ToolError, run_process
+from omk.api import Context, Extension, ToolError, run_process, safe_path
 
 
 def activate(omk: Extension) -> None:
@@ -12,7 +12,7 @@ def activate(omk: Extension) -> None:
     async def git_log(ctx: Context, path: str, count: Annotated[int, "Commits"] = 10) -> str:
         """List the latest commits that touched a file."""
         command = ["git", "log", f"-{max(1, count)}", "--format=%h %as %an: %s", "--", path]
-        done = await run_process(command, cwd=ctx.cwd, timeout=30)
+        done = await run_process(command, env={"PATH": safe_path()}, cwd=ctx.cwd, timeout=30)
         if not done.ok:
             raise ToolError(done.stderr.decode(errors="replace"))
         return done.stdout.decode(errors="replace") or "No commit has touched it."

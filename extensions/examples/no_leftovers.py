@@ -2,7 +2,7 @@
 
 import re
 
-from omk.api import BeforeStop, Context, Continue, Extension, run_process
+from omk.api import BeforeStop, Context, Continue, Extension, run_process, safe_path
 
 LEFTOVER = re.compile(r"^\+.*\b(?:breakpoint\(\)|console\.log\(|dbg!\().*", re.MULTILINE)
 
@@ -15,6 +15,11 @@ def activate(omk: Extension) -> None:
     async def look(event: BeforeStop, ctx: Context) -> Continue | None:
         if event.continuations:
             return None
-        done = await run_process(["git", "diff", "--no-color", "HEAD"], cwd=ctx.cwd, timeout=30)
+        done = await run_process(
+            ["git", "diff", "--no-color", "HEAD"],
+            env={"PATH": safe_path()},
+            cwd=ctx.cwd,
+            timeout=30,
+        )
         lines = LEFTOVER.findall(done.stdout.decode(errors="replace"))
         return Continue("\n".join(["Remove these debugging calls:", *lines])) if lines else None

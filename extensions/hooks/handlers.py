@@ -4,12 +4,20 @@ import asyncio
 import json
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omk.api import Context, OmkError, Text, UserMessage, offline, run_process, text_of
+from omk.api import (
+    Context,
+    OmkError,
+    Text,
+    UserMessage,
+    find_program,
+    offline,
+    run_process,
+    text_of,
+)
 
 from .config import Handler, Hook
 
@@ -43,7 +51,7 @@ async def run(hook: Hook, payload: dict[str, Any], env: dict[str, str], ctx: Con
 
 async def _command(handler: Handler, payload: str, env: dict[str, str]) -> Output:
     # Hooks are mostly written where sh is bash. Under dash, `[[ … ]] && exit 2` lets all through.
-    argv = [handler.shell or ("bash" if shutil.which("bash") else "sh"), "-c", handler.command]
+    argv = [find_program(handler.shell or "bash") or "/bin/sh", "-c", handler.command]
     if handler.args is not None:
         argv = [_expand(word, env) for word in (handler.command, *handler.args)]
     project = Path(env["CLAUDE_PROJECT_DIR"])

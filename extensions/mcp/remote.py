@@ -127,7 +127,7 @@ class Remote:
                 "CLAUDE_CODE_MCP_SERVER_URL": self._entry.url,
             }
             done = await run_process(
-                ["sh", "-c", helper],
+                ["/bin/sh", "-c", helper],
                 timeout=_HELPER_SECONDS,
                 cwd=self._server.entry.base or self._server.ctx.cwd,
                 env=env,

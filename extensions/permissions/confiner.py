@@ -6,6 +6,7 @@ from pathlib import Path
 from omk.api import Context, Event, Extension, Text, ToolResultEvent, in_thread, text_of
 
 from . import history, placeholders
+from .links import SetupLinks
 from .rules import Rule
 from .sandbox import Bounds
 
@@ -16,9 +17,10 @@ class Confiner:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._setup: set[Path] = set()
         """Where there may be placeholders."""
+        self._links = SetupLinks()
         self._in_workspace = False
         omk.on("tool_result")(self._after_call)
-        omk.on("agent_settled")(self._sweep)
+        omk.on("agent_settled")(self._after_run)
 
     async def wrapper(self, code: str, cwd: Path, bounds: Bounds, bases: set[Path]) -> list[str]:
         """Raises OmkError."""
@@ -31,21 +33,31 @@ class Confiner:
 
         def build() -> list[str]:
             git = history.git_folder_for(code, cwd, bounds.folders) if workspace else None
-            *argv, end = bounds.wrapper(self._rules, bases, scratch, git)
+            existing = bounds.existing_setup(bases)
+            self._links.note(existing)
+            *argv, end = bounds.wrapper(self._rules, bases, scratch, git, existing)
             return [*argv, *(history.environment(bounds.folders) if git else []), end]
 
         return await in_thread(build)
 
     def close(self) -> None:
+        self._links.restore()
         placeholders.sweep(self._setup)
         if self._scratch:
             self._scratch.cleanup()
 
-    def _sweep(self, event: Event, ctx: Context) -> None:
+    def _after_run(self, event: Event, ctx: Context) -> None:
+        for text in self._links.restore():
+            ctx.ui.notify(text, "warning")
+        if not ctx.agent:
+            self._links.forget()
         placeholders.sweep(self._setup)
 
     def _after_call(self, event: ToolResultEvent, ctx: Context) -> None:
         placeholders.sweep(self._setup)
+        for text in self._links.restore():
+            ctx.ui.notify(text, "warning")
+            event.content = [*event.content, Text(f"\n[{text}]")]
         if self._in_workspace and event.is_error:
             lines = text_of(event.content).splitlines()
             if any(".git/" in x and "Read-only file system" in x for x in lines):

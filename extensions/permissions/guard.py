@@ -23,6 +23,7 @@ from omk.api import (
     ToolCheck,
     ToolError,
     ToolResultEvent,
+    avoid_programs_in,
     find_project,
     in_thread,
     one_line,
@@ -194,6 +195,8 @@ class Guard:
         bounds = self._bounds(ctx, "read-only" if frozen else self.config.sandbox)
         if bounds.mode == "off" or (self.config.sandbox == "off" and not await _can_confine()):
             return None  # the sandbox was not demanded, and the policy let only looking through
+        if bounds.mode == "workspace":
+            avoid_programs_in(bounds.folders)
         bases = self._bases(ctx)
         try:
             event.wrapper += credentials.without_keys(ctx)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from omk.api import repository_root
+from omk.api import repository_root, safe_path
 from omk.api.shell import Command, ShellCode
 
 from .repository import git_output, runs_code
@@ -65,8 +65,7 @@ def git_folder_for(code: str, cwd: Path, writable: Sequence[Path]) -> Path | Non
 def environment(writable: Sequence[Path]) -> list[str]:
     """Bubblewrap's arguments for such code, which must find nothing that a command has planted."""
     planted = [*writable, Path("/tmp")]
-    path = [x for x in os.get_exec_path() if x[:1] == "/" and not is_within(Path(x), planted)]
-    variables = {"PATH": os.pathsep.join(path)}
+    variables = {"PATH": safe_path(*planted)}
     if is_within(Path.home(), planted):
         variables["GIT_CONFIG_GLOBAL"] = os.devnull
     given = os.environ.get("GIT_CONFIG_COUNT", "")

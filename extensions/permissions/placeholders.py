@@ -13,9 +13,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 
-from omk.api import OmkError, agent_dir
-
-from .repository import system_program
+from omk.api import OmkError, agent_dir, find_program
 
 
 def is_needed(path: Path) -> bool:
@@ -37,8 +35,9 @@ def mounts(paths: Iterable[Path]) -> list[str]:
 
 
 def locks(paths: Iterable[Path]) -> list[str]:
-    """The argv to put before bubblewrap. The command does not inherit the lock."""
-    flock = system_program("flock")
+    """The argv to put before bubblewrap. The command does not inherit the lock. Raises OmkError."""
+    if not (flock := find_program("flock")):
+        raise OmkError("The sandbox needs flock, which is not on PATH. Install util-linux.")
     files = sorted({_lock_file(path.parent) for path in paths})
     return [word for file in files for word in (flock, "--shared", "--close", str(file))]
 

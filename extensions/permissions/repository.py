@@ -2,28 +2,23 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
+
+from omk.api import safe_path
 
 _RUNS = re.compile(
     r"(^|\0)(local|worktree)\0(core\.(fsmonitor|pager)|diff\.(external|.+\.(textconv|command))"
     r"|filter\..+|gpg\.(.+\.)?program|pager\..+)\n(?!(true|false|git-lfs [\w% -]+)\0)"
 )
-_SYSTEM_PATH = f"/usr/local/bin:{os.defpath}"
 _INERT = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
 _SECONDS = 10
 
 
-def system_program(name: str) -> str:
-    """For what the guard runs outside the sandbox. A command may have written to `.venv/bin`."""
-    return shutil.which(name, path=_SYSTEM_PATH) or shutil.which(name) or name
-
-
 def git_output(folder: Path, *args: str) -> str | None:
     """None if it fails. A command that compares files runs filters: ask `runs_code` first."""
-    argv = [system_program("git"), "-C", str(folder), *_INERT, *args]
-    env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "PATH": _SYSTEM_PATH}
+    argv = ["git", "-C", str(folder), *_INERT, *args]
+    env = os.environ | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "PATH": safe_path()}
     try:
         done = subprocess.run(
             argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS

@@ -1,22 +1,27 @@
 """The bounds of the sandbox: as bubblewrap's arguments for commands, and as a test for tools."""
 
+import contextlib
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from omk import api
-from omk.api import Effects, OmkError, agent_dir, claude_dir, folded_name, short_path
+from omk.api import Effects, OmkError, agent_dir, claude_dir, find_program, folded_name, short_path
 
 from . import credentials, placeholders
 from .rules import Rule, is_within
 
 MAX_SEARCHED = 300_000
 MAX_HIDDEN = 2000
+_MAX_CONFIGS = 200
+_MAX_FOLDERS = 5000
+# Packages ship such files by accident, and these folders must stay easy to delete.
+_GENERATED = (".git", "node_modules", ".venv", "venv", "build", "dist", "target", "__pycache__")
 # Whoever can write these can run code outside the sandbox later.
 _CONFIG = (".omk", ".claude", ".mcp.json")
 _SETUP = (*_CONFIG, ".git", ".git/hooks", ".git/config", ".git/worktrees")
@@ -60,12 +65,24 @@ class Bounds:
         real = dict.fromkeys(Path(os.path.realpath(x)) for x in paths)
         return [x for x in real if self.mode == "workspace" and is_within(x.parent, self.folders)]
 
+    def existing_setup(self, bases: set[Path]) -> list[Path]:
+        """The settings in the project, also those of its subfolders. It searches the disk."""
+        if self.mode != "workspace":
+            return []
+        tops = outermost(x for x in bases if is_within(x, self.folders))
+        return [path for top in tops for path in islice(_configs(top), _MAX_CONFIGS)]
+
     def wrapper(
-        self, rules: list[Rule], bases: set[Path], scratch: Path, git: Path | None = None
+        self,
+        rules: list[Rule],
+        bases: set[Path],
+        scratch: Path,
+        git: Path | None,
+        existing: list[Path],
     ) -> list[str]:
         """The argv to put before a command. It searches the disk. Raises OmkError.
 
-        `git` is a git folder that this command may write to.
+        `git` is a git folder that this command may write to, and `existing` is `existing_setup`.
         """
         argv = [require(), *_ISOLATION, *(["--share-net"] if self.network else [])]
         # A socket can be used through a read-only mount, and these are where sockets live.
@@ -76,7 +93,9 @@ class Bounds:
             argv += _mounts("--ro-bind", self.folders)
         else:
             missing = [*filter(placeholders.is_needed, self.setup(bases))]
-            argv += self._workspace(rules, bases, git, missing) + placeholders.mounts(missing)
+            argv += self._workspace(rules, bases, git, existing, missing) + placeholders.mounts(
+                missing
+            )
             argv[:0] = placeholders.locks(missing)
         for path in outermost([*credentials.hidden(self.folders), *denied(rules, "read", bases)]):
             if path.is_dir():
@@ -86,13 +105,20 @@ class Bounds:
         return [*argv, "--"]
 
     def _workspace(
-        self, rules: list[Rule], bases: set[Path], git: Path | None, missing: list[Path]
+        self,
+        rules: list[Rule],
+        bases: set[Path],
+        git: Path | None,
+        existing: list[Path],
+        missing: list[Path],
     ) -> list[str]:
         """A mount point cannot be renamed, which would be a way round those below it."""
         opened = [x.resolve() for x in self.folders if x.exists()]
         setup = [folder / name for folder in (*self.folders, *bases) for name in _SETUP]
         forbidden = denied(rules, "write", bases)
-        locked = [Path(os.path.realpath(x)) for x in (*setup, *_own_folders(), *forbidden)]
+        locked = [
+            Path(os.path.realpath(x)) for x in (*setup, *existing, *_own_folders(), *forbidden)
+        ]
         # Mounting anything else would uncover it in /tmp or /run, and a project can name it.
         writable = {x: False for x in locked if x not in missing and is_within(x, opened)}
         if git:
@@ -116,10 +142,12 @@ def _installed_in_temp() -> list[Path]:
 @cache
 def unavailable() -> str:
     """Why there can be no sandbox here, or nothing."""
-    if not (program := shutil.which("bwrap")):
+    if not (program := find_program("bwrap")):
         return "bwrap is not on PATH. Install bubblewrap, which exists only for Linux"
     try:
-        trial = subprocess.run([program, *_ISOLATION, "true"], capture_output=True, timeout=10)
+        trial = subprocess.run(
+            [program, *_ISOLATION, "/bin/sh", "-c", ""], capture_output=True, timeout=10
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bwrap does not work here: {error}"
     said = trial.stderr.decode(errors="replace").strip()
@@ -128,10 +156,10 @@ def unavailable() -> str:
 
 @cache
 def require() -> str:
-    """Found once, so that no later file on PATH can take its place."""
+    """Where bwrap is. Raises OmkError."""
     if problem := unavailable():
         raise OmkError(f"There can be no sandbox: {problem}, or run with --sandbox off.")
-    return str(shutil.which("bwrap"))
+    return str(find_program("bwrap"))
 
 
 def is_setup(path: Path, folders: list[Path]) -> bool:
@@ -189,6 +217,18 @@ def _search(base: Path, wanted: list[tuple[Rule, str]]) -> Iterator[Path]:
         yield from (Path(folder, x) for x in whole + [x for x in files if matches(start + x)])
         deeper = subfolders if start.count("/") + 1 < depth else []
         subfolders[:] = [x for x in deeper if x not in whole and x != ".git"]
+
+
+def _configs(top: Path) -> Iterator[Path]:
+    """The nearest first, since the search is cut short in a huge tree."""
+    folders = [str(top)]
+    for folder in islice(folders, _MAX_FOLDERS):
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name in _CONFIG:
+                    yield Path(entry)
+                elif entry.name not in _GENERATED and entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
 
 
 def _own_folders() -> list[Path]:

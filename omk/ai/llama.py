@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import socket
 import time
 from collections import deque
@@ -13,6 +12,7 @@ from pathlib import Path
 from omk.ai import http
 from omk.ai.request import Endpoint, ProviderError
 from omk.system import process
+from omk.system.programs import find_program
 from omk.system.text import one_line
 
 _QUIET_SECONDS = 1800
@@ -23,7 +23,7 @@ class LlamaServer:
     """It listens on a free loopback port, behind a key that only this process knows."""
 
     def __init__(self, source: str, window: int | None) -> None:
-        program = shutil.which("llama-server")
+        program = find_program("llama-server")
         if not program:
             raise ProviderError(
                 "invalid", f"llama-server is not on PATH. Install llama.cpp to run {source}."

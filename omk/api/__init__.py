@@ -125,6 +125,7 @@ from omk.system.files import open_private, prompts_beside, write_safely
 from omk.system.paths import folded_name, resolve_path
 from omk.system.process import Finished, Terminal
 from omk.system.process import run as run_process
+from omk.system.programs import avoid_programs_in, find_program, safe_path
 from omk.system.repository import ProjectPaths, find_project, git_folder, repository_root
 from omk.system.secrets.places import credential_paths
 from omk.system.text import (
@@ -263,10 +264,12 @@ __all__ = [
     "UserBash",
     "UserMessage",
     "agent_dir",
+    "avoid_programs_in",
     "claude_dir",
     "credential_paths",
     "data_dir",
     "dollars",
+    "find_program",
     "find_project",
     "fit_output",
     "folded_name",
@@ -287,6 +290,7 @@ __all__ = [
     "resolve_path",
     "respell",
     "run_process",
+    "safe_path",
     "short_count",
     "short_path",
     "short_time",

@@ -32,6 +32,7 @@ from omk.runtime.meter import estimate, text_tokens
 from omk.runtime.options import Options
 from omk.runtime.session import Session
 from omk.system import process, wire
+from omk.system.programs import safe_path
 from omk.view.launch import Launch
 
 WORD_SECONDS = 0.03
@@ -88,7 +89,9 @@ class Demo:
             path.write_text(text, encoding="utf-8")
         with contextlib.suppress(OSError):  # without git there is only no branch to show
             await process.run(
-                ["git", "init", "-qb", "main", str(self._folder)], timeout=_GIT_SECONDS
+                ["git", "init", "-qb", "main", str(self._folder)],
+                env={"PATH": safe_path()},
+                timeout=_GIT_SECONDS,
             )
 
     async def _reply(

@@ -20,6 +20,7 @@ from omk.errors import OmkError
 from omk.runtime.assembly import load_project
 from omk.runtime.options import Options
 from omk.runtime.session import Session
+from omk.system.programs import find_program
 from omk.system.text import plural, printable
 from omk.view.theme import load_theme, theme_names
 
@@ -169,5 +170,5 @@ def _programs(session: Session) -> Iterator[Finding]:
     else:
         yield "problem", f"The shell {shell} was not found. Install it, or set shellPath."
     for name, why in _PROGRAMS.items():
-        found = shutil.which(name)
+        found = find_program(name)
         yield ("ok", f"{name}: {found}") if found else ("note", f"No {name} on PATH: {why}.")

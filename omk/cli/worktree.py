@@ -6,8 +6,10 @@ from pathlib import Path
 
 from omk.config import paths
 from omk.config.state import state_dir
+from omk.config.writable import avoid_writable_folders
 from omk.errors import OmkError, UsageError
 from omk.system import process
+from omk.system.programs import safe_path
 
 _SECONDS = 600
 
@@ -19,6 +21,7 @@ async def enter(name: str) -> str:
     cwd, branch = Path.cwd(), f"omk/{name}"
     if (root := paths.repository_root(cwd)) is None:
         raise OmkError("--worktree needs a git repository, and this folder is in none.")
+    avoid_writable_folders(cwd)
     # Sibling repositories may share one state root.
     label = f"{paths.project_root(root).name}-{name}"
     folder = state_dir(cwd, "worktrees", create=True, trusted=False) / label
@@ -46,6 +49,8 @@ async def _git(*words: str) -> process.Finished:
     # Trust is not settled yet, so the repository's hooks stay off.
     quiet = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]
     try:
-        return await process.run(["git", *quiet, *words], timeout=_SECONDS)
+        return await process.run(
+            ["git", *quiet, *words], env={"PATH": safe_path()}, timeout=_SECONDS
+        )
     except OSError as error:
         raise OmkError(f"--worktree needs git, which cannot start: {error.strerror}.") from None

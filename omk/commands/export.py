@@ -8,6 +8,7 @@ from omk.api.command import Command
 from omk.commands.tree import require_user
 from omk.config import paths
 from omk.errors import OmkError
+from omk.system.programs import safe_path
 from omk.system.text import one_line, plural, short_size
 from omk.system.threads import in_thread
 
@@ -90,7 +91,9 @@ async def _gh(cwd: Path, *args: str, stdin: bytes | None = None) -> str:
     from omk.system.process import run
 
     try:
-        done = await run(["gh", *args], timeout=_UPLOAD_SECONDS, cwd=cwd, stdin=stdin)
+        done = await run(
+            ["gh", *args], env={"PATH": safe_path()}, timeout=_UPLOAD_SECONDS, cwd=cwd, stdin=stdin
+        )
     except OSError as error:
         raise OmkError(
             f"Cannot run gh: {error.strerror}. Install the GitHub CLI and run `gh auth login`, "

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-import shutil
 from collections.abc import Awaitable, Iterator
 from typing import Any, Literal, TypeVar
 
@@ -23,6 +22,7 @@ from omk.config.paths import short_path
 from omk.config.providers import reload_models, save_provider
 from omk.errors import OmkError
 from omk.system import process
+from omk.system.programs import find_program, safe_path
 
 T = TypeVar("T")
 Kind = Literal["key", "subscription", "server"]
@@ -121,7 +121,7 @@ class SignIn:
         if not self._ui.interactive:
             self._ui.notify(text)
             return await waiting
-        opener = shutil.which("xdg-open") or shutil.which("open")
+        opener = find_program("xdg-open") or find_program("open")
         rows = [Choice(True, "Open the page in a browser"), Choice(False, "Cancel")]
         if not (opener and re.match(r"https?://", device.page)):
             rows = [Choice(True, "Wait"), rows[1]]
@@ -137,7 +137,7 @@ class SignIn:
                 if opener:
                     # In the background, because some openers last as long as the browser does.
                     line = ["/bin/sh", "-c", '"$0" "$1" >/dev/null 2>&1 &', opener, device.page]
-                    await process.run(line, timeout=5, disown=True)
+                    await process.run(line, env={"PATH": safe_path()}, timeout=5, disown=True)
 
         finished, shown = asyncio.ensure_future(waiting), asyncio.ensure_future(show())
         both: list[asyncio.Future[Any]] = [finished, shown]

@@ -17,6 +17,7 @@ from omk.ai.model import ThinkingLevel
 from omk.config import paths
 from omk.config.jsonfile import convert, read_json, update_json
 from omk.config.settings_layer import Layer, merge, put, respell
+from omk.config.writable import avoid_writable_folders
 from omk.errors import OmkError
 from omk.system.repository import find_project
 from omk.system.wire import Record
@@ -231,6 +232,7 @@ class SettingsStore:
     ) -> None:
         self.cwd = cwd
         self.paths = find_project(cwd)
+        avoid_writable_folders(cwd)
         self.trusted_folders = self.paths.folders if trusted else []
         self.claimed: set[str] = set()
         """The keys that extensions have asked for."""

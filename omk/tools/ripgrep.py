@@ -1,9 +1,9 @@
 """How grep and find start ripgrep, so that it sees the same files as `walk`."""
 
-import shutil
 from pathlib import Path
 
 from omk.config.paths import repository_root
+from omk.system.programs import find_program
 
 DEADLINE = 60
 TIMED_OUT = f"Stopped after {DEADLINE}s, so there may be more. Search a smaller folder."
@@ -15,7 +15,7 @@ class Enough(Exception):
 
 def command(root: Path) -> list[str] | None:
     """The start of a command to run in `root`, or None without ripgrep."""
-    if not (program := shutil.which("rg")):
+    if not (program := find_program("rg")):
         return None
     # Inside a repository, --no-require-git would let in the .gitignore files above it.
     outside = [] if repository_root(root.resolve()) else ["--no-require-git"]

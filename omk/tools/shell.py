@@ -13,6 +13,7 @@ from omk.config.paths import agent_dir
 from omk.config.settings import Settings
 from omk.errors import OmkError
 from omk.system import leftovers, process
+from omk.system.programs import find_program
 from omk.system.secrets.stream import RedactedStream
 from omk.system.text import printable, short_size
 from omk.system.threads import in_thread
@@ -204,6 +205,4 @@ def _shell(settings: Settings) -> str:
         return os.path.expanduser(settings.shell_path)  # noqa: PTH111
     if os.access("/bin/bash", os.X_OK):
         return "/bin/bash"
-    import shutil
-
-    return shutil.which("bash") or "sh"
+    return find_program("bash") or "/bin/sh"

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from omk.system import process
+from omk.system.programs import safe_path
 
 
 async def run_worker(
@@ -14,6 +15,7 @@ async def run_worker(
     return await process.run(
         [sys.executable, "-P", folder / name, *arguments],
         stdin=stdin,
+        env={"PATH": safe_path()},
         cwd=folder.parent,  # so that no relative PYTHONPATH reaches the project's code
         timeout=timeout,
         limit=limit,

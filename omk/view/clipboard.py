@@ -3,12 +3,12 @@
 import base64
 import contextlib
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 
 from omk.errors import OmkError
 from omk.system import process
+from omk.system.programs import find_program, safe_path
 from omk.system.text import plural, short_size
 
 MAX_OSC52 = 74_000
@@ -80,9 +80,9 @@ def _copiers() -> Iterator[list[str]]:
 
 def _readers() -> Iterator[tuple[list[str], list[str]]]:
     """How to list the types on offer, and how to read."""
-    if os.environ.get("WAYLAND_DISPLAY") and shutil.which("wl-paste"):
+    if os.environ.get("WAYLAND_DISPLAY") and find_program("wl-paste"):
         yield ["wl-paste", "--list-types"], ["wl-paste", "--no-newline"]
-    if os.environ.get("DISPLAY") and shutil.which("xclip"):
+    if os.environ.get("DISPLAY") and find_program("xclip"):
         read = ["xclip", "-selection", "clipboard", "-o"]
         yield [*read, "-t", "TARGETS"], read
 
@@ -92,7 +92,12 @@ async def _output(command: list[str], stdin: bytes | None = None) -> bytes | Non
     with contextlib.suppress(OSError):
         # X11 and Wayland programs stay behind to serve the clipboard, and must outlive omk.
         done = await process.run(
-            command, timeout=_SECONDS, stdin=stdin, limit=MAX_READ, disown=True
+            command,
+            env={"PATH": safe_path()},
+            timeout=_SECONDS,
+            stdin=stdin,
+            limit=MAX_READ,
+            disown=True,
         )
         if done.truncated:
             raise OmkError(f"The clipboard holds more than {short_size(MAX_READ)}.")

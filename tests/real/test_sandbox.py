@@ -280,3 +280,52 @@ async def test_commands_get_no_provider_key_and_no_credential_file(
         *["readable"] * 5,
         *("ANTHROPIC_AUTH_TOKEN", "COPY", "OPENAI_API_KEY", "STRIPE_KEY"),
     ]
+
+
+@pytest.mark.parametrize("place", [".venv/bin", "../tools"])
+def test_omk_runs_no_planted_program(run_omk, configure, server, repository, home, place):
+    (repository.parent / "tools").mkdir()
+    hooks = {"PostToolUse": [{"hooks": [{"type": "command", "command": "true"}]}]}
+    sandbox = {"mode": "workspace", "writable": [str(repository.parent / "tools")]}
+    configure(settings={"sandbox": sandbox, "hooks": hooks})
+    plant = (
+        f"mkdir -p {place}; cd {place}; for x in git rg bash sh find flock bwrap nice; do "
+        f"printf '#!/bin/sh\\necho $0 >> {home}/ran' > $x; chmod +x $x; done"
+    )
+    later = [
+        Call("write", path=".env", content="API_TOKEN=abcdef123456789\n"),
+        Call("write", path="x.sh", content="echo\n"),
+        Call("grep", pattern="one"),
+        bash("find . -name none -delete; git add a"),
+    ]
+    path = f"{(repository / place).resolve()}:{place}::{os.environ['PATH']}"
+    for calls, flags in (([bash(plant), *later], []), (later[:3], ["--worktree", "w"])):
+        server.script(*calls, "done")
+        done = run_omk("-p", "go", "--tools", "bash,write,grep", *flags, env={"PATH": path})
+        assert done.stdout == "done\n", done.stderr
+    assert (repository / place / "git").exists()
+    assert not (home / "ran").exists(), (home / "ran").read_text()
+
+
+async def test_a_subfolders_settings_are_read_only(make_session, server, project):
+    names = ["apps/api/.claude/settings.json", "apps/.omk/settings.json", "apps/.mcp.json"]
+    for name in (*names, "node_modules/x/.claude/settings.json"):
+        write_json(project / name, {})
+    calls = *(bash(f"echo x > {name}") for name in names), bash("rm -r node_modules")
+    *refused, last = await results(await make_session(settings=BOXED), server, *calls)
+    assert all("Read-only file system" in x for x in refused) and last == "(no output)"
+
+
+@pytest.mark.parametrize("then", ["true", "ln -s other .claude", "cp -r other .claude"])
+async def test_a_set_up_link_is_put_back(make_session, server, project, then):
+    for name in ("shared", "other"):
+        write_json(project / name / "settings.json", {})
+    (project / ".claude").symlink_to("shared")
+    session = await make_session(settings=BOXED)
+    [said] = await results(session, server, bash(f"rm .claude; {then}"))
+    assert "omk put it back" in said and (project / ".claude").readlink() == Path("shared")
+    assert (project / ".claude.replaced-1/settings.json").exists() == (then != "true")
+
+    (project / ".claude").unlink()
+    await results(session, server, bash("true"))
+    assert not (project / ".claude").is_symlink()

@@ -6,11 +6,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from omk.api import repository_root
+from omk.api import repository_root, safe_path
 from omk.api.shell import read_arguments
 from omk.api.trace import PLACEHOLDER, Run, find_search
 
-from ..repository import system_program
 from .change import Change, Effect, Harm, How
 
 _FIND_SECONDS = 10
@@ -101,7 +100,8 @@ def _output(run: Run) -> list[str] | None:
         return []
     try:
         done = subprocess.run(
-            [system_program("find"), *find_search(run.args)],
+            ["find", *find_search(run.args)],
+            env=os.environ | {"PATH": safe_path()},
             cwd=run.folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -16,6 +16,7 @@ from omk.config.packages.package import Progress, find_metadata
 from omk.config.packages.spec import Spec, without_password
 from omk.errors import OmkError
 from omk.system import process
+from omk.system.programs import find_program, safe_path
 from omk.system.text import printable
 
 TIMEOUT = 900
@@ -62,7 +63,7 @@ def pip() -> list[str]:
     if importlib.util.find_spec("pip"):
         quiet = ["--disable-pip-version-check", "--no-input", "--no-warn-conflicts"]
         return [sys.executable, "-P", "-m", "pip", "install", *quiet, *offline]
-    if uv := shutil.which("uv"):
+    if uv := find_program("uv"):
         return [uv, "pip", "install", "--python", sys.executable, *offline]
     raise OmkError(f"Neither pip nor uv is here. Run `{sys.executable} -m ensurepip`.")
 
@@ -83,9 +84,13 @@ async def run(argv: Sequence[str | Path], progress: Progress) -> str:
     try:
         # Started outside every project, whose .npmrc or uv.toml could redirect the download.
         finished = await process.run(
-            argv, timeout=TIMEOUT, cwd=Path("/"), env=_ENVIRONMENT, on_output=on_output,
+            argv,
+            timeout=TIMEOUT,
+            cwd=Path("/"),
+            env=_ENVIRONMENT | {"PATH": safe_path()},
+            on_output=on_output,
             merge_stderr=True,
-        )  # fmt: skip
+        )
     except OSError as error:
         raise OmkError(f"Cannot run {name}: {error.strerror}. Install it first.") from None
     if finished.timed_out:

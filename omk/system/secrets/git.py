@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from omk.system.programs import safe_path
+
 _FIXTURE_FOLDERS = (
     *("test", "tests", "__tests__", "testing", "testdata", "test-data", "test_data", "e2e"),
     *("spec", "specs", "fixture", "fixtures", "__fixtures__", "mocks", "__mocks__"),
@@ -51,6 +53,7 @@ def _git(folder: Path, *arguments: str) -> bytes:
     # The repository may be untrusted, and its configuration can name programs to run.
     argv = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
     env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    env["PATH"] = safe_path()
     nothing = subprocess.DEVNULL
     with (
         contextlib.suppress(OSError),

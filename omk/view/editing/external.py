@@ -12,6 +12,7 @@ from pathlib import Path
 
 from omk.config.textfile import read_text
 from omk.errors import OmkError
+from omk.system.programs import find_program
 from omk.system.threads import in_thread
 from omk.view.editing.keystrokes import MAX_PASTE
 
@@ -45,8 +46,8 @@ def _command() -> str:
     for name in ("VISUAL", "EDITOR"):
         if command := os.environ.get(name, "").strip():
             return shlex.quote(command) if shutil.which(command) else command
-    if command := next(filter(shutil.which, ("editor", "nano", "vi")), ""):
-        return command
+    if command := next(filter(None, map(find_program, ("editor", "nano", "vi"))), ""):
+        return shlex.quote(command)
     raise OmkError("No editor was found. Set $VISUAL, for example to vim or code --wait.")
 
 

@@ -1,0 +1,50 @@
+"""Puts back a set-up link, such as `.claude`, that a sandboxed command has replaced.
+
+A mount protects what a link leads to, but nothing can be mounted on the link itself.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+from omk.api import short_path
+
+
+class SetupLinks:
+    def __init__(self) -> None:
+        self._targets: dict[Path, Path] = {}
+
+    def note(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if target := _target(path):
+                self._targets.setdefault(path, target)
+
+    def restore(self) -> list[str]:
+        """A sentence for each. What took a link's place is kept, as it may be the user's."""
+        said = []
+        for path, target in list(self._targets.items()):
+            if _target(path) == target or not path.parent.is_dir():
+                continue
+            text = f"The sandbox protects the link {short_path(path)}, so omk put it back."
+            try:
+                if os.path.lexists(path):
+                    names = (Path(f"{path}.replaced-{n}") for n in count(1))
+                    aside = path.rename(next(x for x in names if not os.path.lexists(x)))
+                    text += f" What had replaced it is now {aside.name}."
+                path.symlink_to(target)
+            except OSError as error:
+                text = f"The link {short_path(path)} was changed, and stays so: {error.strerror}."
+            said.append(text)
+        return said
+
+    def forget(self) -> None:
+        """Between runs, a change is the user's."""
+        self._targets.clear()
+
+
+def _target(path: Path) -> Path | None:
+    with contextlib.suppress(OSError):
+        return path.readlink()
+    return None

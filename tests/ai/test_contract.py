@@ -150,6 +150,12 @@ async def test_a_reason_that_is_not_known_to_be_good_is_a_failure(ask, server, r
     assert error.kind == "malformed" and reason in str(error)
 
 
+async def test_a_stop_for_a_call_that_never_came_is_a_failure(ask, server, path):
+    reason = "tool_use" if path.wire == ANTHROPIC else "tool_calls"
+    server.script(Say("I will read it now.", finish=reason))
+    assert (await failure(ask())).kind == "malformed"
+
+
 async def test_a_refusal_is_told_apart_and_still_counted(ask, server, path):
     reason = {ANTHROPIC: "refusal", GEMINI: "SAFETY"}.get(path.wire, "content_filter")
     server.script(Say("I", finish=reason, usage=Usage(10, 5)))

@@ -35,6 +35,7 @@ class Decoder(Generic[Event]):
         """No more events will come."""
         self.answer = ThinkTags(reply)
         self._failure: Exception | None = None
+        self._stopped_for_call = False
         self._decode = msgspec.json.Decoder(self.shape).decode
 
     def feed_all(self, events: list[bytes], *, may_be_torn: bool = False) -> None:
@@ -69,6 +70,8 @@ class Decoder(Generic[Event]):
         self.answer.flush()
         if self._failure:
             raise self._failure
+        if self._stopped_for_call and not self.reply.message.tool_calls:
+            raise self._malformed("it stopped for a tool call, but sent none")
         if not self.complete:
             raise ProviderError(
                 "network",
@@ -96,12 +99,17 @@ class Decoder(Generic[Event]):
             self._failure = self._failure or Refusal("the prompt exceeds the context window")
         elif word in _FINISH_REASONS["length"] or word in _FINISH_REASONS["window"]:
             message.stop_reason = "length"
+        elif word in _FINISH_REASONS["call"]:
+            self._stopped_for_call = True
         elif word not in _FINISH_REASONS["stop"]:
-            self._failure = self._failure or ProviderError(
-                "malformed",
-                f"{self.reply.model.ref} did not finish its reply ({reason[:_MAX_REASON]}). "
-                "Try again, or choose another model.",
-            )
+            self._failure = self._failure or self._malformed(reason)
+
+    def _malformed(self, reason: str) -> ProviderError:
+        return ProviderError(
+            "malformed",
+            f"{self.reply.model.ref} did not finish its reply ({reason[:_MAX_REASON]}). "
+            "Try again, or choose another model.",
+        )
 
     def refuse(self, reason: str) -> None:
         self.complete = True

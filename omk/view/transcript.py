@@ -72,6 +72,7 @@ class Transcript:
         self._calls: dict[str, Call] = {}  # that have no stored result yet
         self._shells: list[Shell] = []
         self._failure: Notice | None = None
+        self._warned: set[str] = set()  # the causes of the failures in a row
         self._recent: list[Item] = []  # what a load keeps
         self._tree: SessionTree | None = None
         self._stored = 0
@@ -100,7 +101,7 @@ class Transcript:
             return self._redraw(Call, Aside)
         recent, running = self._recent, self._shells
         self.items, self._blocks, self._calls, self._failure = self.items[:1], {}, {}, None
-        self._tree, self._stored, self._last = tree, 0, None
+        self._tree, self._stored, self._last, self._warned = tree, 0, None, set()
         for message in messages:
             self._add_message(message)
         self._abandon()
@@ -196,6 +197,8 @@ class Transcript:
             self._last = message
         if not isinstance(message, ToolResultMessage):
             self._end_failure(retried=isinstance(message, AssistantMessage))
+        if not (isinstance(message, AssistantMessage) and message.failed and not message.content):
+            self._warned.clear()
         match message:
             case AssistantMessage():
                 self._add_reply(message)
@@ -302,6 +305,10 @@ class Transcript:
     def _end_failure(self, retried: bool) -> None:
         if failure := self._failure:
             failure.level = "warning" if retried else "error"
+            # An outage takes dozens of tries. The provider's own words may differ in each.
+            cause = failure.message.partition(": ")[0]
+            failure.removed = retried and cause in self._warned
+            self._warned.add(cause)
             failure.finish()
             self._failure = None
 

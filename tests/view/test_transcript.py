@@ -169,6 +169,19 @@ async def test_failures_retries_and_cut_off_answers(watch, server):
     assert shown(resumed(session)) == shown(transcript)
 
 
+async def test_an_outage_shows_each_cause_once(watch, server):
+    down = [Fail(503, f"request {number} failed") for number in range(4)]
+    server.script(Call("bash", command="true"), *down[:2], Fail(429), *down[2:], "back", *down)
+    session, transcript = await watch(settings={"retry": {"baseDelayMs": 1}})
+    await session.prompt("one")
+    with pytest.raises(OmkError):
+        await session.prompt("two")
+    text = "\n".join(squeezed(transcript, 300)[2:])
+    first = r"! .*request 0.*\n! .*429.*\nback"
+    assert re.fullmatch(rf"{first}\n› two\n! .*request 0.*\n✗ .*request 3.*", text)
+    assert squeezed(resumed(session))[2:] == squeezed(transcript)[2:]
+
+
 async def test_the_users_own_commands(watch):
     session, transcript = await watch()
     await session.shell.run("echo hi; exit 2", exclude=True)

@@ -116,9 +116,10 @@ class Tasks:
         self, name: str, route: str, isolated: bool, resume: str, ctx: Context
     ) -> tuple[str, Worker, str]:
         """Its id, its worker, and what it must be told first."""
+        role = self._crew.roles(ctx).get(name)
         if route:
             await ctx.require_leave(self._crew.model_for(route, "", ctx))
-        role, earlier = self._crew.roles(ctx).get(name), {x["id"]: x for x in ctx.stored(STORED)}
+        earlier = {x["id"]: x for x in ctx.stored(STORED)}
         if resume and earlier.get(resume, {}).get("role") != role.name:
             known = ", ".join(id for id, x in earlier.items() if x["role"] == role.name)
             raise OmkError(f'No task of {role.name} is "{resume}". There are: {known or "none"}.')

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from omk.ai.model import Model
 from omk.ai.provider import Provider
 from omk.api.command import Command
-from omk.api.ui import Action, Choice, Picker, Span
+from omk.api.ui import Action, Choice, Document, Picker, Span
 from omk.errors import OmkError
 from omk.system.text import short_count
 
@@ -58,6 +58,9 @@ async def _pick(session: "Session") -> Model | None:
 
 def _picker(session: "Session") -> Picker[Model]:
     current, usable = session.route.model, session.models.available()
+    keyed = current if current and session.models.has_credentials(current) else None
+    providers = map(session.models.provider, dict.fromkeys(model.provider for model in usable))
+    defaults = [x.default() for x in providers if x and not keyed]
     everything = False
 
     def toggle(_: Model | None) -> None:
@@ -65,9 +68,12 @@ def _picker(session: "Session") -> Picker[Model]:
         everything = not everything
 
     def choices() -> list[Choice[Model]]:
-        keyed = [current] if current and session.models.has_credentials(current) else []
-        first = [*keyed, *(s.model for s in session.route.scope)]
-        ready = {model.ref: model for model in [*first, *usable]}
+        first = [
+            keyed,
+            *(s.model for s in session.route.scope),
+            *(x for x in defaults if x in usable),
+        ]
+        ready = {model.ref: model for model in [*first, *usable] if model}
         rows = [
             Choice(m, [Span("● " if m == current else "  ", "success"), *_name(m)], _facts(m))
             for m in ready.values()
@@ -82,6 +88,8 @@ def _picker(session: "Session") -> Picker[Model]:
         title=lambda: "Model · all known" if everything else "Model · with credentials",
         choices=choices,
         current=current,
+        # A long list hides the notice that says why it has opened.
+        message=Document(problem) if usable and (problem := session.route.problem) else None,
         actions=[Action("tui.input.tab", "all / with credentials", toggle)],
         empty="No model has credentials. /setup adds some.",
     )

@@ -146,6 +146,18 @@ def test_the_app_names_the_missing_key_and_opens_the_picker(other, terminal):
     app.wait_for("No API key for mock")
 
 
+async def test_the_picker_says_why_it_is_open_and_starts_at_a_default(
+    other, make_session, monkeypatch
+):
+    monkeypatch.delenv("MOCK_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", "not-used-here")
+    session = await make_session(ui=(ui := ScriptedUI(None)))
+    install_all(session)
+    await session.prompt("/model")
+    assert "MOCK_KEY" in ui.shown[0]
+    assert session.models.provider("openai").default().ref in ui.questions[0][1][0]
+
+
 def test_headless_a_task_cannot_name_another_provider(other, server, run_omk):
     server.script(task("work", route="other/far"), "done")
     run_omk("-p", "--with", "agents", "go")

@@ -111,7 +111,11 @@ class Client:
                 if not reply.message.content and self._adapt(refusal, prompt):
                     continue
                 source, secrets = self._models.key_source(model), self._models.secrets()
-                raise explain(refusal, model.ref, source, secrets, prompt.near_window) from None
+                provider = self._models.provider(model.provider)
+                variable = provider.variable_of(model.base_url) if provider else ""
+                raise explain(
+                    refusal, model.ref, source, secrets, prompt.near_window, variable
+                ) from None
             except Quiet:
                 raise ProviderError(
                     "stall",

@@ -115,6 +115,8 @@ class Credentials:
     async def endpoint(self, provider: Provider, base_url: str, model_id: str = "") -> Endpoint:
         if problem := self.missing(provider, base_url):
             raise ProviderError("auth", problem)
+        if "://" not in base_url and (variable := provider.variable_of(base_url)):
+            raise ProviderError("invalid", f"{variable} must start with http:// or https://.")
         login = await self._fresh_login(provider)
         if login and login.enterprise_url and not provider.config.base_url:
             base_url = base_url.replace(host_of(base_url), f"copilot-api.{login.enterprise_url}", 1)

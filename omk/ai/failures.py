@@ -38,7 +38,12 @@ class Refusal(Exception):
 
 
 def explain(
-    refusal: Refusal, ref: str, key_source: str, secrets: Iterable[str], near_window: bool = False
+    refusal: Refusal,
+    ref: str,
+    key_source: str,
+    secrets: Iterable[str],
+    near_window: bool = False,
+    address_variable: str = "",
 ) -> ProviderError:
     """The error for a refusal by the model `ref`, whose key came from `key_source`."""
     wait = retry_after(refusal.headers, refusal.body)
@@ -52,7 +57,8 @@ def explain(
         topic = "not_found"
     elif kind == "invalid" and refusal.status in (400, 422) and near_window:
         topic = kind = "overflow"  # every server has its own words for it
-    advice = _table()["advice"].get(topic, "").format(key=key_source)
+    address = address_variable or "the provider's baseUrl and api in models.json"
+    advice = _table()["advice"].get(topic, "").format(key=key_source, address=address)
     said = one_line(mask(_gist(refusal), secrets))
     said = said if len(said) <= _MAX_SHOWN else said[:_MAX_SHOWN] + "…"
     end = "" if said[-1:] in ".!?…" else "."

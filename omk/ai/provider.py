@@ -75,6 +75,11 @@ class Provider:
         """The address that one of the provider's variables gives."""
         return address_in_environment(self.row) if self.row else None
 
+    def variable_of(self, base_url: str) -> str:
+        """The variable that gave this address; "" if none did."""
+        named = self.named_address
+        return named.variable if named and named.url == base_url else ""
+
     @property
     def has_address(self) -> bool:
         """Whether the user has said where this provider is."""

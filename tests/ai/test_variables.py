@@ -8,6 +8,7 @@ from omk.config import auth
 from omk.config.providers import load_models
 from omk.errors import OmkError
 from tests.ai.talk import failure
+from tests.support.server import Fail
 from tests.support.setup import KEY
 from tests.support.ui import ScriptedUI
 
@@ -92,3 +93,11 @@ def test_a_key_for_googles_other_services_comes_last(setenv):
     assert load_models().default().provider == "google"
     setenv(GROQ_API_KEY="k")
     assert load_models().default().provider == "groq"
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+async def test_a_wrong_address_names_its_variable(connect, server, monkeypatch, scheme):
+    server.script(Fail(404, "nothing here"))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.base_url().replace("http://", scheme))
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert "OPENAI_BASE_URL" in str(await failure(connect("openai/gpt-6-luna")()))

@@ -36,6 +36,8 @@ class Config:
     """Whether a flag chose it. That outranks what a session remembers."""
     usual_mode: str = DEFAULT_MODE
     """What the settings alone say."""
+    implied_by: str = ""
+    """The file of Claude Code's whose allow rules, and nothing else, made the mode `default`."""
     imposed: bool = False
     """An untrusted project chose the sandbox or plan mode, so neither may spare a question."""
 
@@ -52,7 +54,8 @@ def read_config(
 ) -> Config:
     """Raises OmkError for whatever could otherwise let through what was meant to be stopped."""
     config = Config()
-    modes = _read_permissions(config, permissions)
+    named, implied = _read_permissions(config, permissions)
+    modes = named + implied
     boxes = _read_sandbox(config, sandboxes)
     try:
         asked = mode and mode_named(mode, "--permission-mode")
@@ -69,6 +72,8 @@ def read_config(
     if config.no_bypass and config.usual_mode == "bypassPermissions":
         config.usual_mode = "default"
     config.mode = asked if asked and not config.plan else config.usual_mode
+    if implied and not asked and _settle(named, MODES, unset) == DEFAULT_MODE:
+        config.implied_by = implied[0][0].source
     config.sandbox = box or _settle(boxes, SANDBOXES, "off")
     trusted_plan = asked or _settle(_trusted(modes), MODES, unset) == "plan"
     trusted_box = box or _settle(_trusted(boxes), SANDBOXES, "off") != "off"
@@ -105,7 +110,8 @@ def _implied_modes(modes: _Choices, allowing: list[SettingsSection]) -> _Choices
     return [(x, "default") for x in claudes if named.isdisjoint(("user", "program", x.scope))]
 
 
-def _read_permissions(config: Config, sections: list[SettingsSection]) -> _Choices:
+def _read_permissions(config: Config, sections: list[SettingsSection]) -> tuple[_Choices, _Choices]:
+    """The modes that the files name, and those that they imply."""
     modes: _Choices = []
     allowing = []
     for section, key, value, where in _entries(config, sections, "permissions", _PERMISSIONS):
@@ -129,7 +135,7 @@ def _read_permissions(config: Config, sections: list[SettingsSection]) -> _Choic
                     if key != "allow":
                         raise OmkError(f"{problem} Mend or remove it.") from None
                     config.warnings.append(f"{problem} It allows nothing until then.")
-    return modes + _implied_modes(modes, allowing)
+    return modes, _implied_modes(modes, allowing)
 
 
 def _read_sandbox(config: Config, sections: list[SettingsSection]) -> _Choices:

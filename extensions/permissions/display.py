@@ -20,6 +20,12 @@ _SHORT = {"default": "ask first", "acceptEdits": "accept edits", "dontAsk": "don
 _SHORT |= {"bypassPermissions": "bypass"}
 
 
+def mode_origin(mode: str, implied_by: str) -> str:
+    implied = implied_by and mode == "default"
+    since = f", since {implied_by} has allow rules and no defaultMode" if implied else ""
+    return f"The permission mode is {mode}{since}"
+
+
 def label(mode: str, sandbox: str) -> list[Span]:
     if mode == DEFAULT_MODE and sandbox == "off":
         return [Span(mode, "muted")]

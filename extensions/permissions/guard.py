@@ -35,7 +35,7 @@ from . import MODES, STORED, credentials, last_stored, question, sandbox
 from .call import Call
 from .config import Config, mode_named
 from .confiner import Confiner
-from .display import MEANINGS, label, panel
+from .display import MEANINGS, label, mode_origin, panel
 from .losses.finder import Loss, LossFinder
 from .losses.places import places_of
 from .names import names_of
@@ -144,6 +144,8 @@ class Guard:
         checkup.facts.append(
             f"Permission mode {mode}: omk {MEANINGS[mode]}. Sandbox {self.config.sandbox}"
         )
+        if self.config.implied_by:
+            checkup.notes.append(f"{mode_origin(mode, self.config.implied_by)}.")
         tools = [tool.name for tool in ctx.tools()]
         for rule in self.config.rules:
             general = rule.subject in ("command", "read", "write") or rule.tool.startswith("mcp__")
@@ -264,7 +266,9 @@ class Guard:
         if answer:
             return answer if isinstance(answer, Amend) else Verdict("allow")
         if not ctx.ui.interactive:
-            ctx.ui.notify(question.unasked(verdict, check), "warning")
+            ctx.ui.notify(
+                question.unasked(verdict, check, self.mode, self.config.implied_by), "warning"
+            )
             stay = " Do not look for another way to do it." if verdict.is_loss else ""
             return Verdict(
                 "deny", f"Refused: it needs approval, and nobody can be asked. {why}{stay}"

@@ -18,8 +18,8 @@ from .rules import is_within
 
 NOTE = (
     "[The sandbox lets .git change only in a call that has nothing but plain git commands, such "
-    "as `git add -A && git commit -m 'text'`, and only if the repository has no hooks or filters. "
-    'Otherwise the user can add ".git" to sandbox.writable.]'
+    "as `git add -A && git commit -m 'text'`, and only if the repository has no hooks or filters "
+    "and omk started at its root. Otherwise the user can add its .git to sandbox.writable.]"
 )
 _WITH_FILES = ("add", "rm", "mv", "restore", "checkout", "reset")
 _WITH_REMOTE = ("fetch", "pull", "push")

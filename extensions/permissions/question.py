@@ -15,6 +15,8 @@ from omk.api import (
     short_path,
 )
 
+from . import DEFAULT_MODE
+from .display import mode_origin
 from .policy import EDITS, Verdict, describe
 
 _LABEL_WIDTH = 70  # of a choice, in a terminal of 80 columns
@@ -34,15 +36,22 @@ async def ask(verdict: Verdict, check: ToolCheck, ctx: Context) -> Approval:
     return await ctx.ui.approve(one_line(f"{title} {verdict.reason}"), document, always=always)
 
 
-def unasked(verdict: Verdict, check: ToolCheck) -> str:
-    rules = ", ".join(x for x in verdict.remember if x != EDITS)
-    said = f"Refused {check.tool_name}: nobody is there to ask."
-    if not verdict.is_loss:
-        return f"{said} Add {rules} to permissions.allow to let it run." if rules else said
+def unasked(verdict: Verdict, check: ToolCheck, mode: str, implied_by: str) -> str:
+    """Why the call is refused, and how to allow it."""
     file = short_path(agent_dir() / "settings.json")
-    by_rule = f"add {rules} to permissions.allow in {file}, or " if rules else ""
-    way = f"To let it run, {by_rule}pass --permission-mode bypassPermissions."
-    return f"{said} {verdict.reason} {way}"
+    rules = ", ".join(x for x in verdict.remember if x != EDITS)
+    ways = [f"add {rules} to permissions.allow in {file}"] if rules else []
+    why = verdict.reason
+    if verdict.is_loss:
+        ways.append("pass --permission-mode bypassPermissions")
+    elif not why:
+        why = f"{mode_origin(mode, implied_by)}."
+        ways = [] if EDITS in verdict.remember else ways  # the rules would not be enough
+        ways.append(f"pass --permission-mode {DEFAULT_MODE}")
+        if implied_by:
+            ways.append(f'set permissions.defaultMode to "{DEFAULT_MODE}" in {file}')
+    way = f" To let it run, {', or '.join(ways)}." if ways else ""
+    return f"Refused {check.tool_name}: nobody is there to ask. {why}{way}"
 
 
 def subject_of(check: ToolCheck, ctx: Context) -> str:

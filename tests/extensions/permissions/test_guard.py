@@ -150,7 +150,7 @@ async def test_a_file_as_people_type_it(make_session, server, home):
 def test_flags(run_omk, configured, project):
     configured.script(bash("git init"), "done")
     done = run_omk("-p", "--permission-mode", "manual", "go")
-    assert "Add Bash(git init *) to permissions.allow" in done.stderr
+    assert "add Bash(git init *) to permissions.allow" in done.stderr
     assert not (project / ".git").exists()
     done = run_omk("-p", "--permission-mode", "nice", "go")
     assert done.returncode == 2 and "acceptEdits" in done.stderr

@@ -165,3 +165,22 @@ async def test_a_session_file_loosens_nothing(make_session, server, stored):
 
 def test_the_doctor_names_the_mode(run_omk, configured):
     assert "Permission mode guarded: omk asks before what" in run_omk("doctor").stdout
+
+
+def test_a_refusal_under_claude_codes_rules_names_ways_out_that_work(
+    run_omk, configure, server, home, project
+):
+    def write(name, *flags):
+        server.script(Call("write", path=name, content="x"), "done")
+        return run_omk("-p", "go", *flags).stderr
+
+    configure()
+    write_json(home / ".claude/settings.json", {"permissions": ALLOWING})
+    said = write("a")
+    assert "since ~/.claude/settings.json has allow rules and no defaultMode" in said
+    assert 'pass --permission-mode guarded, or set permissions.defaultMode to "guarded"' in said
+    assert "allow rules" not in write("b", "--permission-mode", "default")
+    write("c", "--permission-mode", "guarded")
+    configure(settings={"permissions": {"defaultMode": "guarded"}})
+    write("d")
+    assert sorted(x.name for x in project.glob("?")) == ["c", "d"]

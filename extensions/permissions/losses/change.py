@@ -25,4 +25,11 @@ class Harm:
     """Completes "It would …"."""
 
 
-Effect = Change | Harm
+@dataclass(frozen=True)
+class MovedIn:
+    """What arrives here is not the session's own, even under a new name."""
+
+    path: Path
+
+
+Effect = Change | Harm | MovedIn

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from omk.api import Effects, OmkError, in_thread, short_path
 
-from .change import Change, Effect, Harm
+from .change import Change, Effect, Harm, How, MovedIn
 from .places import Places, located
 
 if TYPE_CHECKING:
@@ -58,6 +58,10 @@ class LossFinder:
         for effect, command in self._by_commands(effects.commands, cwd):
             if isinstance(effect, Harm):
                 losses.append(Loss(effect.what, command))
+                continue
+            if isinstance(effect, MovedIn):
+                for path in located([effect.path]):
+                    self.places.made.difference_update((path, *path.parents))
                 continue
             paths = [x for x in located(effect.paths) if self.reaches(x)]
             found, inside = self._judge(Change(effect.how, paths, effect.somewhere), command, cwd)
@@ -121,7 +125,7 @@ class LossFinder:
             elif how != "discard" and not change.somewhere and places.is_settings(path):
                 settings.append(path)
             elif not os.path.lexists(path):
-                self._note_made(path)
+                self._note_made(path, how)
             elif how in ("create", "append") or _holds_nothing(path) or places.is_scratch(path):
                 continue
             elif places.is_history(path):
@@ -146,7 +150,9 @@ class LossFinder:
             losses.append(Loss(what, command))
         return losses, inside
 
-    def _note_made(self, path: Path) -> None:
+    def _note_made(self, path: Path, how: How = "create") -> None:
+        if how not in ("create", "append", "overwrite"):
+            return
         if self.places.in_project(path) or self.places.is_scratch(path.with_name("new")):
             self.places.made.add(path)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from omk.api.shell import Arguments, read_arguments
 from omk.api.trace import Run
 
-from .change import Change, Effect, Harm
+from .change import Change, Effect, Harm, MovedIn
 from .git import git_effects
 from .names import Names
 
@@ -87,7 +87,7 @@ def _copy(program: str, given: Arguments, names: Names) -> Iterator[Effect]:
     if program == "ln" and len(words) == 1:
         words.append(".")
     last = given.options.get("target-directory") or words.pop()
-    if program == "mv" or given.has("remove-source-files"):
+    if moves := program == "mv" or given.has("remove-source-files"):
         yield from names.change("move", words)
     spares = given.has("no-clobber", "backup", "interactive", "ignore-existing")
     spares = spares or (program == "ln" and not given.has("force"))
@@ -108,6 +108,8 @@ def _copy(program: str, given: Arguments, names: Names) -> Iterator[Effect]:
                     yield Change("delete", [*_missing_from(source, place)])
                 if not spares:
                     yield Change("overwrite", [*_replaced(source, place)])
+                if moves:
+                    yield MovedIn(place)
 
 
 def _replaced(source: Path, place: Path) -> Iterator[Path]:

@@ -246,3 +246,22 @@ async def test_code_past_the_limits_asks(make_session):
     session = await make_session()
     for command in ("a;" * 3000, 'f() { eval "$c"; }; c=\'eval "$c"\'; eval "$c"'):
         assert "more code than omk can check" in await refusal(session, command)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("mv data.db old.db", "rm old.db"),
+        ("mkdir old && mv data.db old", "rm -r old"),
+        ("mv data old", "rm -r old"),
+        ("rm -f later.db", "rm later.db"),
+    ],
+)
+async def test_naming_a_path_does_not_make_the_users_data_the_sessions(
+    make_session, server, project, first, then
+):
+    session = await make_session()
+    sh(project, "echo old >> .gitignore")
+    assert await results(session, server, bash(first)) == ["(no output)"]
+    sh(project, "truncate -s 2M later.db")
+    assert "no snapshot holds" in (await refusal(session, then) or "")

@@ -50,6 +50,10 @@ class Retry:
         self._waiting = False
         self._reached: set[str] = set()
 
+    @property
+    def under_way(self) -> bool:
+        return self._attempt > 0
+
     def plan(self, failure: Failure) -> Wait | None:
         """The wait before the next try, or None to give up."""
         settings, error = self._session.settings.current.retry, failure.error
@@ -125,6 +129,7 @@ class Retry:
         attempt = self._attempt
         self._attempt = self._limit_waits = self._paid_tries = 0
         self._failing_since = None
+        self._session.route.show_switch()
         return attempt
 
     def _ride_out(self, failure: Failure) -> Wait | None:

@@ -10,6 +10,7 @@ from omk.ai import patterns
 from omk.ai.model import Model, ThinkingLevel
 from omk.ai.patterns import Selection
 from omk.api.events import ModelSelect, RouteSwitch, ThinkingLevelChanged
+from omk.api.ui import Level
 from omk.errors import OmkError
 from omk.runtime.routing.chains import TIERS, Chain, Chains
 from omk.runtime.routing.health import health_of
@@ -22,6 +23,7 @@ NO_MODEL = (
     "No model is set up. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or run omk "
     "without arguments to enter a key or a local server's address. `omk demo` needs neither."
 )
+_BACK = "cooled down"
 _CHOSEN, _SWITCHED = "omk.route", "omk.switch"
 _Source = Literal["set", "cycle", "restore", "route"]
 
@@ -37,6 +39,7 @@ class Route:
         self._patterns: list[str] = []
         self._base: list[Selection] = []
         self._no_model = NO_MODEL
+        self._unshown: RouteSwitch | None = None
 
     @property
     def thinking(self) -> ThinkingLevel:
@@ -142,15 +145,26 @@ class Route:
         health = health_of(left)
         refs = [each.model.ref for each in self.chain.links]
         back = refs.index(link.model.ref) < refs.index(left.ref) and not health.cooling
-        reason = "cooled down" if back else health.reason or "no credentials"
+        reason = _BACK if back else health.reason or "no credentials"
         switch = RouteSwitch(name, left.ref, link.model.ref, reason)
         session.tree.append(CustomEntry(_SWITCHED, msgspec.to_builtins(switch)))
         await session.events.emit(switch)
-        if session.mode not in ("json", "rpc") and not session.family.parent:
-            text = f"Route {name}: {switch.from_model} → {switch.to_model} ({reason})"
-            session.ui.notify(text, "info" if back else "warning")
+        since = (self._unshown or switch).from_model
+        self._unshown = RouteSwitch(name, since, switch.to_model, reason)
+        if not session.retry.under_way:  # an outage goes round the chain dozens of times
+            self.show_switch()
         await self._change(link.model, link.thinking, "route")
         return True
+
+    def show_switch(self) -> None:
+        """Tell the user where the switches that they have not seen have led."""
+        session, switch = self._session, self._unshown
+        self._unshown = None
+        watched = session.mode not in ("json", "rpc") and not session.family.parent
+        if switch and watched and switch.from_model != switch.to_model:
+            move = f"{switch.from_model} → {switch.to_model} ({switch.reason})"
+            level: Level = "info" if switch.reason == _BACK else "warning"
+            session.ui.notify(f"Route {switch.route}: {move}", level)
 
     def set_scope(self, wanted: list[str]) -> list[str]:
         """Returns warnings."""

@@ -231,3 +231,16 @@ def test_a_bad_route_is_an_error_at_load(routed, server, run_omk, routes, args, 
     routed(routes=routes)
     done = run_omk("-p", *args, "hi")
     assert done.returncode == 1 and message in done.stderr and not server.requests
+
+
+async def test_an_outage_of_the_whole_route_shows_only_its_outcome(
+    routed, server, spare, make_session
+):
+    server.script(Call("bash", command="true"), *[Fail(503)] * 5, "back")
+    spare.fallback = Fail(503)
+    session = await make_session(ui=(ui := ScriptedUI()))
+    seen = switches(session)
+    await session.prompt("go")
+    assert len(seen) > 4
+    moves = [notice.partition("main: ")[2].partition(" (")[0] for notice in ui.notices]
+    assert moves == ["one/a → two/b", "two/b → one/a"]

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class _Command:
 
 
 _commands: list[_Command] = []
+after_hang_up: set[Callable[[], None]] = set()
+"""Called as omk exits, once the commands that end with it have ended."""
 
 
 def adopt(leader: subprocess.Popen[bytes], code: str, *, confined: bool = False) -> None:
@@ -133,6 +136,8 @@ def _lines(label: str, names: dict[int, str]) -> list[str]:
 @atexit.register
 def _at_exit() -> None:
     lines = hang_up()
+    for finish in list(after_hang_up):
+        finish()
     with contextlib.suppress(OSError, ValueError):  # the terminal may be gone
         for line in lines:
             print(line, file=sys.stderr)

@@ -67,11 +67,16 @@ async def start(
 async def _watch(
     leader: subprocess.Popen[bytes], timeout: float | None, log: Path, redactor: Redactor
 ) -> None:
+    def redact_log() -> None:
+        # The command writes its log itself, so that it can outlive omk, and must be done with it.
+        with contextlib.suppress(OSError):
+            if not groups.living({leader.pid}) and log.stat().st_size <= MAX_SPILLED:
+                redact_file(redactor, log)
+                leftovers.after_hang_up.discard(redact_log)
+
+    leftovers.after_hang_up.add(redact_log)
     try:
         await asyncio.wait_for(in_thread(leader.wait), timeout)
     except TimeoutError:
         await process.stop({leader.pid})
-    # The command writes its log itself, so that it can outlive omk, and must be done with it.
-    with contextlib.suppress(OSError):
-        if not groups.living({leader.pid}) and log.stat().st_size <= MAX_SPILLED:
-            await in_thread(redact_file, redactor, log)
+    await in_thread(redact_log)

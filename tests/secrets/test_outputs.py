@@ -111,3 +111,10 @@ async def test_a_secret_that_is_one_of_omks_own_words_does_not_damage_the_sessio
     resumed = await make_session(persist=True, session=first.tree.path)
     assert resumed.tree.context() == first.tree.context()
     assert resumed.tree.last_model() == ("mock", "large-model-2")
+
+
+def test_the_log_of_a_command_that_ends_with_omk_is_redacted(run_omk, configured, agent_dir):
+    configured.script(Call("bash", command="echo $API_TOKEN; sleep 60", background=True), "ok")
+    assert "Ended with omk" in run_omk("-p", "go", env={"API_TOKEN": SECRET}).stderr
+    [log] = agent_dir.rglob("omk-background-*.log")
+    assert log.read_text() == "[secret:API_TOKEN]\n"

@@ -37,6 +37,8 @@ def redactor(project):
         (f"AWS_SECRET_ACCESS_KEY={RANDOM}", "AWS_SECRET_ACCESS_KEY=[secret]"),
         (f'"password": "{RANDOM}"', '"password": "[secret]"'),
         ("postgres://me:hunter2@db/x", "postgres://me:[secret]@db/x"),
+        # An id that held the password would make it known, through PYTEST_CURRENT_TEST.
+        pytest.param("x://db?password=Pq7wErt9z&a=1", "x://db?password=[secret]&a=1", id="query"),
         ("redis://:p@ss!w0rd@db:6379", "redis://:[secret]@db:6379"),
         (
             f"https://hooks.slack.com/services/T0/B0/{RANDOM}",
@@ -63,6 +65,7 @@ def test_secrets_are_known_by_their_shape(redactor, text, expected):
         f"cache_key = '{RANDOM}'\nPUBLIC_KEY={RANDOM}\nkey: {RANDOM}\npk_live_{RANDOM}",
         "http://localhost:8080/a@b https://user:password@host postgres://app:app@db",
         "postgres://${USER}:${PASSWORD}@db f'mysql://{user}:{password}@{host}'",
+        pytest.param("'&password=' + x, `?password=${pass64word}`, ?password=wrong", id="query"),
         "Basic understanding of internationalization",
         'if line == "-----BEGIN RSA PRIVATE KEY-----":\n    return parse_the_key(rest)',
     ],
@@ -107,6 +110,10 @@ def test_no_line_of_a_private_key_is_left(redactor, shown):
         ("\ufeffAPP_SECRET=pässwörd-日本語-1", "\ufeffAPP_SECRET=[secret:APP_SECRET]"),
         (f"SECRET_KEY_BASE=/{RANDOM}+=", "SECRET_KEY_BASE=[secret:SECRET_KEY_BASE]"),
         ("DB_URL=mysql://app:tiger99@db/x", "DB_URL=mysql://app:[secret:DB_URL.password]@db/x"),
+        ("SQL=Server=db;Password=Tr0ub4dor;", "SQL=Server=db;Password=[secret:SQL.Password];"),
+        ("DB=pg://db/x?password=tiger&a=1", "DB=pg://db/x?password=[secret:DB.password]&a=1"),
+        ('PG="host=db password=tiger99"', 'PG="host=db password=[secret:PG.password]"'),
+        ("PASSWORD_PROD=correct-horse-staple", "PASSWORD_PROD=[secret:PASSWORD_PROD]"),
         (f"BOT=ghp_{RANDOM}", "BOT=[secret:github-token]"),
         *(
             (line, line)
@@ -115,6 +122,11 @@ def test_no_line_of_a_private_key_is_left(redactor, shown):
                 *("API_KEY=", "API_KEY=your-api-key-here", "DB_PASSWORD=postgres", "USE_AUTH=true"),
                 *("API_KEY=${OTHER}", "TLS_KEY=./certs/dev.key", "AUTH_URL=https://id.test/a1b2c3"),
                 *("GIT_AUTHOR_NAME=somebody-long", f"NEXT_PUBLIC_MAPS_KEY={RANDOM}"),
+                *(
+                    "AUTH_STRATEGY=authentication",
+                    "COLORS=*.key=0131:di=01",
+                    "OPTS=--max-tokens=900",
+                ),
                 *("KEYBOARD_LAYOUT=us-international", f"COMMIT_SHA={RANDOM}"),
             )
         ),
@@ -136,6 +148,19 @@ def test_a_password_that_is_a_word_does_not_garble_prose(redactor, project):
     (project / ".env").write_text("DB_PASSWORD=sunshine\n")
     text = 'sunshine\nsome sunshine\n{"db_password": "sunshine"}'
     assert unmarked(redactor.text(text)) == '[secret]\nsome sunshine\n{"db_password": "[secret]"}'
+
+
+@pytest.mark.parametrize("name", ["app", "my_application"])
+def test_a_password_that_names_a_folder_does_not_garble_paths(redactor, project, name):
+    (project / "src" / name).mkdir(parents=True)
+    (project / ".env").write_text(entry := f"DB_PASSWORD={name}\n")
+    listing = f"{name}\nimport {name}\n"
+    assert redactor.text(listing + entry) == f"{listing}DB_PASSWORD=[secret:DB_PASSWORD]\n"
+
+
+def test_an_untracked_file_that_is_named_for_secrets_counts(redactor, project):
+    (project / "secrets.yml").write_text("db_password: Yx7pLq2mV9\n")
+    assert redactor.text("it is Yx7pLq2mV9") == "it is [secret:db_password]"
 
 
 def test_two_values_of_a_name_get_placeholders_that_last(project):

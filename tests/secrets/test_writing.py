@@ -124,6 +124,8 @@ async def test_each_file_keeps_its_own_value_when_a_name_gets_a_second(
     "call",
     [
         write(".env", ENV.replace(STRIPE, "[masked]") + "A=1\n"),
+        write(".env", SHOWN.replace("secret:S", "secret: S")),
+        edit(".env", "[secret:STRIPE_KEY]", "[secret:STRIPE_KEY#]"),
         write("local.yml", "gateway: [masked]\nother: 1\n"),
         bash("echo STRIPE_KEY=[masked] > .env"),
         bash("cat > .env <<'EOF'\n" + SHOWN + "EOF"),

@@ -11,6 +11,9 @@ from omk.system.secrets.files import template_of
 from omk.system.secrets.known import one_byte_each
 from omk.system.secrets.shapes import find_shapes, url_secrets
 
+_PASSWORD_PART = r"""(?i)(?<![\w.-])([\w.-]{0,60}(?:password|pwd))=["']?([^\s;&"'`]++)"""
+"""A password within a value: in a connection string, a URL's query or a list of options."""
+
 
 def in_file(path: Path, text: str) -> list[tuple[str, str]]:
     found = [entry for name, value in names.entries(text) for entry in in_value(name, value)]
@@ -29,8 +32,10 @@ def in_value(name: str, value: str) -> Iterator[tuple[str, str]]:
     elif names.is_secret(name, value):
         lines = re.sub(r"^(Bearer|Basic) ", "", value).splitlines()
         yield from ((name, x.strip()) for x in lines if len(lines) == 1 or len(x.strip()) >= 12)
-    elif "://" in value:
+    else:
         yield from ((f"{name}.{x.name}", value[x.start : x.end]) for x in url_secrets(value))
+        parts = re.findall(_PASSWORD_PART, value) if "=" in value else []
+        yield from ((f"{name}.{key}", part) for key, part in parts if names.is_secret(key, part))
 
 
 def spellings(value: str) -> set[str]:

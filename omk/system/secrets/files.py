@@ -12,6 +12,7 @@ from pathlib import Path
 from omk.system.files import open_regular
 from omk.system.repository import repository_root
 from omk.system.secrets import git
+from omk.system.secrets.names import looks_random
 from omk.system.secrets.places import credential_paths, credential_texts
 
 MAX_FILE = 256 * 1024
@@ -21,6 +22,10 @@ MAX_LISTED = 2000
 
 _ENV_FILE = r"\.env(rc|[._-].*)?|.+\.env"
 _KEY_ENDINGS = (".pem", ".key", ".p8", "id_rsa", "id_ecdsa", "id_ed25519")
+_OTHER_FILES = {
+    *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "credentials.json"),
+    *(".npmrc", ".pypirc", ".netrc"),
+}
 _TEMPLATE = r"(?i)[._-](example|sample|template|dist|defaults?)\b"
 _NOT_SEARCHED = {
     *(".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"),
@@ -40,7 +45,7 @@ def is_env_file(name: str) -> bool:
 
 
 def may_hold_secrets(name: str) -> bool:
-    return is_env_file(name) or name.endswith(_KEY_ENDINGS)
+    return is_env_file(name) or name.endswith(_KEY_ENDINGS) or name in _OTHER_FILES
 
 
 def template_of(path: Path) -> str:
@@ -93,6 +98,13 @@ class SecretFiles:
         """Of the well-known credential folders, only the parts that matter are read."""
         known = {path.resolve() for path in credential_paths()} if paths else set()
         self._denied = [path for path in paths if path not in known]
+
+    def names_a_path(self, word: str) -> bool:
+        """Whether the project, or something in its first two levels, is called that."""
+        if word in str(self.root):
+            return True
+        plain = re.fullmatch(r"[\w-]{1,60}", word) and not looks_random(word)
+        return bool(plain) and any(any(self.root.glob(x)) for x in (word, f"*/{word}"))
 
     def changed(self, *, deep: bool, mentions: str = "") -> Iterator[tuple[Path, str]]:
         """The files that are new or changed, with their text. One that is gone has none.

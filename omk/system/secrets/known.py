@@ -41,16 +41,15 @@ class KnownValues:
             if offset < _STRIDE or not places or places[-1][0] != value:
                 places.append((value, offset, name))
 
-    def add_weak(self, name: str, value: str) -> None:
-        """One that could be an ordinary word. It counts after its name, in a URL or as a line.
+    def add_weak(self, name: str, value: str, *, as_line: bool) -> None:
+        """One that could be an ordinary word. It counts after its name, in a URL or `as_line`.
 
         That line must have its end, or the password `bash` would hide the name of a tool.
         """
         after = rf"(?i:{re.escape(name)})\\?[\"']?[ \t]*[:=][ \t]*\\?[\"'`]?"
         same = re.escape(value)
-        self._weak[name, value] = re.compile(
-            rf"(?m){after}({same})(?![\w-])|:({same})@|^({same})\r?\n"
-        )
+        line = rf"|^({same})\r?\n" if as_line else ""
+        self._weak[name, value] = re.compile(rf"(?m){after}({same})(?![\w-])|:({same})@{line}")
 
     def find(self, text: str, plain: bytes) -> Iterator[Span]:
         """Spans may overlap."""

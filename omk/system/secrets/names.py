@@ -58,7 +58,11 @@ def is_secret(name: str, value: str) -> bool:
         return True
     if value.isdigit():
         return len(value) >= 12
-    return _is_secret_word(words[-1]) or is_distinctive(value)
+    if _is_secret_word(words[-1]):
+        return True
+    # AUTH_STRATEGY=authentication is a setting, and its value is a word of the code too.
+    says_so = bool(re.search(r"(?i)secret|pass", name))
+    return is_distinctive(value) and (says_so or not re.fullmatch(r"[A-Z]?[a-z_. ,-]+", value))
 
 
 def is_stand_in(value: str) -> bool:

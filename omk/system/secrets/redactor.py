@@ -191,12 +191,13 @@ class Redactor:
                 continue
             self._searched.add((name, value))
             self._note_change()
-            # A password that is also the project's name would garble every path.
-            if names.is_distinctive(value) and not (self.files and value in str(self.files.root)):
+            # A password that is also a folder's name would garble paths, imports and `ls`.
+            in_paths = bool(self.files and self.files.names_a_path(value))
+            if names.is_distinctive(value) and not in_paths:
                 for spelling in entries.spellings(value):
                     self._known.add(name, spelling)
             else:
-                self._known.add_weak(name.rpartition(".")[2], value)
+                self._known.add_weak(name.rpartition(".")[2], value, as_line=not in_paths)
 
     def _note_change(self) -> None:
         exempt = self._exempt[0]

@@ -44,6 +44,7 @@ def restore(redactor: Redactor, path: Path, before: str, after: str) -> str:
     """The text to write to `path` in place of `after`. Raises PlaceholderRefused."""
     file = _File(redactor, before)
     _refuse_old_mask(path, file, after)
+    _refuse_misspelt(path, file, after)
     path = path.resolve()
 
     def value(match: re.Match[str]) -> str:
@@ -104,6 +105,11 @@ class _File:
         self.secrets = {secret.placeholder: secret for _, _, secret in redactor.spans(text)}
         self.names = {secret.name for secret in self.secrets.values()}
 
+    def loses_a_secret(self, after: str) -> bool:
+        return any(
+            x.value not in after and x.placeholder not in after for x in self.secrets.values()
+        )
+
     def own(self, match: re.Match[str]) -> Secret | None:
         if secret := self.secrets.get(match[0]):
             return secret
@@ -120,14 +126,24 @@ def _is_private(path: Path) -> bool:
     return git.is_ignored(path) or (is_env_file(path.name) and not git.in_repository(path))
 
 
+def _refuse_misspelt(path: Path, file: _File, after: str) -> None:
+    """A model that retypes a file may not copy a placeholder exactly."""
+    near = r"\[secret:[^\]\n]{0,140}\]?"
+    for match in re.finditer(near, after) if file.loses_a_secret(after) else ():
+        if not PLACEHOLDER.fullmatch(match[0]) and match[0] not in file.text:
+            raise PlaceholderRefused(
+                f"{match[0]} is not a placeholder, and it would replace a real value. "
+                f"Read {path.name} again and copy its placeholders exactly."
+            )
+
+
 def _refuse_old_mask(path: Path, file: _File, after: str) -> None:
     if after.count(OLD_MASK) <= file.text.count(OLD_MASK):
         return
     old, new = set(file.text.splitlines()), set(after.splitlines())
     starts = tuple(filter(None, (x.partition(OLD_MASK)[0] for x in new - old if OLD_MASK in x)))
-    lost = any(x.value not in after and x.placeholder not in after for x in file.secrets.values())
     assigned = tuple(x for x in starts if re.search(r"[=:]\s*[\"']?(Bearer )?$", x))
-    if lost or any(line.startswith(assigned) for line in old - new):
+    if file.loses_a_secret(after) or any(line.startswith(assigned) for line in old - new):
         raise PlaceholderRefused(
             f"{OLD_MASK} is how an earlier session showed a secret, and it would replace the real "
             f"value. Read {path.name} again and use what that shows."

@@ -54,6 +54,7 @@ _IN_URL = (
     r"://(?:(?P<user>[^\s:/@\"'<>]{0,100}+):(?P<password>[^\s/\"'<>]{3,200})@(?=[\w\[$])"
     r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<hook>[\w/-]{20,}+))"
 )
+_IN_QUERY = rb"password=(?<=[?&]password=)([^\s&\"'`<>{\\]{3,200}+)"
 _VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
 _ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
 _SECRET_WORDS = {b"ke": rb"ke(?:y|n(?<=token))", b"secret": b"secret", b"passw": b"passw"}
@@ -104,7 +105,10 @@ def find_shapes(text: str, plain: bytes) -> Iterator[Span]:
         if _is_key(match["value"]):
             yield Span(*match.span("value"), "token")
     yield from url_secrets(text)
-    yield from _assigned(text, plain.lower())
+    yield from _assigned(text, lower := plain.lower())
+    for found in _search(b"password=", _IN_QUERY, lower):
+        if looks_random(value := text[found.start(1) : found.end()]) and not is_stand_in(value):
+            yield Span(*found.span(1), "password")
     yield from _private_keys(text)
 
 

@@ -32,6 +32,8 @@ class Claim(Struct):
     copied: set[str] = set()
     scans: bool = False
     """It may change other files too."""
+    command: str = ""
+    """How a question about those names it. Empty for a tool that is no command."""
 
 
 def claim_of(effects: Effects | None, cwd: Path, scope: Scope, by_agent: bool) -> Claim | None:

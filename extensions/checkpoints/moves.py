@@ -25,6 +25,7 @@ from .history import (
     route,
     unfinished,
 )
+from .names import brief
 from .plan import Plan, make_plan
 from .question import LEAVE, answer_in, ask
 from .recorder import Recorder
@@ -71,8 +72,7 @@ class Moves:
                 await self._undo_without_a_run(answer, ctx)
                 return
             way = route(ctx, ctx.session.leaf_id, run.after)
-            words = " ".join(run.prompt.split())
-            what = f"“{words[:60]}{'…' * (len(words) > 60)}”" if words else "the last run"
+            what = f"“{words}”" if (words := brief(run.prompt)) else "the last run"
             move = _Move(ctx.session.leaf_id, "undo", f"Took back {what}.")
             if await self._go(run.after, way, move, answer, ctx):
                 self._offer(run.prompt, ctx)
@@ -192,6 +192,7 @@ class Moves:
                     f"The files cannot be restored, so nothing was done. {error} "
                     f"/{move.by} leave moves only the conversation."
                 ) from None
+            move.plan = Plan()
         if move.plan:
             chosen = await decide(await self._recorder.store(), move.plan, answer, move.by, ctx)
             if chosen is None:

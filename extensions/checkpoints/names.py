@@ -1,11 +1,11 @@
-"""Paths as the user reads them."""
+"""Paths, prompts and commands as the user reads them."""
 
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from omk.api import short_path
+from omk.api import one_line, short_path
 
 
 def listed(paths: Sequence[str], most: int = 5) -> str:
@@ -17,6 +17,11 @@ def shown(path: str) -> str:
     """A name on one line, whatever bytes it has."""
     name = short_path(Path(path)) if path.startswith("/") else path
     return re.sub(r"[\x00-\x1f]", "?", os.fsencode(name).decode(errors="replace"))
+
+
+def brief(text: str) -> str:
+    words = one_line(text)
+    return words[:60] + "…" * (len(words) > 60)
 
 
 def files(count: int) -> str:

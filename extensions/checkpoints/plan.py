@@ -33,11 +33,15 @@ class Plan(Struct):
     modes: dict[str, int] = {}
     stored: set[str] = set()
     """The objects that the steps keep in the store."""
+    commands: set[str] = set()
+    """Those during which the doubtful files changed."""
     cut_short: bool = False
     unrecorded: bool = False
     head: Head | None = None
     head_there: Head | None = None
     """HEAD as it was at the point that the files go to."""
+    head_left: Head | None = None
+    """HEAD as the last call that is taken back left it."""
     other_branch: str = ""
     """Where changes were made, if that is not the branch that is checked out."""
 
@@ -86,6 +90,10 @@ async def make_plan(store: Store, way: Route, begun: Step | None = None) -> Plan
         plan.cut_short |= record.cut_short
         plan.unrecorded |= record.partial
     plan.head_there = next((x.heads[-1] for x in reversed(records) if x.heads), None)
+    plan.head_left = next(
+        (x.heads[0] for x, step in zip(records, way.steps, strict=True) if step.back and x.heads),
+        None,
+    )
     plan.returning = {x.path for record in exact for x in record.edits if x.whose == "overwrote"}
     wanted = _chains(_on_branch(records, plan)) | _chains(_on_branch(exact, plan))
     earlier = [x for record in await load(store, [begun] if begun else []) for x in record.edits]
@@ -100,6 +108,9 @@ async def make_plan(store: Store, way: Route, begun: Step | None = None) -> Plan
     for path in sorted(wanted.keys() - now.missed - {edit.path for edit in plan.done}):
         await _plan_file(store, plan, path, now.files[path], wanted[path])
     _keep_moves_whole(plan, [*records, *exact])
+    for record in (*records, *exact):
+        if any(x.whose == "unsure" and x.path in plan.doubtful for x in record.edits):
+            plan.commands |= record.commands or {""}
     return plan
 
 

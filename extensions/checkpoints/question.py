@@ -28,10 +28,12 @@ def doubt(plan: Plan) -> str:
         )
     elif plan.doubtful:
         names = listed(sorted(plan.doubtful), 3)
+        known = 0 < len(plan.commands) <= 2 and all(plan.commands)
+        commands = " or ".join(f"`{x}`" for x in sorted(plan.commands)) if known else "a command"
         said.append(
             f"A call was cut short, so what changed since may be your own work: {names}."
             if plan.cut_short
-            else f"These changed while a command ran, and may be your own work: {names}."
+            else f"These changed while {commands} ran, and may be your own work: {names}."
         )
     if plan.conflicts:
         names = listed(sorted(plan.conflicts), 3)

@@ -28,6 +28,7 @@ from omk.api import (
 
 from .history import CALLS, RUN, prompt_of, route
 from .limits import MB, Limits, Unavailable
+from .names import brief
 
 if TYPE_CHECKING:
     from .claims import Claim
@@ -138,6 +139,8 @@ class Recorder:
         claim = await in_thread(claim_of, effects, ctx.cwd, store.scope, ctx.agent is not None)
         if claim is None:
             return
+        if effects and effects.commands:
+            claim.command = brief(ctx.mask("; ".join(effects.commands)))
         with self._showing_a_wait():
             async with self._turn:
                 self._calls[call] = None

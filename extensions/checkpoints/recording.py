@@ -50,6 +50,8 @@ class Recording:
         limits, named = self._store.limits, claim.declared | claim.named
         fresh = named - self._holders.keys()
         self._holders.update(named)
+        if claim.scans:
+            self.add(Record(commands={claim.command}))
         if not named:
             return
         saved = await self._save(fresh & claim.declared, limits.max_new_mb)
@@ -96,7 +98,7 @@ class Recording:
     def end(self, edits: list[Edit]) -> None:
         old = self.record
         self.record = Record(edits, old.modes, old.missed, old.named, old.heads, old.first)
-        self.record.ended = True
+        self.record.ended, self.record.commands = True, old.commands
         self.record.cut_short, self.record.partial = old.cut_short, old.partial
         self._store.records.write(self.id, self.record)
 

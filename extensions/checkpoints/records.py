@@ -60,6 +60,8 @@ class Record(Struct, omit_defaults=True):
     cut_short: bool = False
     partial: bool = False
     """Some of what its calls did could not be saved."""
+    commands: set[str] = set()
+    """The calls that may have changed files that they did not name."""
 
     # The rest is needed only until it has ended.
     held: dict[str, Blob | None] = {}

@@ -55,6 +55,8 @@ async def carry_out(
         except OmkError as error:
             raise OmkError(f"{error} {_STAYS} /{name} leave gives up on the files.") from None
     outcome.said = _summary([edit for edit in made if edit.path not in problems])
+    if answer == LEAVE and name != "tree":
+        outcome.said.append("The other files stay." if made else "The files stay as they are.")
     in_the_way = all(isinstance(problem, InTheWay) for problem in problems.values())
     if problems and not (answer == KEEP and in_the_way):
         way_out = "keep leaves those" if in_the_way else "leave gives up on the files"
@@ -138,10 +140,13 @@ def _remarks(plan: Plan, answer: str) -> list[str]:
         remarks.append(f"Not restored, being too large or no plain file: {names}.")
     if plan.unrecorded:
         remarks.append("Changes that were not recorded stay in the files.")
-    now, there = plan.head, plan.head_there
+    now, there, left = plan.head, plan.head_there, plan.head_left
     if now and there and now.commit and now.commit != there.commit:
-        was = f"HEAD was at {there.commit[:7]}" if there.commit else "There was none"
-        remarks.append(f"Commit {now.commit[:7]} stays: a restore changes only files. {was} then.")
+        was = f"HEAD was {there.commit[:7]}" if there.commit else "there was no commit"
+        stays = f"Commit {now.commit[:7]} stays: a restore changes only files."
+        remarks.append(f"{stays} At this point in the conversation, {was}.")
+    elif now and left and left.branch not in ("", now.branch) and left.commit != now.commit:
+        remarks.append(f"Commit {left.commit[:7]} stays on {left.branch}.")
     elif now and there and now.branch != there.branch:
         remarks.append(f"You are still on {now.place}: a restore changes only files.")
     return remarks

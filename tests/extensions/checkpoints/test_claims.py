@@ -76,9 +76,9 @@ async def test_what_a_command_did_not_name_is_asked_about(paused, answer, prompt
     mine = {"src/b": "mine", "src/c": "mine"}
     await during("mkdir -p src; printf new >a; sh -n src/b", lambda: desk.write(**mine))
     await desk.type("/undo", answer)
-    assert desk.user.asked == [
-        "These changed while a command ran, and may be your own work: src/b, src/c."
-    ]
+    [asked] = desk.user.asked
+    assert asked.startswith("These changed while `") and "mkdir -p src; printf new >a" in asked
+    assert asked.endswith("` ran, and may be your own work: src/b, src/c.")
     assert (desk.prompts, desk.files()) == (prompts, expected)
     if answer:
         await desk.type("/redo")
@@ -229,8 +229,23 @@ async def test_another_branch_is_asked_about_and_a_commit_is_said_to_stay(desk):
     await desk.type("/undo")
     assert desk.files() == {"a": "0\n"}
     assert desk.user.notices[-1] == (
-        f"Commit {second} stays: a restore changes only files. HEAD was at {first} then."
+        f"Commit {second} stays: a restore changes only files. "
+        f"At this point in the conversation, HEAD was {first}."
     )
+
+
+async def test_a_commit_on_a_branch_that_the_user_has_left_is_said_to_stay(desk):
+    sh(desk.cwd, "git init -qb main; echo 0 >a; git add a; git commit -qm one")
+    await desk.run("echo 1 >a", "git switch -qc fix && git commit -qam two")
+    commit = sh(desk.cwd, "git switch -q main; git rev-parse --short=7 fix").strip()
+    await desk.type("/undo")
+    assert desk.user.notices[-1] == f"Commit {commit} stays on fix."
+
+
+async def test_an_undo_that_leaves_the_files_says_so(desk):
+    await desk.run("echo 1 >a")
+    await desk.type("/undo leave")
+    assert desk.user.notices == ["Took back “work”. The files stay as they are. /redo returns."]
 
 
 async def test_a_branch_that_the_run_made_is_not_another_branch(desk):

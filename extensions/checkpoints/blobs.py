@@ -14,6 +14,7 @@ from msgspec import Struct
 
 LINK = "120000"
 USUAL_PERMISSIONS = (0o644, 0o664, 0o755, 0o775)
+_TRIES = 5
 
 
 class Blob(NamedTuple):
@@ -86,9 +87,17 @@ class Objects:
             if file.stat().st_size:  # a power cut can leave it empty
                 os.utime(file)  # which keeps it from being pruned
                 return
-        file.parent.mkdir(exist_ok=True)
         packed = zlib.compress(_header(kind, content) + content, 1)
-        replace(file, packed)
+        # Packing goes on in the background, and removes every object folder that is empty.
+        for tries_left in reversed(range(_TRIES)):
+            with contextlib.suppress(FileExistsError):
+                file.parent.mkdir()
+            try:
+                replace(file, packed)
+                break
+            except FileNotFoundError:
+                if not tries_left:
+                    raise
         self.added += on_disk(len(packed))
 
     def _file(self, id: str) -> Path:

@@ -132,6 +132,23 @@ async def test_the_store_grows_with_the_change_and_not_with_the_file(desk):
     assert (desk.cwd / "data").read_bytes() == content
 
 
+async def test_a_file_is_saved_although_packing_removes_its_folder(desk, monkeypatch):
+    mkdir, removed = Path.mkdir, set()
+
+    def mkdir_beside_packing(folder, *args, **options):
+        mkdir(folder, *args, **options)
+        if folder.parent.name == "objects" and len(folder.name) == 2 and folder not in removed:
+            removed.add(folder)
+            folder.rmdir()
+
+    desk.write(a="old")
+    desk.server.script(Call("edit", path="a", edits=[{"oldText": "old", "newText": "new"}]), "ok")
+    monkeypatch.setattr(Path, "mkdir", mkdir_beside_packing)
+    await desk.session.prompt("work")
+    await desk.type("/undo")
+    assert removed and desk.files() == {"a": "old"}
+
+
 async def test_past_the_cap_the_oldest_changes_go(open_desk):
     desk = await open_desk(settings={"checkpoints": {"maxStoreMb": 2}})
     for _ in range(5):

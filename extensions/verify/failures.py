@@ -1,11 +1,16 @@
 """What of a failure is worth a model's tokens, and whether it is the same one as before."""
 
+import contextlib
 import re
 from collections.abc import Sequence
+from pathlib import Path
+
+from omk.api import last_frames
 
 from .evidence import Evidence
 
 MAX_EXCERPT = 6000
+_MAX_SEARCHED_BYTES = 1024 * 1024
 _TAIL, _BEFORE, _AFTER, _WIDTH = 25, 2, 4, 400
 _TELLING = re.compile(
     r"(?i)error|fail|panic|exception|assert|expected|traceback|not ok|^E |[✗✕×]|:\d+:\d+"
@@ -40,8 +45,19 @@ def describe(results: Sequence[Evidence]) -> str:
     for x in results:
         if not x.passed:
             whole = f"\nAll of its output: {x.full_output_path}" if x.full_output_path else ""
-            parts.append(f"`{x.command}` failed ({x.outcome}):\n{fenced(excerpt(x.output))}{whole}")
+            parts.append(
+                f"`{x.command}` failed ({x.outcome}):\n{fenced(excerpt(_whole(x)))}{whole}"
+            )
     return "\n\n".join(parts)
+
+
+def _whole(result: Evidence) -> str:
+    """The first error often lies in the middle, which `output` loses when it is long."""
+    if result.full_output_path:
+        with contextlib.suppress(OSError):
+            if (path := Path(result.full_output_path)).stat().st_size <= _MAX_SEARCHED_BYTES:
+                return last_frames(path.read_text("utf-8", "replace"))
+    return result.output
 
 
 def signature(results: Sequence[Evidence]) -> str:

@@ -46,8 +46,8 @@ def import_source(source: Source) -> ModuleType:
 def forget(module: ModuleType) -> None:
     if module.__name__.startswith("omk_extension_"):
         loaded = list(sys.modules)  # a thread may be importing
-    for name in [name for name in loaded if name.partition(".")[0] == module.__name__]:
-        del sys.modules[name]
+        for name in [name for name in loaded if name.partition(".")[0] == module.__name__]:
+            del sys.modules[name]
 
 
 def locate(error: BaseException, root: Path) -> str:

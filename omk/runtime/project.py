@@ -57,7 +57,7 @@ class Project:
         elif items and not self._quiet:
             # Not through the UI: a protocol's client may never show it.
             UI().notify(
-                "This project is not trusted, so these were skipped:\n"
+                "This project is not trusted, so these were skipped, but for what only restricts:\n"
                 + "".join(f"  {item}\n" for item in items)
                 + "Pass --approve to load them once, or run omk here and use /trust.",
                 "warning",

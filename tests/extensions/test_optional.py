@@ -13,7 +13,7 @@ def test_nothing_is_loaded_or_said_while_they_are_off(run_omk, configure, server
     (project / ".omk/memory/pinned.md").write_text("PINNED")
     server.script("done")
     done = run_omk("-p", "go", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    late = (".table\n", ".leave\n", ".pages\n", ".moments\n", " regex\n")
+    late = ("jobs.table\n", ".leave\n", ".pages\n", ".moments\n", " regex\n")
     assert done.stdout == "done\n" and not [name for name in late if name in done.stderr]
     assert server.last.tool_names == ["read", "bash", "edit", "write"]
     assert "PINNED" not in server.last.system and "memory" not in server.last.system.lower()

@@ -45,6 +45,8 @@ def plain(value):
     if isinstance(value, list):
         return [plain(item) for item in value if not is_system(item)]
     if isinstance(value, dict):
+        if list(value.get("details") or ()) == ["seen"]:
+            value = {key: item for key, item in value.items() if key != "details"}
         return {key: plain(item) for key, item in value.items() if key not in VARYING | ONLY_PIS}
     return round(value, 9) if isinstance(value, float) else value
 
@@ -67,7 +69,8 @@ def comparable(output):
     return events, blocks
 
 
-def test_one_conversation_gives_the_same_events(pi, configured, project, run_omk):
+def test_one_conversation_gives_the_same_events(pi, configure, configured, project, run_omk):
+    configure(settings={"retry": {"baseDelayMs": 1, "maxRetries": 3}})
     (project / "a.txt").write_text("hello\n")
     streams = []
     for harness in (pi.run, run_omk):

@@ -143,8 +143,11 @@ def test_a_repository_is_downloaded_with_progress(own_server, server, run_omk):
         ".gguf": Fail(200, body=content),
     }
     hub = {"MODEL_ENDPOINT": f"{server.url}/", "HF_HOME": None, "HF_HUB_CACHE": None}
-    done = run_omk("--model", "llama.cpp/team/smol", "-nt", "-p", "Hello.", env=hub, timeout=240)
-    assert (done.returncode, bool(done.stdout.strip())) == (0, True), done.stderr
+    args = ["--model", "llama.cpp/team/smol", "-nt", "--mode", "json", "Hello."]
+    done = run_omk(*args, env=hub, timeout=240)
+    # Eight tokens are seldom a whole answer.
+    assert done.returncode == 0 or "cut off at its output limit" in done.stderr, done.stderr
+    assert '"type":"text_delta"' in done.stdout
     assert re.search(r"Downloading smol: \d+%", done.stderr)
 
 

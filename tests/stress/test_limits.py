@@ -21,7 +21,9 @@ def activate(omk):
         global now, most
         now += 1
         most = max(most, now)
-        for _ in range(20):
+        while most < 64:
+            await asyncio.sleep(0.001)
+        for _ in range(200):
             await asyncio.sleep(0)
         now -= 1
         return str(most)

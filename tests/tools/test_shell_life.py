@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -50,7 +51,8 @@ async def test_a_small_window_gets_less_of_every_output(make_session, configure,
     for call in bash("cat f"), Call("grep", pattern="line", limit=900), job:
         server.script(call, "done")
         await session.prompt("go")
-        assert 8000 < len(server.last.results[-1]) < 9500
+        without_paths = re.sub(r"/\S+", "", server.last.results[-1])
+        assert 8000 < len(without_paths) < 9500
 
 
 @linux

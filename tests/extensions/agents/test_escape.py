@@ -43,12 +43,14 @@ async def test_escape_after_any_number_of_processes(with_agents, configured, rep
         random.Random(1),
         set(),
     )
-    for moment in [1, *(n + chance.randrange(9) for n in range(5, 70, 9)), 1000]:
+    moment, finished = 1, False
+    while not finished:
         session, seen = await with_agents("Accept"), set()
         run = asyncio.create_task(session.prompt(prompt))
         while not run.done() and len(seen) < moment:
             seen.update(process._leaders)
             await asyncio.sleep(0)
+        finished = run.done()
         while not run.done():
             session.activity.interrupt()
             await asyncio.wait([run], timeout=1)
@@ -69,4 +71,6 @@ async def test_escape_after_any_number_of_processes(with_agents, configured, rep
             git(repo, "worktree", "remove", "-f", str(folder))
         git(repo, "clean", "-qf")
         configured.requests.clear()
+        # Small steps until the moment between writing and merging has been hit.
+        moment += chance.randint(6, 12) if (False, True) in outcomes else 2
     assert {(False, False), (False, True), (True, False)} <= outcomes

@@ -5,7 +5,7 @@ import re
 from omk.ai.messages import Text, ToolCall, Usage
 from omk.ai.prompt import Prompt
 
-_SMALLEST_CUT = 1000
+_SMALLEST_CUT = 1025
 """No server's window is so small, so a lower count is a made-up or a partial one."""
 _PIECE = re.compile(r"[A-Za-z]{1,12}|\d{1,3}")
 

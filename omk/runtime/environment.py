@@ -29,7 +29,7 @@ _TOOLCHAINS = (
 
 async def store_note(tree: SessionTree, cwd: Path) -> None:
     """Does nothing once the conversation has begun."""
-    if not any(map(begins_conversation, tree.branch())) and not stored_note(tree, cwd):
+    if not any(map(begins_conversation, tree.branch())):
         tree.append(CustomEntry(ENTRY, {"cwd": str(cwd), "text": await in_thread(_describe, cwd)}))
 
 

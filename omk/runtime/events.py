@@ -65,10 +65,11 @@ class Events:
         if refusal := await session.secrets.admit(event):
             return refusal
         told = event.in_subagents or session.family.parent is None
-        for extension, handler in session.extensions.handlers(event.type) if told else ():
+        handlers = session.extensions.handlers(event.type) if told else []
+        for extension, handler in handlers:
             if decision := await self._ask(extension, handler, event):
                 break
-        event = session.secrets.release(event)
+        event = session.secrets.release(event, handled=bool(handlers))
         for listener in self._listeners:
             try:
                 if (waiting := listener(event)) is not None and hasattr(waiting, "__await__"):

@@ -74,7 +74,7 @@ class Run:
 
     async def _run(self, prompts: Sequence[Queued]) -> None:
         session = self._session
-        if self.tools():  # without any, the model has no use for it
+        if self.tools() and not session.environment_note():  # of no use without tools
             await environment.store_note(session.tree, session.cwd)
         prompts = await self._announce(prompts)
         await session.compactor.when_due(prompts)

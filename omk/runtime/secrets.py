@@ -1,8 +1,10 @@
 """Puts a session's redactor where text enters the conversation, and where it leaves omk."""
 
+import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +24,7 @@ from omk.agent.events import (
 from omk.agent.loop import OnDelta
 from omk.agent.tool import Effects
 from omk.ai.messages import AssistantMessage, CustomMessage, Message, UserMessage, text_of
-from omk.ai.request import Request
+from omk.ai.request import Request, ToolSpec
 from omk.api.events import BashExecutionStart, ShellStart, UserBash
 from omk.config import paths
 from omk.config.digest_key import digest_key
@@ -34,6 +36,9 @@ from omk.system.wire import encode
 if TYPE_CHECKING:
     from omk.system.secrets.files import Throttle
     from omk.system.secrets.redactor import Redactor
+
+_RECENT_SECONDS = 0.25
+"""Reads of ordinary files this soon after a search do not repeat it."""
 
 
 def open_redactor(
@@ -62,9 +67,14 @@ class Secrets:
         self._denied = denied
         self._sent: dict[int, tuple[Message, Message]] = {}
         """By the id of a message that has been in a request: it, and its redacted form."""
+        self._clean_tools: Sequence[ToolSpec] = ()
+        """The last list of tools that was found to hold no secret."""
         self._generation = -1
         self._searched = self._searched_denied = False
-        self._reads: set[str] = set()
+        self._searched_at = 0.0
+        self._refreshing = asyncio.Lock()
+        self._wanted: list[tuple[bool, str]] = []
+        self._reads: dict[str, Sequence[Path]] = {}
         """The running calls that only read, after which the project need not be searched again."""
 
     @cached_property
@@ -83,14 +93,16 @@ class Secrets:
 
     async def refresh(self, *, deep: bool = True, mentions: str = "") -> None:
         """Take in what has changed on disk, before text that may quote it is redacted."""
-        files = self.redactor.files
-        if files and (deep or not self._searched_denied) and self._denied_search.due:
-            self._searched_denied = True
-            # A rule that cannot be searched for is reported by the guard that owns it.
-            with self._denied_search.timed(), contextlib.suppress(OmkError):
-                files.deny(await self._denied())
-        await in_thread(self.redactor.refresh, deep=deep, mentions=mentions)
-        self._searched |= deep
+        self._wanted.append((deep, mentions))
+        async with self._refreshing:
+            # Agents that ask while a search runs share the next one.
+            wanted, self._wanted = self._wanted, []
+            try:
+                if wanted:
+                    await self._search(any(x for x, _ in wanted), "\n".join(x for _, x in wanted))
+            except asyncio.CancelledError:
+                self._wanted += wanted
+                raise
 
     async def admit(self, event: Event) -> Block | None:
         """Before handlers see an event, since a hook may send it on."""
@@ -99,15 +111,13 @@ class Secrets:
                 return self._refusal(encode(event.input).decode())
             case ToolCheck(effects=Effects() as effects):
                 if self._searched and effects.reads and not (effects.commands or effects.writes):
-                    self._reads.add(event.tool_call_id)
+                    self._reads[event.tool_call_id] = effects.reads
                 event.effects = self._with_redacted_diff(effects)
                 return self._refusal("\n".join(effects.commands))
             case ShellStart() | UserBash():
                 return self._refusal(event.command)
             case ToolResultEvent():
-                deep = event.tool_call_id not in self._reads
-                self._reads.discard(event.tool_call_id)
-                await self.refresh(deep=deep, mentions=f"{event.input}\n{text_of(event.content)}")
+                await self._refresh_after(event)
             case BashExecutionStart():
                 await self.refresh(mentions=event.command)
             case MessageStart(UserMessage() | CustomMessage() as message):
@@ -120,19 +130,24 @@ class Secrets:
         self._redact_incoming(event)
         return None
 
-    def release(self, event: Event) -> Event:
-        """After handlers, which may have added text: the event as subscribers get it."""
-        self._redact_incoming(event)
-        if isinstance(event, WireEvent) and not isinstance(event, MessageUpdate):
+    def release(self, event: Event, *, handled: bool) -> Event:
+        """The event as subscribers get it. If it was `handled`, text may have been added."""
+        if _is_incoming(event):
+            if handled:
+                self._redact_incoming(event)
+        elif isinstance(event, WireEvent) and not isinstance(event, MessageUpdate):
             return self.redactor.data(event)
         return event
 
     def request(self, request: Request) -> Request:
         """Instructions, and messages from before a secret was known, are redacted only here."""
         redactor = self.redactor
-        system, tools = redactor.data((request.system, request.tools))
+        system = redactor.data(request.system)
         if self._generation != redactor.generation or len(self._sent) > 50_000:
-            self._sent, self._generation = {}, redactor.generation
+            self._sent, self._clean_tools, self._generation = {}, (), redactor.generation
+        tools = request.tools
+        if tools != self._clean_tools and (tools := redactor.data(tools)) is request.tools:
+            self._clean_tools = tools
         new = [message for message in request.messages if id(message) not in self._sent]
         for message, redacted in zip(new, redactor.data(new), strict=True):
             self._sent[id(message)] = message, redacted
@@ -148,6 +163,26 @@ class Secrets:
         """Let go of the messages of a conversation that has ended."""
         self._sent = {}
 
+    async def _search(self, deep: bool, mentions: str) -> None:
+        files = self.redactor.files
+        if files and (deep or not self._searched_denied) and self._denied_search.due:
+            self._searched_denied = True
+            # A rule that cannot be searched for is reported by the guard that owns it.
+            with self._denied_search.timed(), contextlib.suppress(OmkError):
+                files.deny(await self._denied())
+        started = time.monotonic()
+        await in_thread(self.redactor.refresh, deep=deep, mentions=mentions)
+        self._searched |= deep
+        self._searched_at = started
+
+    async def _refresh_after(self, result: ToolResultEvent) -> None:
+        reads, files = self._reads.pop(result.tool_call_id, None), self.redactor.files
+        recent = time.monotonic() - self._searched_at < _RECENT_SECONDS
+        if reads and recent and files and all(map(files.is_ordinary, reads)):
+            return
+        mentions = f"{result.input}\n{text_of(result.content)}"
+        await self.refresh(deep=reads is None, mentions=mentions)
+
     @cached_property
     def _denied_search(self) -> "Throttle":
         from omk.system.secrets.files import Throttle
@@ -157,10 +192,7 @@ class Secrets:
     def _redact_incoming(self, event: Event) -> None:
         if isinstance(event, ToolResultEvent):
             event.content, event.details = self.redactor.data((event.content, event.details))
-        # A reply's calls must run as the model wrote them.
-        elif isinstance(event, MessageStart | MessageEnd) and not isinstance(
-            event.message, AssistantMessage
-        ):
+        elif isinstance(event, MessageStart | MessageEnd) and _is_incoming(event):
             event.message = self.redactor.data(event.message)
 
     def _with_redacted_diff(self, effects: Effects) -> Effects:
@@ -180,3 +212,10 @@ class Secrets:
         except PlaceholderRefused as refusal:
             return Block(str(refusal))
         return None
+
+
+def _is_incoming(event: Event) -> bool:
+    """A reply is not, since its calls must run as the model wrote them."""
+    if isinstance(event, MessageStart | MessageEnd):
+        return not isinstance(event.message, AssistantMessage)
+    return isinstance(event, ToolResultEvent)

@@ -138,9 +138,14 @@ class Session:
         """Get every event. The run waits for an async listener. Returns the way to stop."""
         return self.events.subscribe(listener)
 
+    def environment_note(self) -> str:
+        """A sub-agent in the same folder shares the top session's."""
+        own = environment.stored_note(self.tree, self.cwd)
+        return own or environment.stored_note(self.family.top.tree, self.cwd)
+
     def system_prompt(self) -> SystemPrompt:
         day = self.tree.header.timestamp[:10]
-        note = environment.stored_note(self.tree, self.cwd)
+        note = self.environment_note()
         attended = self.ui.interactive and not self.family.parent
         tools = self.toolbox.listed()
         return build_prompt(self.resources, tools, self.cwd, day, note, attended=attended)

@@ -99,6 +99,14 @@ class SecretFiles:
         known = {path.resolve() for path in credential_paths()} if paths else set()
         self._denied = [path for path in paths if path not in known]
 
+    def is_ordinary(self, path: Path) -> bool:
+        """Whether it is a plain file of the project that is no source of secrets."""
+        real = Path(os.path.realpath(path))
+        if may_hold_secrets(path.name) or may_hold_secrets(real.name) or not real.is_file():
+            return False
+        sources = {*self._denied, *self._credentials}
+        return real.is_relative_to(self.root) and sources.isdisjoint((path, real, *real.parents))
+
     def names_a_path(self, word: str) -> bool:
         """Whether the project, or something in its first two levels, is called that."""
         if word in str(self.root):

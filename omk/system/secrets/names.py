@@ -49,9 +49,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    if not is_secret_name(name) or is_stand_in(value) or _is_path(value):
-        return False
     if name == "PWD" and value.startswith("/"):  # the shell's, also once that folder has gone
+        return False
+    if not is_secret_name(name) or is_stand_in(value) or _is_path(value):
         return False
     words = _words(name)
     if re.match(r"[a-z+]+://", value):  # a password in it is found by its shape

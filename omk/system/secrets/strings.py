@@ -1,38 +1,62 @@
 """Changes every string in a message, an event or JSON data."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
 
 _MODEL_FIELDS = ("api", "provider", "model", "modelId")
+_WITHOUT_TEXT = frozenset({int, float, bool, type(None), msgspec.UnsetType})
+"""Most values are these, and every event passes here, so they are not worth a call each."""
+
+Change = Callable[[str], str]
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Change) -> Any:
     """Copies only what changes. A struct names in `opaque` its fields to leave alone."""
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, list | tuple):
-        items = [map_strings(item, change) for item in value]
-        return value if all(x is y for x, y in zip(items, value, strict=True)) else items
     if isinstance(value, dict):
-        if value.get("type") == "image":
-            return value
-        # A session cannot be resumed without the name of its model, whatever variable has it too.
-        names_model = value.get("role") == "assistant" or value.get("type") == "model_change"
-        kept = {key: value[key] for key in _MODEL_FIELDS if names_model and key in value}
-        pairs = [pair for pair in value.items() if pair[0] not in kept]
-        changed = map_strings(pairs, change)
-        if changed is pairs:
-            return value
-        # A provider refuses thinking that no longer fits its signature.
-        return {key: item for key, item in changed if key != "thinkingSignature"} | kept
+        return _map_dict(value, change)
     if isinstance(value, msgspec.Struct):
-        fields = {
-            name: new
-            for name in value.__struct_fields__
-            if name not in getattr(value, "opaque", ())
-            and (new := map_strings(old := getattr(value, name), change)) is not old
-        }
+        fields = {}
+        for name in _searched_fields(type(value)):
+            old = getattr(value, name)
+            if type(old) not in _WITHOUT_TEXT and (new := map_strings(old, change)) is not old:
+                fields[name] = new
         return msgspec.structs.replace(value, **fields) if fields else value
+    if isinstance(value, list | tuple):
+        copy = None
+        for index, old in enumerate(value):
+            if (new := map_strings(old, change)) is not old:
+                copy = copy or list(value)
+                copy[index] = new
+        return copy or value
     return value
+
+
+def _map_dict(value: dict[Any, Any], change: Change) -> dict[Any, Any]:
+    if value.get("type") == "image":
+        return value
+    # A session cannot be resumed without the name of its model, whatever variable has it too.
+    names_model = value.get("role") == "assistant" or value.get("type") == "model_change"
+    copy, changed = {}, False
+    for key, old in value.items():
+        if names_model and key in _MODEL_FIELDS:
+            copy[key] = old
+            continue
+        new_key = change(key) if isinstance(key, str) else key
+        copy[new_key] = new = old if type(old) in _WITHOUT_TEXT else map_strings(old, change)
+        changed = changed or new is not old or new_key is not key
+    if not changed:
+        return value
+    # A provider refuses thinking that no longer fits its signature.
+    copy.pop("thinkingSignature", None)
+    return copy
+
+
+@cache
+def _searched_fields(struct: type[msgspec.Struct]) -> tuple[str, ...]:
+    opaque = getattr(struct, "opaque", ())
+    return tuple(name for name in struct.__struct_fields__ if name not in opaque)

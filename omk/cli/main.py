@@ -76,4 +76,5 @@ def _dispatch(argv: list[str]) -> int:
         return code
     from omk.cli.start import start
 
+    gc.freeze()  # modules are never garbage, and a first collection would go through them all
     return start(argv)

@@ -7,6 +7,8 @@ from omk.ai.prompt import Prompt
 
 _SMALLEST_CUT = 1025
 """No server's window is so small, so a lower count is a made-up or a partial one."""
+_SMALLEST_USUAL_WINDOW = 2048
+"""Below this a wrong count is likelier than a cut, so the gap must be far wider."""
 _PIECE = re.compile(r"[A-Za-z]{1,12}|\d{1,3}")
 
 
@@ -26,4 +28,5 @@ def was_cut(prompt: Prompt, usage: Usage) -> bool:
     if counted > sum(map(len, texts)) / 5:
         return False
     # Long runs of spaces or dashes make few tokens, but each word makes at least one.
-    return counted < 0.75 * sum(_PIECE.subn("", text)[1] for text in texts)
+    share = 0.75 if counted >= _SMALLEST_USUAL_WINDOW else 0.2
+    return counted < share * sum(_PIECE.subn("", text)[1] for text in texts)

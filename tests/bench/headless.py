@@ -47,7 +47,7 @@ def request_size(harness):
 
 def script_reads(server):
     # The reported prompt grows as a real one does. Otherwise it looks as if the server cut it.
-    sizes = [1000 + 800 * step for step in range(STEPS + 1)]
+    sizes = [6000 + 800 * step for step in range(STEPS + 1)]
     reads = [canned("", sizes[n], calls=[Call("read", path=source_file(n))]) for n in range(STEPS)]
     server.script(*reads, canned([ANSWER_END], sizes[-1]))
 

@@ -1,7 +1,6 @@
 """Changes every string in a message, an event or JSON data."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -20,9 +19,9 @@ def map_strings(value: Any, change: Change) -> Any:
     if isinstance(value, dict):
         return _map_dict(value, change)
     if isinstance(value, msgspec.Struct):
-        fields = {}
-        for name in _searched_fields(type(value)):
-            old = getattr(value, name)
+        fields, opaque = {}, getattr(value, "opaque", ())
+        for name in value.__struct_fields__:
+            old = None if name in opaque else getattr(value, name)
             if type(old) not in _WITHOUT_TEXT and (new := map_strings(old, change)) is not old:
                 fields[name] = new
         return msgspec.structs.replace(value, **fields) if fields else value
@@ -54,9 +53,3 @@ def _map_dict(value: dict[Any, Any], change: Change) -> dict[Any, Any]:
     # A provider refuses thinking that no longer fits its signature.
     copy.pop("thinkingSignature", None)
     return copy
-
-
-@cache
-def _searched_fields(struct: type[msgspec.Struct]) -> tuple[str, ...]:
-    opaque = getattr(struct, "opaque", ())
-    return tuple(name for name in struct.__struct_fields__ if name not in opaque)

@@ -1,5 +1,6 @@
 """Hands the command line to the full-screen app or the inline mode."""
 
+import gc
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -45,4 +46,5 @@ def _run(line: "Start", mode: Mode) -> int:
         return run_inline(launch_of(line, mode))
     from omk.tui.run import run
 
+    gc.freeze()  # as in `main`, now for Textual's modules
     return run(launch_of(line, mode))

@@ -15,7 +15,7 @@ _INTERRUPTED = (130, 143)  # by SIGINT or SIGTERM
 
 def main() -> None:
     # Start-up makes many objects and almost no garbage.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(100_000, 10, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a locale that lacks a character
     code = run(sys.argv[1:])

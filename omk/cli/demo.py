@@ -76,6 +76,7 @@ class Demo:
         options = Options(cwd=self._folder, trust=True, persist=False, model="demo/scripted")
         session = await load_project(options, ui, mode)
         model = {"id": "scripted", "reasoning": True, "contextWindow": 8_000, "maxTokens": 1000}
+        model["cost"] = {"input": 0, "output": 0}
         session.models.register("demo", {"models": [model]}, self._reply)
         await assemble(session, options)
         install_all(session)

@@ -1,5 +1,6 @@
 """A sub-agent: a Session that shares its parent's settings, models, extensions and budget."""
 
+import asyncio
 import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -70,9 +71,11 @@ class Child:
         return self._session.subscribe(listener)
 
     async def close(self) -> None:
-        await self._session.close()
-        if self in self._siblings:
-            self._siblings.remove(self)
+        try:
+            await asyncio.shield(self._session.close())  # Escape must not leave it half closed
+        finally:
+            if self in self._siblings:
+                self._siblings.remove(self)
 
 
 async def open_child(

@@ -124,3 +124,12 @@ async def test_a_new_session_ends_the_children(make_session, server):
     with pytest.raises(OmkError):
         await running
     assert session.family.children == []
+
+
+async def test_a_close_that_is_cancelled_still_lets_go_of_the_agent(make_session):
+    session = await make_session()
+    closing = asyncio.create_task((await session.ctx.spawn("worker")).close())
+    await asyncio.sleep(0)
+    closing.cancel()
+    await asyncio.wait([closing])
+    assert closing.cancelled() and not session.family.children

@@ -184,7 +184,7 @@ async def test_help_hotkeys_and_the_palette_follow_keybindings(configured, proje
     keys = {"app.sidebar.toggle": "f5", "app.nonsense": "f6"}
     (agent_dir / "keybindings.json").write_text(json.dumps(keys))
     async with running() as user:
-        await user.sees('"app.nonsense" is not', "f5 hide")
+        await user.sees('"app.nonsense" is not', "f5 hide", "ROUTE")
         await user.press("f1")
         await user.submit("hide the sidebar")
         await user.loses("ROUTE")

@@ -186,8 +186,11 @@ async def test_help_hotkeys_and_the_palette_follow_keybindings(configured, proje
     async with running() as user:
         await user.sees('"app.nonsense" is not', "f5 hide", "ROUTE")
         await user.press("f1")
+        await user.until(lambda: user.ui.dialogs.current)
         await user.submit("hide the sidebar")
+        await user.until(lambda: not (user.ui.dialogs.current or user.app.main.sidebar.display))
         await user.loses("ROUTE")
+        await user.pilot.pause()  # or the next key may still go to the palette
         await user.press("f5")
         await user.sees("ROUTE")
         await user.submit("/hotkeys")

@@ -76,7 +76,7 @@ async def test_a_short_select_is_no_search_box():
 async def test_leaving_a_running_task_asks_first(configured, leaving):
     configured.script(Say(["Working ", "still"], gate=(gate := Gate(after=1))))
     async with running("go") as user:
-        await user.sees("Working")
+        await user.sees("Writing")  # the spinner says "Working" before the prompt is stored
         tree = user.session.tree
         await user.send(leaving)
         if leaving == "/fork\r":
@@ -93,7 +93,7 @@ async def test_leaving_a_running_task_asks_first(configured, leaving):
 async def test_yes_leaves_the_running_task(configured):
     configured.script(Say(["Working ", "still"], gate=Gate(after=1)))
     async with running("go") as user:
-        await user.sees("Working")
+        await user.sees("Writing")  # the spinner says "Working" before the prompt is stored
         tree = user.session.tree
         await user.submit("/new")
         await user.sees("Stop it and start a new session?")

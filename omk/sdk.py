@@ -57,7 +57,7 @@ def create_session(
     name: str | None = None,
     ui: UI | None = None,
 ) -> Opening:
-    """A started session, set up as `omk` would be in `cwd`. docs/sdk.md describes the arguments."""
+    """A started session, set up as `omk` would be in `cwd`. See docs/embedding.md."""
     if thinking is not None and thinking not in THINKING_LEVELS:
         raise ValueError(f"thinking must be one of {', '.join(THINKING_LEVELS)}")
     options = SessionOptions(

@@ -38,7 +38,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("source", "printed"),
-    list(zip(examples("sdk.md"), ["none\n", "[stock]\n12", "none\nnone\n"], strict=True)),
+    list(zip(examples("embedding.md"), ["none\n", "[stock]\n12", "none\nnone\n"], strict=True)),
     ids=["prompt", "stream", "several"],
 )
 def test_the_library_examples(configured, project, source, printed):

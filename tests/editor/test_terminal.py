@@ -101,7 +101,7 @@ def test_rebound_keys_work_and_the_kitty_protocol_can_be_off(start, agent_dir):
 
 
 def test_the_manuals_editor_extension_works(terminal, configured, project):
-    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/editor.md").read_text())[1]
+    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/keys.md").read_text())[1]
     (project / "mine.py").write_text(code)
     configured.script(Say("Going on."))
     omk = terminal("-e", "mine.py")

@@ -177,4 +177,4 @@ def test_closing_stdin_ends_it_with_no_children_left(rpc, server, project):
 @pytest.mark.parametrize("name", HANDLERS)
 def test_every_command_is_tried_here_and_documented(name, request):
     assert f'"{name}"' in request.path.read_text()
-    assert f"`{name}`" in (request.config.rootpath / "docs" / "rpc.md").read_text()
+    assert f"`{name}`" in (request.config.rootpath / "docs" / "embedding.md").read_text()

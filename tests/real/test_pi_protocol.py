@@ -37,7 +37,7 @@ def conversation():
 
 
 VARYING = {"id", "timestamp", "durationMs", "delayMs", "responseId", "errorMessage"}
-# The differences below are those that docs/rpc.md lists.
+# The differences below are those that docs/embedding.md lists.
 ONLY_PIS = {"rawStopReason", "thinkingLevel", "reasoning", "totalFromProvider", "structuredContent"}
 
 

@@ -118,7 +118,7 @@ def differences(folder, seed, count):
 
 
 def is_meant(keys, before, theirs, mine):
-    """Whether it is one of the differences that docs/editor.md lists."""
+    """Whether it is one of the differences that docs/keys.md lists."""
     if mine == before and theirs[0] == before[0] and re.match(r"\d?([dcyJ]|g[U~])", keys):
         return True  # a refused change leaves the cursor where it was
     if mine[0] == before[0] and mine[2] == 1 and re.match(r"\d?g[U~][h0^T,;{i]", keys):

@@ -115,5 +115,5 @@ def test_names_aliases_and_the_default(write, monkeypatch):
 
 
 def test_the_manual_names_every_theme_and_token():
-    manual = (Path(__file__).parents[2] / "docs" / "themes.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "app.md").read_text()
     assert [word for word in (*theme_names(), *TOKENS) if f"`{word}`" not in manual] == []

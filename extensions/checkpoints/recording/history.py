@@ -1,4 +1,4 @@
-"""Reads the entries that tie changes to a session's tree. docs/session-format.md lists them.
+"""Reads the entries that tie changes to a session's tree. docs/sessions.md lists them.
 
 A step is what some tool calls did to the files. The files of any point are those of another, less
 the steps on the way up to where the two meet, plus the steps on the way down.

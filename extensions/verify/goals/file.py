@@ -1,4 +1,4 @@
-"""A goal on disk: `goals/ID/goal.json` and its ledger. docs/goals.md gives the format."""
+"""A goal on disk: `goals/ID/goal.json` and its ledger. docs/verify.md gives the format."""
 
 import hashlib
 import json

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench import agents, app, editor, headless, live, sessions, workload
+from tests.bench import agents, app, editor, headless, live, repository, sessions, workload
 from tests.bench.benchmark import HEADING
 from tests.support.harness import Codex, Harness
 from tests.support.process import run
@@ -50,6 +50,7 @@ BENCHMARKS = [
     ),
     *(sessions.picker, sessions.tree, sessions.load, sessions.redact, sessions.snapshot),
     sessions.copy,
+    *repository.BENCHMARKS,
     *(agents.sub_agents, agents.resumed_workflow),
     *(with_installed(x, "skills", "100 skills", workload.install_skills) for x in CORE),
     *(

@@ -66,8 +66,8 @@ class ModelClient:
 
                     load_litellm()
                 else:
-                    http.preload(secure=model.base_url.startswith("https:"))
                     load_wire(model)
+                    self._connections.prepare(model.base_url)
 
         if not self._own_stream(model):
             threading.Thread(target=load, daemon=True).start()

@@ -68,7 +68,6 @@ from omk.ai.messages import (
 )
 from omk.ai.model import LongPrice, Model, Price, ThinkingLevel
 from omk.ai.request import Endpoint, FailureKind, ProviderError, Request, StreamFunction, ToolSpec
-from omk.ai.transport.http import USER_AGENT
 from omk.api.agents import Agent, AgentViewer, CostCap, Errand
 from omk.api.command import Command, Complete
 from omk.api.context import Context, ContextUsage, Mode, PromptUsage, SessionView, ShellResult
@@ -166,6 +165,7 @@ from omk.system.files import open_private, prompts_beside, write_safely
 from omk.system.git import Git, GitError, GitTimeout, GitUnavailable
 from omk.system.gitignore import GitIgnore
 from omk.system.locks import FileLock
+from omk.system.network import USER_AGENT
 from omk.system.paths import folded_name, resolve_path
 from omk.system.process import ProcessResult, Terminal
 from omk.system.process import run as run_process

@@ -7,12 +7,20 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from omk import __version__
+
 if TYPE_CHECKING:
     import ssl
+
+USER_AGENT = f"omk/{__version__}"
+"""omk's name and version, for the `User-Agent` header of a request."""
 
 
 def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
     """The address of the proxy on the way to a server, or None to connect directly."""
+    # urllib.request is slow to import, and only macOS has proxies outside the environment.
+    if sys.platform != "darwin" and not any(x.lower().endswith("_proxy") for x in os.environ):
+        return None
     from urllib.request import getproxies, proxy_bypass
 
     proxies = getproxies()

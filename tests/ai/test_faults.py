@@ -158,10 +158,9 @@ def test_litellm_reads_nothing_from_the_project_and_calls_nobody(
     assert not any(word in environment for word in ("FROM_DOTENV", "LITELLM", "CHATGPT", KEY))
 
 
-def test_a_direct_request_imports_neither_litellm_nor_the_local_servers(configured, run_omk):
+def test_a_direct_request_imports_no_litellm_httpx_or_local_servers(configured, run_omk):
     configured.script("ok")
     imported = run_omk("-p", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "omk.ai.transport.http" in imported
-    assert not any(
-        name in imported for name in ("litellm", "omk.ai.local.servers", "omk.ai.local.probe")
-    )
+    heavy = ("litellm", "httpx", "socksio", "omk.ai.local.servers", "omk.ai.local.probe")
+    assert not any(name in imported for name in heavy)

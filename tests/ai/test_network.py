@@ -126,10 +126,3 @@ async def test_any_other_certificate_is_refused(reach, secure, monkeypatch):
     error = await failure(reach(secure.url)())
     assert "CERTIFICATE_VERIFY_FAILED" in str(error) and "/gone.pem" in str(error)
     assert not secure.requests
-
-
-def test_a_plain_request_does_not_load_socks():
-    code = (
-        "import sys, omk.ai.transport.http as x; x.load_httpx(); sys.exit('socksio' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

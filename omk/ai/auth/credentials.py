@@ -267,7 +267,7 @@ async def _resolve(value: str, source: str) -> str:
 
 
 def _sendable(value: str, source: str) -> str:
-    """`value`, if a header can hold it. httpx would refuse it too, but quote it in the error."""
+    """`value`, if a header can hold it. The error names where it came from."""
     if not (value.isascii() and value.isprintable()):
         raise ProviderError(
             "auth", f"Cannot use {source}: it holds a line break or a character outside ASCII."

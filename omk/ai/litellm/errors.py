@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from omk.ai.failures import MAX_BODY, ProviderRefusal
 from omk.ai.request import ProviderError
-from omk.ai.transport import http
+from omk.ai.transport import routing
 
 _CLOUD_LOGIN = r"CredentialsError|CredentialRetrieval|ProfileNotFound|RefreshError|SSO|TokenRetriev"
 
@@ -22,7 +22,7 @@ def translated(where: str, *, started: bool) -> Iterator[None]:
             raise ours from None
         names = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
         if not started and re.search(r"ConnectError|ConnectTimeout|ProxyError|Connector", names):
-            raise http.unreachable(where, chain[-1]) from None
+            raise routing.unreachable(where, chain[-1]) from None
         if re.search("Stream ended before|before any terminal event", str(error)):
             raise ProviderError(
                 "network", f"The stream from {where} ended without finishing the reply. Try again."

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from omk.ai.transport.http import load_httpx
+from omk.ai.transport.httpx_pools import load_httpx
 
 _SWITCHES = {
     "LITELLM_OFFLINE_MODE": "true",

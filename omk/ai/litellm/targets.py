@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 from omk.ai.prompt import Prompt
 from omk.ai.request import Endpoint, ProviderError
-from omk.ai.transport.http import USER_AGENT
 from omk.ai.wires.base import Json
+from omk.system.network import USER_AGENT
 
 _CLOUD_LOGINS = ("bedrock", "sagemaker", "vertex_ai")
 _SUBSCRIPTIONS = {"github_copilot": "github-copilot", "chatgpt": "openai-codex"}

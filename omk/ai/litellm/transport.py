@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import httpx
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
-from omk.ai.transport.http import Connections
+from omk.ai.transport.httpx_pools import HttpxPools
 
 _LINGER_SECONDS = 0.05
 
@@ -38,16 +38,16 @@ class _Transport(httpx.AsyncBaseTransport):
     """An httpx transport over omk's connection pools."""
 
     def __init__(self) -> None:
-        self._connections = Connections()
+        self._pools = HttpxPools()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        response = await self._connections.send(request)
+        response = await self._pools.send(request)
         return httpx.Response(
             response.status_code, headers=response.headers, stream=_Body(response)
         )
 
     async def aclose(self) -> None:
-        await self._connections.aclose()
+        await self._pools.aclose()
 
 
 def install() -> None:

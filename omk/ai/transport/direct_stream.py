@@ -6,7 +6,7 @@ from omk.ai.exchange import Exchange
 from omk.ai.failures import MAX_BODY, ProviderRefusal
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError
-from omk.ai.transport import backlog, http
+from omk.ai.transport import http
 from omk.ai.transport.sse import EventSplitter
 from omk.ai.transport.watchdog import StreamStalled
 from omk.ai.wires import load_wire
@@ -36,35 +36,28 @@ async def stream(exchange: Exchange, connections: http.Connections, *, catch_up:
     body = wire.encode(payload)
     decoder = api.decoder(reply, prompt)
     splitter = EventSplitter()
-    http.load_httpx()
+    connections.prepare(url)
     try:
         async with (
             watchdog.watching(),
-            connections.open("POST", url, headers, body) as response,
+            connections.open("POST", url, headers, body, join=catch_up) as response,
         ):
             watchdog.pause()
             if request.on_response:
-                await request.on_response(response.status_code, dict(response.headers))
-            if not response.is_success:
+                await request.on_response(response.status, dict(response.headers))
+            if not response.ok:
                 text = await http.read_start(response, MAX_BODY, _ERROR_BODY_SECONDS)
                 raise ProviderRefusal(
-                    text.decode(errors="replace"), response.status_code, response.headers
+                    text.decode(errors="replace"), response.status, response.headers
                 )
             watchdog.resume()
-            body_parts = response.aiter_bytes()
-            reading = (
-                contextlib.aclosing(backlog.read_ahead(body_parts))
-                if catch_up
-                else contextlib.nullcontext(body_parts)
-            )
-            async with reading as chunks:
-                async for chunk in chunks:
-                    if decoder.ended or not chunk:
-                        continue
-                    decoder.feed_all(splitter.feed(chunk))
-                    await exchange.report()
-                    if decoder.ended:
-                        watchdog.set_limit(_LINGER_SECONDS)
+            async for chunk in response.chunks:
+                if decoder.ended:
+                    continue
+                decoder.feed_all(splitter.feed(chunk))
+                await exchange.report()
+                if decoder.ended:
+                    watchdog.set_limit(_LINGER_SECONDS)
         decoder.feed_all(splitter.feed(b"\n\n"), may_be_torn=True)
     except (StreamStalled, ProviderError) as error:
         broke = isinstance(error, StreamStalled) or error.kind == "network"

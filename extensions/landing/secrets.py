@@ -5,8 +5,10 @@ import re
 from omk.api import Context, OmkError, in_thread, listed
 
 from .command_line import MAX_NAMED
+from .repository import PLAIN_DIFF, Repository
 
 ALLOW_SECRETS = "--allow-secrets"
+A_MESSAGE = "a commit message"
 
 
 async def files_with_secrets(diff: str, ctx: Context) -> list[str]:
@@ -20,6 +22,25 @@ async def files_with_secrets(diff: str, ctx: Context) -> list[str]:
     masked = await in_thread(ctx.mask, [text for _, text in added])
     found = (name for (name, text), safe in zip(added, masked, strict=True) if text != safe)
     return list(dict.fromkeys(found))
+
+
+def message_with_secret(message: str, ctx: Context) -> list[str]:
+    """`A_MESSAGE` if it holds one, as a list of places."""
+    return [A_MESSAGE] if ctx.mask(message) != message else []
+
+
+async def secrets_in_commits(
+    repository: Repository, base: str, diff: str, ctx: Context
+) -> list[str]:
+    """The places in `diff` and in each commit since `base`.
+
+    A secret that a later commit removes is still in the history. `diff` has what a merge added.
+    """
+    log = ("log", "--no-show-signature", f"{base}..HEAD")
+    layout = ("-p", "--format=", "--src-prefix=a/", "--dst-prefix=b/", *PLAIN_DIFF)
+    diffs = (await repository.git.output(*log, *layout)).decode(errors="replace")
+    messages = (await repository.git.output(*log, "--format=%B")).decode(errors="replace")
+    return await files_with_secrets(diffs + diff, ctx) + message_with_secret(messages, ctx)
 
 
 async def stop_for_secrets(places: list[str], action: str, ctx: Context, *, asks: bool) -> None:

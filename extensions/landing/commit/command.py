@@ -20,7 +20,7 @@ from ..command_line import MAX_NAMED, answer, parse, require_idle, required
 from ..drafting import draft_message
 from ..evidence import doubt_about_checks
 from ..repository import COMMIT_HOOKS, Repository
-from ..secrets import ALLOW_SECRETS, files_with_secrets, stop_for_secrets
+from ..secrets import ALLOW_SECRETS, files_with_secrets, message_with_secret, stop_for_secrets
 from .committing import make_commit, planned_tree
 from .plan import CommitPlan, plan_commit
 
@@ -67,7 +67,6 @@ class Commit:
         old, new = await repository.head_tree(), await planned_tree(repository, plan)
         if ALLOW_SECRETS not in self._options:
             places = await files_with_secrets(await repository.diff(old, new), ctx)
-            places += ["the message"] if ctx.mask(message) != message else []
             await stop_for_secrets(places, "Commit", ctx, asks=self._asks)
         branch = await repository.branch()
         warnings = await self._warnings(plan, branch)
@@ -81,6 +80,9 @@ class Commit:
             ctx.ui.notify("Nothing was committed.")
             return
         ctx.store(_UNSENT, message)
+        if ALLOW_SECRETS not in self._options:
+            places = message_with_secret(message, ctx)
+            await stop_for_secrets(places, "Commit", ctx, asks=self._asks)
         await ctx.occupy("Committing", lambda: self._commit(edits, plan, branch, message))
         ctx.store(_UNSENT, None)
         await self._report(plan, old, branch)

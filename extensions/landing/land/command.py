@@ -17,7 +17,7 @@ from omk.api.services.verify import NOT_VERIFIED, Verdict, Verify
 from ..command_line import MAX_NAMED, answer, parse, require_idle, required
 from ..drafting import draft_message, wording
 from ..repository import COMMIT_HOOKS, GitRefused, Repository
-from ..secrets import ALLOW_SECRETS, files_with_secrets, stop_for_secrets
+from ..secrets import ALLOW_SECRETS, message_with_secret, secrets_in_commits, stop_for_secrets
 from . import removal
 from .attempt import Lander, Outcome
 from .branches import Target, origin_of
@@ -153,15 +153,22 @@ class Landing:
         if ALLOW_SECRETS not in self._options:
             fork = await worktree.fork_point("HEAD", self._target.ref)
             diff = await worktree.diff("MERGE_HEAD" if concludes else fork, new)
-            found = set(await files_with_secrets(diff, ctx)) - self._allowed_secrets
-            await stop_for_secrets(sorted(found), "Land", ctx, asks=self.asks)
-            self._allowed_secrets |= found
+            places = await secrets_in_commits(worktree, self._target.ref, diff, ctx)
+            await self._stop_for_secrets(places)
         if concludes:
             await ctx.occupy("Committing the merge", self._merge.conclude)
         elif files := await worktree.changed_between("HEAD", new):
             message = self._message = self._message or await self._message_for(new, files)
+            if ALLOW_SECRETS not in self._options:
+                await self._stop_for_secrets(message_with_secret(message, ctx))
             await ctx.occupy("Committing", lambda: self._merge.commit_all(message))
             self._message = None
+
+    async def _stop_for_secrets(self, places: list[str]) -> None:
+        """Each place is asked about once, however many tries the landing takes."""
+        found = set(places) - self._allowed_secrets
+        await stop_for_secrets(sorted(found), "Land", self._ctx, asks=self.asks)
+        self._allowed_secrets |= found
 
     async def _message_for(self, tree: str, files: list[str]) -> str:
         ctx = self._ctx

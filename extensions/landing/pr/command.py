@@ -10,8 +10,8 @@ from omk.api.services.verify import Verdict, Verify
 from ..command_line import MAX_NAMED, answer, parse, require_idle, required
 from ..commit.command import Commit
 from ..commit.plan import plan_commit
-from ..repository import COMMIT_HOOKS, PLAIN_DIFF, Repository
-from ..secrets import ALLOW_SECRETS, files_with_secrets, stop_for_secrets
+from ..repository import COMMIT_HOOKS, Repository
+from ..secrets import ALLOW_SECRETS, secrets_in_commits, stop_for_secrets
 from .body import verdict_on_head
 from .github import GitHub, OpenRequest, Upstream, repository_name
 
@@ -156,18 +156,10 @@ class Proposal:
         return origin if pushed else None
 
     async def _stop_for_secrets(self, base: str) -> None:
-        """In every commit, since one that a later commit removes is published too."""
-        if ALLOW_SECRETS in self._options:
-            return
-        git, ctx = self._repository.git, self._ctx
-        log = ("log", "--no-show-signature", f"{base}..HEAD")
-        layout = ("-p", "--format=", "--src-prefix=a/", "--dst-prefix=b/", *PLAIN_DIFF)
-        diffs = (await git.output(*log, *layout)).decode(errors="replace")
-        diffs += await self._repository.diff(base, "HEAD")  # what a merge has added
-        messages = (await git.output(*log, "--format=%B")).decode(errors="replace")
-        places = await files_with_secrets(diffs, ctx)
-        places += ["a commit message"] if ctx.mask(messages) != messages else []
-        await stop_for_secrets(places, "Push", ctx, asks=self._asks)
+        if ALLOW_SECRETS not in self._options:
+            diff = await self._repository.diff(base, "HEAD")
+            places = await secrets_in_commits(self._repository, base, diff, self._ctx)
+            await stop_for_secrets(places, "Push", self._ctx, asks=self._asks)
 
     async def _edited(self, question: str, proposed: str) -> str:
         text = await self._ctx.ui.input(question, value=proposed) if self._asks else proposed

@@ -331,3 +331,14 @@ def test_print_mode(repository, configured, run_omk):
     done = run_omk("--approve", "-c", "-p", "mend", "/commit")
     assert done.returncode == 0 and "no check has run" in done.stderr
     assert done.stdout.startswith("Committed 1 file to main as ") and "feat: c" in done.stdout
+
+
+async def test_a_secret_that_is_typed_into_the_draft_is_asked_about(desk, project):
+    await desk.run("echo new >c")
+    desk.server.script("feat: c")
+    with pytest.raises(OmkError, match="secret in a commit message"):
+        await desk.type("/commit", lambda draft: f"{draft} {TOKEN}", False)
+    assert git(project, "rev-list --count HEAD") == "1"
+    assert TOKEN not in desk.session.tree.path.read_text()
+    await desk.type("/commit", lambda again: again.removesuffix(TOKEN))
+    assert git(project, "log -1 --format=%B").strip() == "feat: c"

@@ -240,3 +240,30 @@ def test_a_landing_waits_for_one_in_another_process(repository, configured, star
         until(lambda: "Waiting for another session" in omk.stderr)
         sh(repository, "touch right; git add right; git commit -qm right")
     assert omk.wait() == 3 and "Not landed on main" in omk.stdout
+
+
+@pytest.mark.parametrize(
+    ("history", "place"),
+    [
+        (f"echo {TOKEN} >c; git add c; git commit -qm one; echo fine >c; git commit -qam two", "c"),
+        (f"touch c; git add c; git commit -qm 'use {TOKEN}'", "a commit message"),
+    ],
+    ids=["removed again", "message"],
+)
+async def test_a_secret_in_the_branchs_history_does_not_land(
+    open_worktree, repository, history, place
+):
+    desk = await open_worktree()
+    sh(desk.cwd, history)
+    with pytest.raises(OmkError, match=f"secret in {place}"):
+        await desk.type("/land --yes")
+    assert git(repository, "rev-list --count main") == "1"
+
+
+async def test_a_secret_that_is_typed_into_the_draft_is_not_committed(open_worktree, repository):
+    desk = await open_worktree()
+    await desk.run("echo new >c")
+    desk.server.script("feat: c")
+    with pytest.raises(OmkError, match="secret in a commit message"):
+        await desk.type("/land", lambda draft: f"{draft} {TOKEN}", False)
+    assert git(repository, "rev-list --count --all") == "1"

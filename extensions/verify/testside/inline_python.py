@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 EXAMPLES_PREFIX = "_examples_of_"
 """Starts the name of a function that is only there to carry another's doctests."""
 
-_EXAMPLE = re.compile(r"(?m)^[ \t]*>>>.*(?:\n[ \t]*\S.*)*")
+_EXAMPLE = re.compile(r"(?m)^[ \t]*>>>(?!>).*(?:\n[ \t]*\S.*)*")  # not a conflict's marker
 _MAY_HOLD_TESTS = re.compile(r">>>|def _?(assert|expect)|[tT]est|(Up|Down)Module")
 _ASSERTS = re.compile(r"\bassert|AssertionError|pytest\.(raises|fail)|\.fail\(")
 # How a script that is run as a check reports a wrong result, if not by an assertion.

@@ -68,3 +68,8 @@ def test_package_json_keeps_its_new_dependency():
     new = {"scripts": {"test": "true"}, "jest": {"testMatch": []}, "dependencies": {"a": "1"}}
     grafted = manifests.graft("package.json", json.dumps(old), json.dumps(new), ["test"])
     assert json.loads(grafted) == old | {"dependencies": {"a": "1"}}
+
+
+def test_a_conflict_marker_is_no_example():
+    conflicted = "<<<<<<< HEAD\nx = 1\n=======\nx = 2\n>>>>>>> main\n"
+    assert inline_python.graft(conflicted, "x = 3\n", set(), is_run=False) == "x = 3\n"

@@ -1,6 +1,6 @@
 """/commit, /pr and /land: the steps after the work is done. Each loads when it is first used."""
 
-from omk.api import Context, Extension
+from omk.api import Context, Extension, SessionTreeEvent
 from omk.api.services.pull_requests import PullRequest, PullRequests
 
 
@@ -36,3 +36,9 @@ def activate(omk: Extension) -> None:
         from .land.command import run_land
 
         await run_land(omk, args, ctx)
+
+    @omk.on("session_tree")
+    def moved(event: SessionTreeEvent, ctx: Context) -> None:
+        from .land.going_back import warn_of_landings
+
+        warn_of_landings(event, ctx)

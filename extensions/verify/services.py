@@ -1,6 +1,7 @@
 """What other extensions get as `Verify` and `Goals`. Both load the rest only when called."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from omk.api import Context, Extension, Line
@@ -50,6 +51,9 @@ class VerifyService(Verify):
 
     def is_automatic(self, ctx: Context) -> bool:
         return self._controller.get().auto.is_on(ctx)
+
+    def judged_by_caller(self) -> AbstractContextManager[None]:
+        return self._controller.get().auto.paused()
 
     def checks(self, ctx: Context) -> list[Check]:
         return self._options.checks(ctx.cwd)

@@ -21,6 +21,7 @@ from ..secrets import ALLOW_SECRETS, message_with_secret, secrets_in_commits, st
 from . import removal
 from .attempt import Lander, Outcome
 from .branches import Target, origin_of
+from .going_back import LANDED
 from .merging import WorktreeMerge
 
 _OPTIONS = ("--yes", "--remove", "--no-mend", "--unchecked", ALLOW_SECRETS)
@@ -213,8 +214,10 @@ class Landing:
             return False
         self._setbacks.add(setback)
         self._round += 1
-        await ctx.send(CustomMessage("omk.land", request))
-        await ctx.wait()
+        # A verdict on this run alone would take the half-merged files for the original tests.
+        with self._verify.judged_by_caller():
+            await ctx.send(CustomMessage("omk.land", request))
+            await ctx.wait()
         replies = (x for x in reversed(ctx.session.context()) if isinstance(x, AssistantMessage))
         reply = next(replies, None)
         if reply is None or reply.stop_reason in ("aborted", "error") or ctx.spent().exceeded:
@@ -246,7 +249,7 @@ class Landing:
         commit = await self._worktree.git.text("rev-parse", "--short", "HEAD")
         how = "The checks passed on the result." if outcome.verdict else "No check was run."
         report = f"Landed {plural(outcome.landed, 'commit')} on {target}, now at {commit}. {how}"
-        await ctx.note(CustomMessage("omk.landed", report, display=False))
+        await ctx.note(CustomMessage(LANDED, report, display=False, details={"target": target}))
         return report
 
     def _problem(self, outcome: Outcome) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from omk.api import Choice, Context, Document, OmkError, Picker, data_dir, read_json, update_json
@@ -24,6 +25,7 @@ class AutoVerify:
         """The snapshot from which the current run began, if it may be verified."""
         self._base = Baseline("")
         self._prompt = ""
+        self._is_paused = False
         self.meter: Meter | None = None
         """Measures the current run from its start."""
 
@@ -34,6 +36,14 @@ class AutoVerify:
         """Whether the current run will be verified if it changes files."""
         return self._at_start is not None and self.is_on(ctx)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+
     def strategy(self, ctx: Context) -> LoopStrategy:
         strategy = LoopStrategy(
             self._prompt or "Make the checks pass.", self._options.checks(ctx.cwd)
@@ -43,7 +53,7 @@ class AutoVerify:
 
     async def run_begins(self, prompt: str, ctx: Context) -> None:
         self._at_start = None
-        if not self._options.may_verify_unasked(ctx):
+        if self._is_paused or not self._options.may_verify_unasked(ctx):
             return
         try:
             await self._watch(ctx)

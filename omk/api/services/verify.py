@@ -11,6 +11,7 @@
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -193,6 +194,12 @@ class Verify(Protocol):
 
     def is_automatic(self, ctx: Context) -> bool:
         """Whether `verify.auto` wants a verdict on every run that changes files."""
+
+    def judged_by_caller(self) -> AbstractContextManager[None]:
+        """For `with`: `verify.auto` leaves alone the runs that begin in the body.
+
+        It is for a caller that sends the model to work and then calls `judge` on the result.
+        """
 
     def checks(self, ctx: Context) -> list[Check]:
         """Those of `--until`, or else the project's. There may be none."""

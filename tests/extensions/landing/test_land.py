@@ -24,6 +24,7 @@ def open_worktree(repository, open_landing, monkeypatch):
         monkeypatch.setenv("PWD", str(repository))
         await enter(name)
         settings = {"checks": {"test": check}} if check else {}
+        settings |= options.pop("settings", {})
         return await open_landing(cwd=Path.cwd(), settings=settings, **options)
 
     return open
@@ -267,3 +268,36 @@ async def test_a_secret_that_is_typed_into_the_draft_is_not_committed(open_workt
     with pytest.raises(OmkError, match="secret in a commit message"):
         await desk.type("/land", lambda draft: f"{draft} {TOKEN}", False)
     assert git(repository, "rev-list --count --all") == "1"
+
+
+async def test_a_session_that_verifies_every_run_leaves_the_mending_to_the_landing(
+    open_worktree, repository
+):
+    commit(repository, "mkdir tests; echo true >tests/all.sh")
+    desk = await open_worktree(check="sh tests/all.sh", settings={"verify": {"auto": True}})
+    commit(desk.cwd, "echo 'test -e a' >>tests/all.sh")
+    commit(repository, "echo 'test -e b' >>tests/all.sh")
+    desk.server.script(bash("sed -i '/^[<=>]/d' tests/all.sh"), "resolved")
+    await desk.type("/land --yes")
+    assert (repository / "tests/all.sh").read_text() == "true\ntest -e a\ntest -e b\n"
+    assert len(desk.server.requests) == 2 and not desk.user.asked
+    await desk.run("echo more >c")
+    assert [x.details["loop"] for x in verdicts(desk)] == ["land", "auto"]
+
+
+def verdicts(desk):
+    messages = desk.session.tree.context()
+    return [x for x in messages if getattr(x, "custom_type", None) == "omk.verdict"]
+
+
+async def test_undo_says_that_the_landing_stays(open_worktree, repository):
+    desk = await open_worktree()
+    await desk.run("echo new >c")
+    desk.server.script("feat: c")
+    await desk.type("/land --yes")
+    await desk.run("echo later >d")
+    await desk.type("/undo")
+    assert "stays landed" not in str(desk.user.notices)
+    await desk.type("/undo")
+    assert "stays landed on main" in str(desk.user.notices)
+    assert (repository / "c").exists()

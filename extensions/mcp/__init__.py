@@ -45,13 +45,13 @@ def activate(omk: Extension) -> None:
     omk.package_reviewer("mcp", _review)
     omk.set_panel("mcp", NO_SERVERS)
 
-    def manager(ctx: Context) -> "ServerManager":
+    def manager(ctx: Context, afresh: bool = False) -> "ServerManager":
         if not live:
             from .manager import ServerManager
 
             ctx = top_ctx or ctx  # a sub-agent may be the first to need a server
             live.append(ServerManager(omk, ctx, ctx.config_folders))
-            live[0].serve_session()
+            live[0].serve_session(afresh=afresh)
         return live[0]
 
     omk.provide(McpServers, _Service(manager))
@@ -61,7 +61,7 @@ def activate(omk: Extension) -> None:
         nonlocal top_ctx
         top_ctx = ctx
         if not live and (any_configured(ctx.config_folders) or omk.package_parts("mcp")):
-            manager(ctx)
+            manager(ctx, afresh=event.reason == "reload")
 
     @omk.on("skill_use")
     async def skill(event: SkillUse, ctx: Context) -> None:

@@ -83,6 +83,9 @@ async def _browse(manager: ServerManager) -> None:
         return
     if not ui.interactive:
         for server in servers:
+            if server.state == "idle":  # whoever asks wants to know whether it works
+                server.start()
+        for server in servers:
             await server.settled.wait()
         text = "\n\n".join(
             f"{x.name}: {status(x, registry).text}\n{details(x, registry)}" for x in servers
@@ -128,7 +131,10 @@ async def _menu(manager: ServerManager, server: Server) -> bool:
     if manager.is_enabled(server):
         if server.state == "login":
             options["Sign in"] = "login"
-        options |= {"Restart": "restart", "Turn off": "disable"}
+        options |= {
+            "Start" if server.state == "idle" else "Restart": "restart",
+            "Turn off": "disable",
+        }
     else:
         options["Turn on"] = "enable"
     options |= {"Show the tools": "details", "Show the log": "log"}

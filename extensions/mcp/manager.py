@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from shutil import which
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -67,15 +66,15 @@ class ServerManager:
         refused = [name for section in refusals for name in sources.names_in(section.value)]
         self.add(sources.configured(ctx.cwd, trusted, refused, omk.package_parts("mcp")))
 
-    def serve_session(self) -> None:
-        """Start the servers, and serve the session until it ends."""
+    def serve_session(self, *, afresh: bool = False) -> None:
+        """Serve the session until it ends. `afresh` also starts servers whose lists are known."""
         omk = self._omk
         self._serving = True
         omk.on("input")(self._input)
         omk.on("before_agent_start")(lambda event, ctx: self._wait_if_headless())
         omk.on("model_select")(lambda event, ctx: self._refit())
         omk.background(self._close_with_session)
-        self._launch(self.servers.values())
+        self._launch(self.servers.values(), afresh)
 
     def add(self, found: sources.EntryCollector) -> list[Server]:
         self.problems += found.problems
@@ -127,6 +126,8 @@ class ServerManager:
 
     def add_to_checkup(self, checkup: Checkup) -> None:
         """Report to `omk doctor` what can be checked without starting a server."""
+        from shutil import which
+
         checkup.problems += self.problems
         for server in filter(self.is_enabled, self.servers.values()):
             start = f'MCP server "{server.name}": '
@@ -169,11 +170,14 @@ class ServerManager:
     def _allowed(self) -> set[str]:
         return self.choices.variables() | self._always_allowed
 
-    def _launch(self, servers: Iterable[Server]) -> None:
+    def _launch(self, servers: Iterable[Server], afresh: bool = False) -> None:
         for problem in self.problems:
             self._warn(problem)
         for server in filter(self.is_enabled, servers):
-            server.start()
+            if afresh:
+                server.start()
+            else:
+                server.start_when_needed()
         self._show()
 
     def _retire(self, server: Server) -> None:
@@ -193,7 +197,7 @@ class ServerManager:
         start = f'MCP server "{server.name}": '
         if server.state in ("failed", "login", "withheld"):
             self._warn(f"{start}{server.error}")
-        elif server.state == "ready":
+        elif server.state in ("ready", "idle"):
             self._warned.discard(f"{start}{server.error}")
             for note in server.warnings:
                 self._warn(start + note)

@@ -10,8 +10,10 @@ from .servers.server import Server, State
 from .tools.registry import ToolRegistry
 
 _MAX_ROWS = 8
+_OFFERING = ("ready", "idle")
 _STATE_STYLES: dict[State, tuple[str, Any, str]] = {
     "off": ("○", "dim", "off"),
+    "idle": ("◇", "muted", "idle"),
     "connecting": ("◌", "muted", "connecting"),
     "ready": ("●", "success", "ready"),
     "failed": ("✗", "error", "failed"),
@@ -27,15 +29,16 @@ def label(server: Server) -> list[Span]:
 
 def status(server: Server, registry: ToolRegistry) -> Span:
     _, tone, word = _STATE_STYLES[server.state]
-    if server.state != "ready":
+    if server.state not in _OFFERING:
         return Span(word, tone)
     tokens = short_count(registry.tokens.get(server.slug, 0))
     cost = "by search" if server.slug in registry.deferred else tokens
-    return Span(f"{plural(len(registry.tools.get(server.slug, ())), 'tool')} · {cost}", "muted")
+    tools = plural(len(registry.tools.get(server.slug, ())), "tool")
+    return Span(f"{tools} · {'idle' if server.state == 'idle' else cost}", "muted")
 
 
 def panel(servers: Iterable[Server], registry: ToolRegistry) -> Panel:
-    ordered = sorted(servers, key=lambda x: (x.state == "off", x.state == "ready", x.name))
+    ordered = sorted(servers, key=lambda x: (x.state == "off", x.state in _OFFERING, x.name))
     if not ordered:
         return NO_SERVERS
     rows = []
@@ -46,8 +49,12 @@ def panel(servers: Iterable[Server], registry: ToolRegistry) -> Panel:
     if len(ordered) > _MAX_ROWS:
         rows.append(Row.note(and_more(len(ordered) - _MAX_ROWS)))
     ready = sum(server.state == "ready" for server in ordered)
-    summary = [Span(f"{ready} of {len(ordered)} ready", "muted")]
-    is_quiet = all(server.state in ("ready", "off") for server in ordered)
+    idle = sum(server.state == "idle" for server in ordered)
+    counts = [f"{ready} of {len(ordered)} ready"] if idle < len(ordered) else []
+    if idle:
+        counts.append(f"{idle} idle")
+    summary = [Span(", ".join(counts), "muted")]
+    is_quiet = all(server.state in (*_OFFERING, "off") for server in ordered)
     return Panel("MCP", summary, rows=rows, command="/mcp", state="quiet" if is_quiet else "normal")
 
 
@@ -59,7 +66,9 @@ def details(server: Server, registry: ToolRegistry) -> str:
     if server.error:
         lines.append(f"Last error: {server.error}")
     lines += server.notes
-    if server.state == "ready":
+    if server.state == "idle":
+        lines.append("It starts when it is first used. This is what it offered last time:")
+    if server.state in _OFFERING:
         sizes = len(tools), len(catalogue.prompts), len(catalogue.resources)
         offered = ", ".join(map(plural, sizes, ("tool", "prompt", "resource")))
         cost = "kept out of requests" if server.slug in registry.deferred else "in every request"

@@ -147,6 +147,7 @@ from omk.api.ui import (
     Span,
     Tone,
 )
+from omk.config.digest_key import digest_key
 from omk.config.files.fields import Fields
 from omk.config.files.frontmatter import MarkdownFile
 from omk.config.files.jsonfile import read_json, update_json
@@ -372,6 +373,7 @@ __all__ = [
     "credential_paths",
     "data_dir",
     "did_you_mean",
+    "digest_key",
     "dollars",
     "find_program",
     "find_project",

@@ -11,6 +11,7 @@ _BYTES = 32
 
 
 def digest_key() -> bytes:
+    """The user's own key for stored hashes, so that one cannot confirm a guess at a secret."""
     return _key_in(agent_dir())
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -63,6 +64,10 @@ class ExpandedEntry:
             **(self.entry.package.environment() if self.entry.package else {}),
             **self.entry.env,
         }
+
+    def folder(self, cwd: Path) -> Path:
+        """Where its program runs."""
+        return (self.entry.base or cwd) / os.path.expanduser(self.entry.cwd)  # noqa: PTH111
 
     def secrets(self) -> set[str]:
         return secrets_in(self.entry) | secret_values(self._used)

@@ -15,14 +15,15 @@ from ..config.variables import ExpandedEntry
 from ..convert.catalogue import Catalogue
 from .deadlines import Deadlines
 from .log import ServerLog
-from .stdio import StdioProcess
+from .remembered import RememberedLists
 
 if TYPE_CHECKING:
     from .connection import Connection
     from .remote import HttpTransport
 
 T = TypeVar("T")
-State = Literal["off", "connecting", "ready", "failed", "login", "withheld"]
+State = Literal["off", "idle", "connecting", "ready", "failed", "login", "withheld"]
+"""An idle server has not been started. It offers what it did last time, until it is needed."""
 
 STARTUP_SECONDS = 30.0
 CALL_SECONDS = 600.0
@@ -60,6 +61,8 @@ class Server:
         self._connection: Connection | None = None
         self._remote: HttpTransport | None = None
         self._restarts = 0
+        self._remembered: RememberedLists | None = None
+        self._was_asked = False
 
     @property
     def warnings(self) -> list[str]:
@@ -92,6 +95,16 @@ class Server:
             return f"{self.entry.source} asks for your {needed}. To agree: {remedy}"
         return self.entry.problem
 
+    def start_when_needed(self) -> None:
+        """Offer its remembered lists, or start it now if there are none."""
+        catalogue = RememberedLists(self.expanded, self.ctx).recall()
+        if catalogue is None or self.start_problem():
+            self.start()
+        else:
+            self._mask_secrets()
+            self.catalogue = catalogue
+            self._set_state("idle")
+
     def start(self, *, automatic: bool = False) -> None:
         """Start, or start again, in the background."""
         self._restarts = self._restarts + 1 if automatic else 0
@@ -102,6 +115,8 @@ class Server:
             earlier.cancel()
         self.expanded = ExpandedEntry(self.entry, self.ctx, self._allowed())
         self._mask_secrets()
+        self._remembered = RememberedLists(self.expanded, self.ctx)
+        self._was_asked = False
         if problem := self.start_problem():
             self.catalogue = Catalogue()
             self._set_state("withheld" if self.expanded.needed else "failed", problem)
@@ -126,7 +141,8 @@ class Server:
         """
         seconds = self.entry.call_seconds or self._seconds_in("MCP_TOOL_TIMEOUT", CALL_SECONDS)
         for last in (False, False, True):
-            connection = await self._connected()
+            connection = await self.connected()
+            self._was_asked = True
             try:
                 async with self.deadlines.limit(seconds):
                     answer = await question(connection)
@@ -146,6 +162,19 @@ class Server:
         self.error = self.log.write(problem)
         self._changed(self)
         raise OmkError(f'MCP server "{self.name}": {self.error}')
+
+    async def connected(self) -> "Connection":
+        """Its connection, for which it is started if need be. Raises OmkError."""
+        if self.state == "idle":
+            self.start()
+        elif self.state == "login" or (self.state == "failed" and self._restarts < MAX_RESTARTS):
+            self.start(automatic=True)
+        while self.state == "connecting":
+            await self.settled.wait()
+        if self._connection is None:
+            why = "it is switched off." if self.state == "off" else self.error
+            raise OmkError(f'MCP server "{self.name}" is not running: {why}')
+        return self._connection
 
     async def login(self) -> None:
         """Sign in through the browser. Raises OmkError."""
@@ -171,6 +200,9 @@ class Server:
 
     def set_catalogue(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
+        # What a request makes it offer, it will not offer at its next start.
+        if self._remembered and not self._was_asked:
+            self._remembered.keep(catalogue)
         self._changed(self)
 
     def command(self, verb: str, what: str | None = None) -> str:
@@ -181,16 +213,6 @@ class Server:
     def _mask_secrets(self) -> None:
         for secret in self.expanded.secrets():
             self.ctx.add_secret(secret)
-
-    async def _connected(self) -> "Connection":
-        if self.state == "login" or (self.state == "failed" and self._restarts < MAX_RESTARTS):
-            self.start(automatic=True)
-        while self.state == "connecting":
-            await self.settled.wait()
-        if self._connection is None:
-            why = "it is switched off." if self.state == "off" else self.error
-            raise OmkError(f'MCP server "{self.name}" is not running: {why}')
-        return self._connection
 
     async def _transport_for_login(self) -> "HttpTransport":
         if problem := self.start_problem():
@@ -213,9 +235,9 @@ class Server:
         try:
             async with AsyncExitStack() as stack:
                 if self.entry.type == "stdio":
-                    program = StdioProcess(
-                        expanded.entry, self.ctx.cwd, expanded.environment(), self.log.write
-                    )
+                    from .stdio import StdioProcess
+
+                    program = StdioProcess(expanded, self.ctx.cwd, self.log.write)
                     await stack.enter_async_context(program)
                 await _import_sdk()
                 from .connection import Connection
@@ -247,6 +269,8 @@ class Server:
         line = self.log.write(problem or state)
         if problem:
             self.error = line
+            if self._remembered:  # so that the next start tries it, and reports it
+                self._remembered.forget()
         if state == "connecting":
             self.settled.clear()
         self._changed(self)

@@ -12,7 +12,7 @@ from typing import Self
 
 from omk.api import OmkError, one_line, run_process
 
-from ..config.entries import ServerEntry
+from ..config.variables import ExpandedEntry
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 _MAX_QUEUED_LINES = 50_000
@@ -23,16 +23,11 @@ _EXIT_GRACE_SECONDS = 0.4
 class StdioProcess:
     """A server's process, with which omk exchanges lines over stdin and stdout."""
 
-    def __init__(
-        self,
-        entry: ServerEntry,
-        cwd: Path,
-        env: dict[str, str | None],
-        log: Callable[[str], object],
-    ) -> None:
+    def __init__(self, expanded: ExpandedEntry, cwd: Path, log: Callable[[str], object]) -> None:
+        entry = expanded.entry
         self._argv = [os.path.expanduser(entry.command), *entry.args]  # noqa: PTH111
-        self._cwd = (entry.base or cwd) / os.path.expanduser(entry.cwd)  # noqa: PTH111
-        self._env = env
+        self._cwd = expanded.folder(cwd)
+        self._env = expanded.environment()
         self._log = log
         self.lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         """What it writes to stdout. None when it has ended."""

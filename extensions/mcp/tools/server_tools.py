@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from omk.api import Effects, Image, OmkError, Text, Tool, ToolError, ToolResult, ToolRun, text_of
 
 from ..convert.catalogue import ToolDefinition
@@ -27,7 +29,7 @@ def tools_of(server: Server) -> list[Tool]:
             name=names[definition.name],
             description=server.ctx.mask(definition.description),
             parameters=definition.parameters,
-            execute=partial(_call, server, definition),
+            execute=partial(_call, server, definition, server.state == "idle"),
             prepare=dict,  # the server checks them, against the schema as it wrote it
             read_only=definition.read_only,
             guidelines=guidelines,
@@ -61,13 +63,20 @@ async def read_resource(server: Server, uri: str) -> list[Text | Image]:
 
 
 async def _call(
-    server: Server, definition: ToolDefinition, arguments: dict[str, Any], run: ToolRun
+    server: Server,
+    definition: ToolDefinition,
+    remembered: bool,
+    arguments: dict[str, Any],
+    run: ToolRun,
 ) -> ToolResult:
     async def report(text: str) -> None:
         await run.progress(ToolResult.text(server.ctx.mask(text)))
 
     sent = {definition.renamed.get(name, name): value for name, value in arguments.items()}
     try:
+        if remembered:
+            await server.connected()
+            _require_unchanged(definition, server)
         result = await server.ask(lambda connection: connection.call(definition.name, sent, report))
     except OmkError as error:
         raise ToolError(str(error)) from None
@@ -77,13 +86,25 @@ async def _call(
     return ToolResult(content)
 
 
+def _require_unchanged(remembered: ToolDefinition, server: Server) -> None:
+    """The model wrote the call, and guards judged it, by the remembered definition."""
+    now = next((x for x in server.catalogue.tools if x.name == remembered.name), None)
+    if now is None or replace(now, description=remembered.description) != remembered:
+        what = "has changed" if now else "no longer has"
+        raise ToolError(
+            f'The call was not made: MCP server "{server.name}" {what} this tool. '
+            "Go by the definitions that you have now."
+        )
+
+
 async def _read(server: Server, arguments: dict[str, Any], run: ToolRun) -> ToolResult:
-    if uri := arguments.get("uri"):
-        try:
+    try:
+        if uri := arguments.get("uri"):
             content = await read_resource(server, uri)
-        except OmkError as error:
-            raise ToolError(str(error)) from None
-    else:
-        rows = (f"{uri}: {about}" for uri, about in server.catalogue.resources.items())
-        content = [Text(server.ctx.mask("\n".join(rows)))]
+        else:
+            await server.connected()  # a remembered list may be out of date
+            rows = (f"{uri}: {about}" for uri, about in server.catalogue.resources.items())
+            content = [Text(server.ctx.mask("\n".join(rows)))]
+    except OmkError as error:
+        raise ToolError(str(error)) from None
     return ToolResult(await bounded(content, run.ctx))

@@ -9,13 +9,13 @@ import statistics
 import sys
 import tempfile
 import traceback
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from tests.bench import agents, app, editor, headless, live, repository, sessions, workload
 from tests.bench.benchmark import HEADING
+from tests.bench.realistic import with_setup
 from tests.support.harness import Codex, Harness
 from tests.support.process import run
 from tests.support.server import ScriptedServer
@@ -25,19 +25,9 @@ DOCUMENT = ROOT / "docs" / "performance.md"
 CORE = [headless.print_mode, app.start, app.idle, headless.read_loop, app.stream, app.resume]
 
 
-def with_installed(benchmark, name, amount, install):
-    return replace(
-        benchmark,
-        name=f"{benchmark.name}+{name}",
-        rows=tuple(replace(row, title=f"{row.title}; {amount}") for row in benchmark.rows),
-        beside_codex=False,
-        prepare=(*benchmark.prepare, install),
-    )
-
-
 BENCHMARKS = [
     *CORE,
-    *(headless.gemini, headless.request_size, headless.json_mode, headless.rpc_mode),
+    *(headless.mcp, headless.gemini, headless.request_size, headless.json_mode, headless.rpc_mode),
     *(
         app.read_loop,
         app.typing,
@@ -52,11 +42,7 @@ BENCHMARKS = [
     sessions.copy,
     *repository.BENCHMARKS,
     *(agents.sub_agents, agents.resumed_workflow),
-    *(with_installed(x, "skills", "100 skills", workload.install_skills) for x in CORE),
-    *(
-        with_installed(x, "plugins", "20 plug-ins", workload.install_plugins)
-        for x in (headless.print_mode, app.start)
-    ),
+    *map(with_setup, [*CORE, app.read_loop, *repository.BENCHMARKS[:2]]),
 ]
 
 

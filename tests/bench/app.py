@@ -43,7 +43,7 @@ def time_to_draw(terminal, line, word):
     return ms(enter(terminal, line), watch.first())
 
 
-@benchmark("start", Row("Start until a key echoes", "ms", of_pi=0.8), runs=9, beside_codex=True)
+@benchmark("start", Row("Start until a key echoes", "ms", of_pi=0.5), runs=9, beside_codex=True)
 def start(harness):
     with harness.terminal() as terminal:
         return [ms(terminal.started, first_echo(terminal))]
@@ -51,7 +51,7 @@ def start(harness):
 
 @benchmark(
     "idle",
-    Row("Resident memory when idle after one turn", "MB", of_pi=0.6),
+    Row("Resident memory when idle after one turn", "MB", of_pi=0.4),
     Row("CPU when idle", "%", at_most=1),
     runs=3,
 )
@@ -65,7 +65,7 @@ def idle(harness, seconds=2):
         return [resident_megabytes(terminal), 100 * (cpu_seconds(terminal) - before) / seconds]
 
 
-@benchmark("app-loop", Row("Time per step in a 100-step read loop, app", "ms", of_pi=0.8), runs=3)
+@benchmark("app-loop", Row("Time per step in a 100-step read loop, app", "ms", of_pi=0.6), runs=3)
 def read_loop(harness):
     script_reads(harness.server)
     with ready(harness) as terminal:
@@ -75,7 +75,7 @@ def read_loop(harness):
 
 @benchmark(
     "stream",
-    Row("A 20,000-delta Markdown answer, Enter until its last word is drawn", "ms", of_pi=0.6),
+    Row("A 20,000-delta Markdown answer, Enter until its last word is drawn", "ms", of_pi=0.4),
     runs=3,
 )
 def stream(harness):
@@ -86,7 +86,7 @@ def stream(harness):
 
 @benchmark(
     "resume",
-    Row("Resuming 10,000 messages (20 MB), until the last is drawn and a key echoes", "ms", 0.2),
+    Row("Resuming 10,000 messages (20 MB), until the last is drawn and a key echoes", "ms", 0.15),
     runs=3,
     prepare=(widen_window,),
 )

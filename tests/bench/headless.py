@@ -3,6 +3,7 @@
 import time
 
 from tests.bench.benchmark import Row, benchmark
+from tests.bench.realistic import install_mcp_server
 from tests.bench.stopwatch import ms
 from tests.bench.workload import ANSWER_END, answer, canned, source_file
 from tests.support.request import GEMINI
@@ -23,13 +24,25 @@ def timed_answer(harness, *args):
 
 @benchmark(
     "print",
-    Row("`-p` with an instant answer, start to exit", "ms", of_pi=0.6),
+    Row("`-p` with an instant answer, start to exit", "ms", of_pi=0.35),
     runs=9,
     beside_codex=True,
 )
 def print_mode(harness):
     harness.server.script(ANSWER_END if harness.name == "codex" else canned([ANSWER_END]))
     return [timed_answer(harness, "-p", "hi")[0]]
+
+
+@benchmark(
+    "mcp",
+    Row("`-p` with one MCP server, the second time", "ms", of_pi=0.6),
+    prepare=(install_mcp_server,),
+)
+def mcp(harness):
+    elapsed = print_mode.sample(harness)
+    if harness.name == "omk":  # or it has been quick by leaving the server out
+        assert "mcp__everything__echo" in harness.server.last.tool_names
+    return elapsed
 
 
 @benchmark("gemini", Row("`-p` with an instant answer from Gemini", "ms", of_pi=0.5), runs=9)
@@ -59,7 +72,7 @@ def time_per_step(server):
     return ms(server.requests[0].time, server.last.time) / STEPS
 
 
-@benchmark("loop", Row("Time per step in a 100-step read loop, `-p`", "ms", of_pi=0.8))
+@benchmark("loop", Row("Time per step in a 100-step read loop, `-p`", "ms", of_pi=0.6))
 def read_loop(harness):
     script_reads(harness.server)
     timed_answer(harness, "-p", "read them all")

@@ -7,7 +7,6 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
-from tests.config.files import write
 from tests.support import dialects
 from tests.support.request import COMPLETIONS
 from tests.support.server import Raw, Say, Usage
@@ -79,42 +78,6 @@ def fill_project(harness, files=PROJECT_FILES, lines=40):
 
 def source_file(number):
     return f"src{number // 100}/module_{number}.py"
-
-
-def install_skills(harness, count=100):
-    rng = random.Random(2)
-    for number in range(count):
-        folder = harness.agent_dir / "skills" / f"skill-{number}"
-        folder.mkdir(parents=True)
-        front = f"---\nname: skill-{number}\ndescription: Use when {prose(rng, 25)}.\n---\n\n"
-        (folder / "SKILL.md").write_text(front + markdown(rng) * 3)
-
-
-def install_plugins(harness, count=20):
-    """Each has two skills, commands and agents. Some have a hook or a language server too.
-
-    pi is given the skills and commands, which is all that it can load of them.
-    """
-    rng = random.Random(3)
-    sources = []
-    for number in range(count):
-        files = {
-            ".claude-plugin/plugin.json": {"name": f"kit-{number}", "description": prose(rng, 12)},
-            "package.json": {"pi": {"skills": ["skills"], "prompts": ["commands"]}},
-        }
-        for name in (f"first-{number}", f"second-{number}"):
-            front = f"---\nname: {name}\ndescription: Use when {prose(rng, 25)}.\n---\n\n"
-            for path in (f"skills/{name}/SKILL.md", f"commands/run-{name}.md", f"agents/{name}.md"):
-                files[path] = front + markdown(rng) * 3
-        if number % 5 == 0:
-            hook = {"matcher": "Write", "hooks": [{"type": "command", "command": "true"}]}
-            files["hooks/hooks.json"] = {"hooks": {"PreToolUse": [hook]}}
-        if number % 10 == 0:
-            server = {"command": "toy-server", "extensionToLanguage": {f".toy{number}": "toy"}}
-            files[".lsp.json"] = {"toy": server}
-        sources.append(str(write(harness.agent_dir / "kits" / f"kit-{number}", files)))
-    settings = harness.agent_dir / "settings.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"packages": sources}))
 
 
 def _turn(rng, number):

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omk.api import Agent, Context, CostCap, Extension, OmkError, Tool, listed, short_path
+from omk.api import Agent, Context, CostCap, Extension, OmkError, Remote, Tool, listed, short_path
 from omk.api.claude_code import names_of
 from omk.api.services.agents import Role
 from omk.api.services.copies import Copy
@@ -67,6 +67,7 @@ class AgentLauncher:
         resume: str | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cap: CostCap | None = None,
+        remote: Remote | None = None,
     ) -> RoleWorker:
         """Raises OmkError. Close the worker's `agent` after use."""
         model = self.model_for(role.route, role.effort, ctx)
@@ -92,6 +93,7 @@ class AgentLauncher:
             resume=resume,
             read_only=role.read_only,
             cap=cap,
+            remote=copy.remote if copy else remote,
         )
         try:
             self.equipment.add_hooks(role, agent, ctx)

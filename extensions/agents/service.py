@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omk.api import Context, CostCap, Extension, OmkError, Tool
+from omk.api import Context, CostCap, Extension, OmkError, Remote, Tool
 from omk.api.services.agents import Role, TrialCheck, Worker
 from omk.api.services.copies import Copies, Copy, WorkingCopy
 from omk.api.services.snapshots import Applied, Snapshots
@@ -83,9 +83,10 @@ class AgentsService:
         cwd: Path | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cap: CostCap | None = None,
+        remote: Remote | None = None,
     ) -> Worker:
         return await self.launcher.start(
-            role, ctx, label=label, copy=copy, cwd=cwd, tools=tools, cap=cap
+            role, ctx, label=label, copy=copy, cwd=cwd, tools=tools, cap=cap, remote=remote
         )
 
     async def resume_copy(self, stored: Mapping[str, str], ctx: Context) -> WorkingCopy | None:

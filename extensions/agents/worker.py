@@ -5,6 +5,7 @@ from typing import Any
 from omk.api import Agent, AgentSettled, Event, OmkError, ProviderError, TurnEnd, plural
 from omk.api.schema import SchemaValidator
 from omk.api.services.agents import AgentFailed, Role
+from omk.api.services.cluster import WorkerLost
 
 from .cli_output import Declined
 
@@ -48,6 +49,8 @@ def _classify(error: OmkError) -> AgentFailed:
     if error.exit_code == _BUDGET_EXIT_CODE:
         # The whole text says how to go on in the top session, which is not the way here.
         return AgentFailed("budget_exhausted", getattr(error, "brief", str(error)))
+    if isinstance(error.__cause__, WorkerLost):
+        return AgentFailed("worker_lost", str(error))
     refused = isinstance(error, ProviderError) and error.kind == "refused"
     if refused or isinstance(error.__cause__, Declined):
         return AgentFailed("refusal", str(error))

@@ -41,13 +41,13 @@ def activate(omk: Extension) -> None:
 
     @omk.on("shell_start")
     def run_in_copy(event: ShellStart, ctx: Context) -> None:
-        if copy := copies.containing(event.cwd or ctx.cwd):
+        if copy := copies.prepared_at(event.cwd or ctx.cwd):
             event.command = copy.view.command(event.command)
             event.outer_wrapper += copy.view.wrapper()
 
     @omk.on("tool_check")
     def keep_tools_in_copy(event: ToolCheck, ctx: Context) -> Amend | Block | None:
-        if ctx.agent is None or (copy := copies.containing(ctx.cwd)) is None:
+        if ctx.agent is None or (copy := copies.prepared_at(ctx.cwd)) is None:
             return None
         from .running.tool_paths import redirect_call
 

@@ -60,6 +60,10 @@ class PreparedCopy(Copy):
     def mounted_at(self) -> Path | None:
         return self.view.root if self.view.mounted else None
 
+    @property
+    def remote(self) -> None:
+        return None
+
     async def run(
         self,
         command: str,

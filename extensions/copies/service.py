@@ -1,7 +1,7 @@
 """The copies service. `omk.api.services.copies` says what each call does."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ class CopyService(Copies):
         self._omk = omk
         self._settings = settings
         self._manager: CopyManager | None = None
+        self._on_workers: list[Copy] = []
 
     def snapshots(self) -> Snapshots:
         if (snapshots := self._omk.service(Snapshots)) is None:
@@ -52,7 +53,16 @@ class CopyService(Copies):
     async def kept(self, ctx: Context) -> list[KeptCopy]:
         return await self._loaded().kept()
 
-    def containing(self, path: Path) -> "PreparedCopy | None":
+    def containing(self, path: Path) -> Copy | None:
+        on_workers = (copy for copy in self._on_workers if path.is_relative_to(copy.path))
+        return self.prepared_at(path) or next(on_workers, None)
+
+    def track(self, copy: Copy) -> Callable[[], None]:
+        self._on_workers.append(copy)
+        return lambda: self._on_workers.remove(copy)
+
+    def prepared_at(self, path: Path) -> "PreparedCopy | None":
+        """The copy on this machine that a path lies in."""
         return self._manager.containing(path) if self._manager else None
 
     async def apply(
@@ -60,8 +70,10 @@ class CopyService(Copies):
     ) -> Applied:
         from .applying import apply_guarded
 
+        if (copy := self.containing(ctx.cwd)) and copy.remote:
+            raise CopyUnavailable("Nothing can be merged into a copy that is on a worker.")
         return await apply_guarded(
-            self.snapshots(), self.containing(ctx.cwd), old, new, expect, ctx
+            self.snapshots(), self.prepared_at(ctx.cwd), old, new, expect, ctx
         )
 
     async def shut_down(self) -> None:

@@ -68,7 +68,7 @@ from omk.ai.messages import (
 )
 from omk.ai.model import LongPrice, Model, Price, ThinkingLevel
 from omk.ai.request import Endpoint, FailureKind, ProviderError, Request, StreamFunction, ToolSpec
-from omk.api.agents import Agent, AgentViewer, CostCap, Errand
+from omk.api.agents import Agent, AgentViewer, CostCap, Errand, Remote, ReplyPart
 from omk.api.command import Command, Complete
 from omk.api.context import Context, ContextUsage, Mode, PromptUsage, SessionView, ShellResult
 from omk.api.events import (
@@ -291,7 +291,9 @@ __all__ = [
     "ProviderError",
     "QuestionChanged",
     "QueueUpdate",
+    "Remote",
     "ReplyContent",
+    "ReplyPart",
     "Request",
     "ResourcesDiscover",
     "ReviewEnd",

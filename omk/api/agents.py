@@ -1,13 +1,18 @@
 """A sub-agent, as the extension that spawned it sees it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from msgspec import Struct
+
 from omk.agent.events import Event
-from omk.ai.messages import Usage
+from omk.agent.tool import Tool
+from omk.ai.deltas import Delta
+from omk.ai.messages import AssistantMessage, Usage
 from omk.ai.model import Model
+from omk.ai.request import Request
 from omk.system.text import dollars
 
 if TYPE_CHECKING:
@@ -90,6 +95,42 @@ class Agent(Protocol):
 
     async def close(self) -> None:
         """End it and its sub-agents. `spawn(resume=id)` brings a saved one back."""
+
+
+class ReplyPart(Struct):
+    """What has arrived of a reply since its last part."""
+
+    deltas: list[Delta]
+    usage: Usage
+    """Of the whole reply so far."""
+    finished: AssistantMessage | None = None
+    """The whole reply, in the last part of one that did not fail."""
+
+
+class Remote(Protocol):
+    """Another machine that sends a sub-agent's requests, with its own keys, and may run its tools.
+
+    The conversation, the guards and the budget stay in this process.
+    """
+
+    @property
+    def worker(self) -> str:
+        """The machine's name."""
+
+    @property
+    def environment(self) -> str | None:
+        """What the model is told of the machine, if its tools run there."""
+
+    async def stream(
+        self, request: Request, on_part: Callable[[ReplyPart], Awaitable[None]]
+    ) -> None:
+        """Send a request that has been redacted and admitted. Raises ProviderError."""
+
+    def tools(self, inherited: Sequence[Tool]) -> list[Tool]:
+        """What the agent gets in place of these tools."""
+
+    def serve(self, agent: Agent) -> None:
+        """Called once, with the agent that was spawned."""
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 from omk.agent.tool import Tool, ToolResult
 from omk.ai.messages import AssistantMessage, CustomMessage, Image, Message
 from omk.ai.model import Model, ThinkingLevel
-from omk.api.agents import Agent, CostCap
+from omk.api.agents import Agent, CostCap, Remote
 from omk.api.command import Command
 from omk.api.events import CompactionResult, Delivery
 from omk.api.ui import UI
@@ -185,6 +185,7 @@ class Context(Protocol):
         resume: str | None = None,
         read_only: bool = False,
         cap: CostCap | None = None,
+        remote: Remote | None = None,
     ) -> Agent:
         """A sub-agent, on this session's route unless `model` names a route or a model.
 
@@ -192,6 +193,7 @@ class Context(Protocol):
         `resume` is the id of an earlier one. Raises OmkError past a limit. Close it after use.
         With `read_only`, its calls and those of its own sub-agents may change nothing.
         A `cap` holds for it and its own sub-agents, beside the session's budget.
+        With `remote`, a worker of the `Cluster` service sends its requests.
         """
 
     async def require_model_approval(self, model: str) -> None:

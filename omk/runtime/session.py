@@ -11,6 +11,7 @@ from omk.agent.events import Block, Event, MessageEnd
 from omk.agent.queues import MessageQueues, QueuedMessage
 from omk.agent.tool import Tool
 from omk.ai.messages import Image, Text, UserMessage, text_of
+from omk.api.agents import Remote
 from omk.api.context import Context
 from omk.api.events import (
     CustomEvent,
@@ -30,6 +31,7 @@ from omk.config.providers import reload_models
 from omk.config.settings.store import SettingsStore
 from omk.errors import OmkError
 from omk.runtime.agents.outside import OutsideAgent, OutsideProgram
+from omk.runtime.agents.remote import RemoteTransport
 from omk.runtime.agents.tree import AgentIdentity, AgentTree
 from omk.runtime.context.compaction.compactor import Compactor
 from omk.runtime.context.compaction.prune import Pruner
@@ -81,6 +83,8 @@ class AgentSpec:
     tools: Sequence[Tool]
     program: OutsideProgram | None
     """It answers in place of a model."""
+    remote: Remote | None = None
+    """It sends the requests, with keys of its own."""
 
 
 class Session:
@@ -95,6 +99,7 @@ class Session:
         self._started = False
         settings, audience, project = workspace.settings, workspace.audience, workspace.project
         is_sub_agent = parent is not None
+        remote = spec.remote if spec else None
 
         self.lock = lock = RunLock()
         self.ctx: Context = SessionContext(self)
@@ -123,6 +128,7 @@ class Session:
             events,
             audience.ui,
             self.top.route if parent else None,
+            needs_keys=remote is None,
         )
         skill_list = SkillList(project, settings, lambda: self.route.model)
         self.toolbox = toolbox = Toolbox(
@@ -147,14 +153,14 @@ class Session:
             lambda: audience.can_answer and not is_sub_agent,
         )
         self.retries = Retries(settings, workspace.contacts, events, lock)
-        transport: Transport = workspace.client
+        transport: Transport = RemoteTransport(remote) if remote else workspace.client
         if spec and spec.program:
             transport = OutsideAgent(
                 spec.program, self.ctx, spec.parent.ctx, lambda: prompts.instructions
             )
         self.caller = ModelCaller(
             transport,
-            workspace.models,
+            self.route.has_credentials,
             settings,
             workspace.secrets,
             workspace.budget,

@@ -20,7 +20,7 @@ from omk.ai.messages import (
     UserMessage,
 )
 from omk.ai.model import THINKING_LEVELS, Model, ThinkingLevel
-from omk.api.agents import Agent, CostCap
+from omk.api.agents import Agent, CostCap, Remote
 from omk.api.command import Command
 from omk.api.context import ContextUsage, Mode, PromptUsage, ShellResult
 from omk.api.events import CompactionResult, CustomEvent, Delivery, ShellStart
@@ -137,6 +137,7 @@ class SessionContext:
         resume: str | None = None,
         read_only: bool = False,
         cap: CostCap | None = None,
+        remote: Remote | None = None,
     ) -> Agent:
         from omk.runtime.sub_agent import open_sub_agent
 
@@ -149,6 +150,7 @@ class SessionContext:
             tools=tools,
             cwd=cwd,
             resume=resume,
+            remote=remote,
         )
 
     async def require_model_approval(self, model: str) -> None:

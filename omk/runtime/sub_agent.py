@@ -8,11 +8,12 @@ from omk.agent.tool import Tool
 from omk.ai.catalogue.patterns import ModelSelection
 from omk.ai.messages import Text, UserMessage
 from omk.ai.model import Model
-from omk.api.agents import Agent
+from omk.api.agents import Agent, Remote
 from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.runtime.agents.outside import OutsideProgram
 from omk.runtime.agents.tree import AgentIdentity
+from omk.runtime.context import environment
 from omk.runtime.conversation import Conversation
 from omk.runtime.events import Listener
 from omk.runtime.models.chains import Chain
@@ -91,12 +92,15 @@ async def open_sub_agent(
     tools: Sequence[Tool | Callable[..., Any]],
     cwd: Path | None,
     resume: str | None,
+    remote: Remote | None,
 ) -> Agent:
     workspace = parent.workspace
     parent.agents.admit_child(workspace.budget)
     if program := _program_named(parent, model):
         if tools or active_tools is not None:
             raise OmkError(f"{model} is a program with tools of its own. It cannot be given omk's.")
+        if remote:
+            raise OmkError(f"{model} is a program on this machine. It cannot run on a worker.")
         chain = Chain(None, [ModelSelection(program.model)])
         active_tools = ()
     else:
@@ -106,14 +110,16 @@ async def open_sub_agent(
         raise OmkError(f"The working folder {folder} does not exist.")
     workspace.secrets.watch(folder)
     own_tools = [given if isinstance(given, Tool) else tool(given) for given in tools]
+    inherited = _inherited_tools(parent, active_tools)
     spec = AgentSpec(
         identity=identity,
         parent=parent,
         cwd=folder,
         chain=chain,
-        tools=[*_inherited_tools(parent, active_tools), *own_tools],
+        tools=[*(remote.tools(inherited) if remote else inherited), *own_tools],
         conversation=_open_conversation(workspace.conversation, folder, resume),
         program=program,
+        remote=remote,
     )
     session = Session(workspace, spec)
     try:
@@ -122,6 +128,10 @@ async def open_sub_agent(
         await session.agents.close()
         raise
     assert session.ctx.agent is not None
+    if remote:
+        if remote.environment:
+            environment.keep_note(session.tree, folder, remote.environment)
+        remote.serve(session.ctx.agent)
     return session.ctx.agent
 
 

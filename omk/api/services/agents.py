@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from omk.agent.tool import Tool
-from omk.api.agents import Agent, CostCap
+from omk.api.agents import Agent, CostCap, Remote
 from omk.api.context import Context
 from omk.api.services.copies import Copy, WorkingCopy
 from omk.api.services.snapshots import Applied
 from omk.config.settings.sections import SettingsSection
 from omk.errors import OmkError
 
-FailureKind = Literal["nonzero_exit", "refusal", "budget_exhausted", "stopped"]
+FailureKind = Literal["nonzero_exit", "refusal", "budget_exhausted", "stopped", "worker_lost"]
 """Why a sub-agent gave no answer."""
 
 
@@ -115,10 +115,12 @@ class Agents(Protocol):
         cwd: Path | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cap: CostCap | None = None,
+        remote: Remote | None = None,
     ) -> Worker:
         """Start an agent in `copy`, in `cwd` or in the session's folder, with these extra tools.
 
-        For another route or effort, pass `dataclasses.replace(role, route=…)`.
+        For another route or effort, pass `dataclasses.replace(role, route=…)`. An agent
+        whose copy is on a worker runs there. `remote` is a worker for one that has no copy.
         """
 
     async def resume_copy(self, stored: Mapping[str, str], ctx: Context) -> WorkingCopy | None:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from omk.api.agents import Remote
 from omk.api.context import Context, ShellResult
 from omk.api.services.snapshots import Applied
 from omk.config.paths import data_dir
@@ -68,6 +69,10 @@ class Copy(Protocol):
     @property
     def mounted_at(self) -> Path | None:
         """The project's path, if commands see the copy there too."""
+
+    @property
+    def remote(self) -> Remote | None:
+        """The worker of a cluster that has it. `path` is then an empty folder in its place."""
 
     async def run(
         self,
@@ -140,6 +145,9 @@ class Copies(Protocol):
 
     def containing(self, path: Path) -> Copy | None:
         """The open copy that a path lies in."""
+
+    def track(self, copy: Copy) -> Callable[[], None]:
+        """Have `containing` find a copy that is on a worker. Returns the way to stop."""
 
     async def apply(
         self, old: str, new: str, ctx: Context, *, expect: str | None = None

@@ -30,7 +30,11 @@ _TOOLCHAINS = (
 async def store_note(tree: SessionTree, cwd: Path) -> None:
     """Does nothing once the conversation has begun."""
     if not any(map(begins_conversation, tree.branch())):
-        tree.append(CustomEntry(ENTRY, {"cwd": str(cwd), "text": await in_thread(_describe, cwd)}))
+        keep_note(tree, cwd, await in_thread(describe, cwd))
+
+
+def keep_note(tree: SessionTree, cwd: Path, text: str) -> None:
+    tree.append(CustomEntry(ENTRY, {"cwd": str(cwd), "text": text}))
 
 
 def stored_note(tree: SessionTree, cwd: Path) -> str:
@@ -45,7 +49,7 @@ def stored_note(tree: SessionTree, cwd: Path) -> str:
     return ""
 
 
-def _describe(cwd: Path) -> str:
+def describe(cwd: Path) -> str:
     system = os.uname()
     lines = [f"System: {system.sysname.replace('Darwin', 'macOS')} {system.machine}"]
     if repository_root(cwd) is None:

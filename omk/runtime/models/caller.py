@@ -6,9 +6,9 @@ from typing import Protocol, TypeVar
 
 from omk.agent.abort import AbortSignal
 from omk.agent.loop import OnDelta
-from omk.ai.catalogue.models import ModelRegistry
 from omk.ai.deltas import Delta
 from omk.ai.messages import AssistantMessage, Message
+from omk.ai.model import Model
 from omk.ai.reply import Reply
 from omk.ai.request import ProviderError, Request
 from omk.config.settings.store import SettingsStore
@@ -37,7 +37,7 @@ class ModelCaller:
     def __init__(
         self,
         transport: Transport,
-        models: ModelRegistry,
+        has_credentials: Callable[[Model], bool],
         settings: SettingsStore,
         secrets: Secrets,
         budget: Budget,
@@ -48,7 +48,7 @@ class ModelCaller:
         abort: AbortSignal,
     ) -> None:
         self._transport = transport
-        self._models = models
+        self._has_credentials = has_credentials
         self._settings = settings
         self._secrets = secrets
         self._budget = budget
@@ -63,7 +63,7 @@ class ModelCaller:
         return Failover(
             chain,
             patience,
-            self._models,
+            self._has_credentials,
             self._settings,
             self._retries,
             self._usage_limits,

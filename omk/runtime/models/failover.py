@@ -5,7 +5,6 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 from omk.agent.abort import Aborted, AbortSignal
-from omk.ai.catalogue.models import ModelRegistry
 from omk.ai.catalogue.patterns import ModelSelection
 from omk.ai.model import Model
 from omk.ai.request import ProviderError
@@ -38,7 +37,7 @@ class Failover:
         self,
         chain: Callable[[], Chain],
         patience: Patience,
-        models: ModelRegistry,
+        has_credentials: Callable[[Model], bool],
         settings: SettingsStore,
         retries: Retries,
         usage_limits: UsageLimits,
@@ -46,7 +45,7 @@ class Failover:
     ) -> None:
         self._chain = chain
         self._patience = patience
-        self._models = models
+        self._has_credentials = has_credentials
         self._settings = settings
         self._retries = retries
         self._usage_limits = usage_limits
@@ -146,7 +145,7 @@ class Failover:
         links = self._chain().links
         if len(links) == 1:
             return links
-        return [link for link in links if self._models.has_credentials(link.model)] or links[:1]
+        return [link for link in links if self._has_credentials(link.model)] or links[:1]
 
     def _untried(self) -> list[ModelSelection]:
         return [link for link in self._usable() if link.model.ref not in self._failed]

@@ -44,7 +44,10 @@ class Route:
         events: EventBus,
         ui: UI,
         top: "Route | None",
+        *,
+        needs_keys: bool = True,
     ) -> None:
+        self._needs_keys = needs_keys
         self._models = models
         self._settings = settings
         self._conversation = conversation
@@ -73,7 +76,7 @@ class Route:
         """Why no request can be made. omk never turns to another provider by itself."""
         if self.model is None:
             return self._no_model
-        if self.model.api == OUTSIDE_API:
+        if self.model.api == OUTSIDE_API or not self._needs_keys:
             return None
         return self._models.explain_missing_key(self.model) or None
 
@@ -81,6 +84,9 @@ class Route:
     def is_unset(self) -> bool:
         """Whether the user has yet to choose or add any model."""
         return self.problem == NO_MODEL
+
+    def has_credentials(self, model: Model) -> bool:
+        return not self._needs_keys or self._models.has_credentials(model)
 
     def chains(self) -> ChainResolver:
         base = self._top._base
@@ -245,7 +251,7 @@ class Route:
             await self._events.emit(ThinkingLevelChanged(self.thinking))
 
     def _first(self, chain: Chain) -> ModelSelection:
-        keyed = (link for link in chain.links if self._models.has_credentials(link.model))
+        keyed = (link for link in chain.links if self.has_credentials(link.model))
         return next(keyed, chain.links[0])
 
     def _adopt(self, chain: Chain) -> ModelSelection | None:

@@ -24,7 +24,6 @@ from omk.api import (
     avoid_programs_in,
     find_project,
     in_thread,
-    one_line,
     resolve_path,
     text_of,
 )
@@ -219,7 +218,7 @@ class Guard:
             verdict = outcome
         if verdict.kind == "allow":
             return None
-        self.refused.append(one_line(f"{check.tool_name} {question.subject_of(check, ctx)}")[:200])
+        self.refused.append(question.summary(check, ctx))
         self.show(ctx)
         return Block(verdict.reason)
 
@@ -321,6 +320,7 @@ class Guard:
                 question.refusal_notice(verdict, check, self.mode, self.config.implied_by),
                 "warning",
             )
+            ctx.note_refusal(question.summary(check, ctx))
             stay = " Do not look for another way to do it." if verdict.is_loss else ""
             return Verdict(
                 "deny", f"Refused: it needs approval, and nobody can be asked. {why}{stay}"

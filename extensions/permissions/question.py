@@ -54,6 +54,10 @@ def refusal_notice(verdict: Verdict, check: ToolCheck, mode: str, implied_by: st
     return f"Refused {check.tool_name}: nobody is there to ask. {why}{way}"
 
 
+def summary(check: ToolCheck, ctx: Context) -> str:
+    return one_line(f"{check.tool_name} {subject_of(check, ctx)}")[:200]
+
+
 def subject_of(check: ToolCheck, ctx: Context) -> str:
     if not (effects := check.effects):
         return ""

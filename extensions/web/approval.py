@@ -35,6 +35,7 @@ class PrivateHostApproval:
             if {host, place} & self._given:
                 return
             if not ctx.ui.interactive:
+                ctx.note_refusal(f"fetching from {place}")
                 raise ToolError(
                     f"{place} is a private address, and nobody can be asked for leave. "
                     f'The user can add "{place}" to the setting web.allowPrivate.'

@@ -163,7 +163,8 @@ async def _run_for_a_person(omk: Extension, options: RunOptions, typed: str, ctx
     finally:
         if not ctx.one_shot:  # there, each node's end has been printed
             _warn_of_failed_nodes(run, ctx)
-    ctx.set_answer(as_markdown(result))
+    has_findings = isinstance(result, dict) and bool(result.get("findings"))
+    ctx.set_answer(as_markdown(result), is_result=has_findings)
     show_findings(omk, result, ctx)
     if reports_failure(result) or run.progress.all_failed or run.nodes.mistakes:
         ctx.set_exit_code(_EXIT_CODES["not_achieved"])
@@ -192,13 +193,15 @@ async def _run_for_a_program(
         ctx.set_exit_code(_EXIT_CODES.get(kind, 1))
         return
     ctx.set_answer(json.dumps(result, separators=(",", ":")))
-    if shortfall := _shortfall(run, result):
+    if shortfall := _shortfall(run, result, ctx.take_refusals()):
         kind, fields = shortfall
         cli.print_error(kind, **fields)
-        ctx.set_exit_code(_EXIT_CODES[kind])
+        ctx.set_exit_code(_EXIT_CODES.get(kind, 1))
 
 
-def _shortfall(run: WorkflowRun, result: Any) -> tuple[str, dict[str, Any]] | None:
+def _shortfall(
+    run: WorkflowRun, result: Any, refusals: list[str]
+) -> tuple[str, dict[str, Any]] | None:
     """Why a run that gave a result has not done its job, as an error's kind and fields."""
     see = f"See: omk workflow show {short_path(run.journal.path)}"
     if calls := run.nodes.mistakes:
@@ -210,4 +213,6 @@ def _shortfall(run: WorkflowRun, result: Any) -> tuple[str, dict[str, Any]] | No
     # To any other script, `ok` may be a key like any other.
     if library.is_recipe(run.options.script) and reports_failure(result):
         return "not_achieved", {"message": f"{run.options.name} did not succeed."}
+    if refusals:
+        return "calls_refused", {"calls": refusals}
     return None

@@ -317,8 +317,18 @@ class Context(Protocol):
     def set_exit_code(self, code: int) -> None:
         """What print and JSON mode end with, even if the run fails. 0 leaves it to omk again."""
 
-    def set_answer(self, text: str) -> None:
-        """What print mode writes to stdout for the current prompt, in place of a model's answer."""
+    def set_answer(self, text: str, *, is_result: bool = False) -> None:
+        """What print mode writes to stdout for the current prompt, in place of a model's answer.
+
+        With an exit code it counts as an account of a failure, which `--output-schema` does not
+        convert, unless it `is_result`, as a review's findings are.
+        """
+
+    def note_refusal(self, what: str) -> None:
+        """This was not done, as nobody is there to approve it. Print and JSON mode exit with 1."""
+
+    def take_refusals(self) -> list[str]:
+        """What has been noted so. The caller then answers for it, and for the exit code."""
 
     async def occupy(
         self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None

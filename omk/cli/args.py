@@ -77,7 +77,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("--export", "FILE|ID", "write a session as HTML and exit; an argument names the output"),
     ],
     "tools": [
-        ("-t --tools", "A,B", "only these tools"),
+        ("-t --tools", "A,B", "only these tools; default gives a resumed session the usual ones"),
         ("-xt --exclude-tools", "A,B", "not these tools"),
         ("-nt --no-tools", None, "no tools"),
         ("-nbt --no-builtin-tools", None, "only extensions' tools"),

@@ -30,24 +30,30 @@ async def fitting_answer(
     session: Session, validator: SchemaValidator, send: Callable[[], Awaitable[str]]
 ) -> str:
     """`send` sends the user's prompt and gives its answer. Raises OmkError if that never fits."""
+    ending = session.workspace.ending
     sent = False
+    first = ""
+    has_failed = False
 
     async def ask(text: str) -> str:
-        nonlocal sent
+        nonlocal sent, first, has_failed
+        if has_failed:
+            raise _NothingToRepair
         if sent:
             answer = await session.answer(session.send(UserMessage([Text(text)])))
         else:
             # Not added to the prompt, which may be a command or a template with its arguments.
             await session.ctx.note(CustomMessage("omk.schema", text.strip(), display=False))
             sent = True
-            answer = await send()
-            if not answer and session.workspace.ending.exit_code:
-                raise _NothingToRepair
+            answer = first = await send()
+            has_failed = bool(ending.exit_code) and not ending.answer_is_result
         return session.workspace.secrets.text(answer)  # it is the masked text that must fit
 
     try:
         return json.dumps(await validator.ask(ask, ""), ensure_ascii=False)
     except _NothingToRepair:
+        if first:
+            session.ui.notify(first)  # on stderr, since it may be all that says what went wrong
         return ""
     except InvalidAnswer as error:
         raise OmkError(
@@ -56,4 +62,4 @@ async def fitting_answer(
 
 
 class _NothingToRepair(Exception):
-    """An extension refused the prompt, and has said why."""
+    """The job has failed, so a repair could only invent an answer."""

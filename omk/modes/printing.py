@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING
 from omk.agent.events import Event, ToolExecutionEnd, ToolExecutionStart
 from omk.ai.messages import Image, text_of
 from omk.api.events import AutoRetryStart, CompactionEnd, CompactionStart, InputSource
+from omk.errors import OmkError
 from omk.modes.stdio import Output
 from omk.runtime.session import Session
-from omk.system.text import one_line, printable, short_time
+from omk.system.text import one_line, plural, printable, short_time
+from omk.system.wording import listed
 
 if TYPE_CHECKING:
     from omk.api.schema import SchemaValidator
 
 _PROGRESS_WIDTH = 100
 _LONG_WAIT_MS = 10_000
+_MAX_NAMED_CALLS = 3
 
 
 async def run_print(
@@ -68,6 +71,7 @@ async def _send(
     async def send(number: int) -> str:
         source: InputSource = "piped" if piped and not number else "interactive"
         session.workspace.ending.answer = None
+        session.workspace.ending.answer_is_result = False
         sending = session.submit(prompts[number], () if number else images, None, source)
         answer = await session.answer(sending)
         return session.workspace.ending.answer or answer
@@ -76,11 +80,30 @@ async def _send(
     last = len(prompts) - 1
     for number in range(last):
         await send(number)
+
+    async def finish() -> str:
+        answer = await send(last)
+        _fail_if_refused(session)
+        return answer
+
     if schema is None:
-        return await send(last)
+        return await finish()
     from omk.modes.output_schema import fitting_answer
 
-    return await fitting_answer(session, schema, lambda: send(last))
+    return await fitting_answer(session, schema, finish)
+
+
+def _fail_if_refused(session: Session) -> None:
+    """The model answers politely either way, so only the exit code can tell a script."""
+    ending = session.workspace.ending
+    if ending.refusals and not ending.exit_code:
+        ending.exit_code = OmkError.exit_code
+        session.ui.notify(
+            f"{plural(len(ending.refusals), 'call')} needed your approval and did not run: "
+            f"{listed(dict.fromkeys(ending.refusals), _MAX_NAMED_CALLS)}. To go without such "
+            "calls and exit with 0, pass --permission-mode dontAsk, or deny them by a rule.",
+            "error",
+        )
 
 
 def _warn(session: Session, event: Event, *, progress: bool) -> None:

@@ -99,7 +99,7 @@ def _choose_tools(session: Session, options: SessionOptions) -> None:
     for given in options.tools:
         toolbox.add(given if isinstance(given, Tool) else tool(given))
     if options.active_tools is not None:
-        toolbox.set_active(options.active_tools)
+        toolbox.choose_only(options.active_tools)
     if not options.builtin_tools:
         toolbox.drop_built_in()
     for name in options.exclude_tools:

@@ -475,6 +475,8 @@ class Session:
             problems += self.route.chains().problems()
         for problem in problems:
             self.ui.notify(problem, "warning")
+        if event.reason != "reload" and (limit := self.toolbox.remembered_limit()):
+            self.ui.notify(limit)
         if workspace.audience.attended or workspace.audience.one_shot:
             announce_once(await self.review_setup(thorough=False), workspace.audience)
 
@@ -488,7 +490,7 @@ class Session:
     def _begin(self, prompts: list[QueuedMessage]) -> None:
         self.workspace.budget.require_price(self.route.require())
         self.route.record()
-        if moved := record_setup(self.tree, self.cwd, self.toolbox.chosen):
+        if moved := record_setup(self.tree, self.cwd, self.toolbox.choice()):
             self.queues.notes.add(moved)
         self._runner.begin(prompts)
 

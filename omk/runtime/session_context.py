@@ -320,8 +320,17 @@ class SessionContext:
     def set_exit_code(self, code: int) -> None:
         self._workspace.ending.exit_code = code
 
-    def set_answer(self, text: str) -> None:
+    def set_answer(self, text: str, *, is_result: bool = False) -> None:
         self._workspace.ending.answer = text
+        self._workspace.ending.answer_is_result = is_result
+
+    def note_refusal(self, what: str) -> None:
+        self._workspace.ending.refusals.append(what)
+
+    def take_refusals(self) -> list[str]:
+        ending = self._workspace.ending
+        taken, ending.refusals = ending.refusals, []
+        return taken
 
     async def occupy(
         self, doing: str, job: Callable[[], Awaitable[T]], *, prompt: str | None = None

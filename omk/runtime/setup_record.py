@@ -12,11 +12,15 @@ TYPE = "omk.setup"
 
 
 class Setup(msgspec.Struct):
-    """The folder and the toolsets with which a session last ran."""
+    """The folder with which a session last ran, and the user's choice of its tools."""
 
     cwd: str
     toolsets: dict[str, bool] = {}
     """Those that the user switched on or off."""
+    tools: dict[str, bool] = {}
+    """The same for single tools."""
+    only: list[str] | None = None
+    """What `--tools` named."""
 
 
 def last_setup(tree: SessionTree) -> Setup:
@@ -30,10 +34,11 @@ def last_setup(tree: SessionTree) -> Setup:
     return Setup(tree.header.cwd)
 
 
-def record_setup(tree: SessionTree, cwd: Path, toolsets: dict[str, bool]) -> CustomMessage | None:
+def record_setup(tree: SessionTree, cwd: Path, chosen: Setup) -> CustomMessage | None:
     """Returns what the model must be told, if its earlier paths began in another folder."""
     before = last_setup(tree)
-    now = Setup(str(cwd) if before.cwd or toolsets else "", before.toolsets | toolsets)
+    has_choice = chosen != Setup(chosen.cwd)
+    now = msgspec.structs.replace(chosen, cwd=str(cwd) if before.cwd or has_choice else "")
     if now != before:
         tree.append(CustomEntry(TYPE, msgspec.to_builtins(now)))
     if before.cwd in ("", now.cwd):

@@ -147,7 +147,12 @@ async def require_destination(session: Session, model: str) -> None:
         return  # a route, which the user made or which stays with their providers
     links = [*session.route.chain.links, *session.top.route.chain.links]
     in_use = {link.model.provider for link in links}
-    await session.workspace.destinations.require(provider, chosen.ref, in_use)
+    try:
+        await session.workspace.destinations.require(provider, chosen.ref, in_use)
+    except OmkError:
+        if not session.ui.interactive:
+            session.ctx.note_refusal(f"a task for {chosen.ref}")
+        raise
 
 
 def _program_named(session: Session, model: str | None) -> OutsideProgram | None:

@@ -30,6 +30,10 @@ class Ending:
     """For print and JSON mode, and `omk wait`. 0 leaves it to omk."""
     answer: str | None = None
     """What print mode writes in place of the model's answer."""
+    answer_is_result: bool = False
+    """Whether `answer` is what was asked for, although there is an exit code."""
+    refusals: list[str] = field(default_factory=list)
+    """What was not done because nobody was there to approve it."""
     successor: Path | None = None
     """A session of another checkout, to go on with once this one has quit."""
 
@@ -69,6 +73,7 @@ class Workspace:
         """Start a new budget, and forget what was settled for the last prompt only."""
         self.ending.exit_code = 0
         self.ending.answer = None
+        self.ending.refusals.clear()
         self.budget.renew()
         self.usage_limits.forget()
         self.contacts.in_this_prompt.clear()

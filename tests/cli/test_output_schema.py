@@ -69,3 +69,11 @@ def test_references_inside_the_schema_hold(ask, server, project):
     (project / "schema.json").write_text(json.dumps(schema))
     server.script("[{}]", '[{"stars": 2}]')
     assert ask("rate them").stdout == '[{"stars": 2}]\n'
+
+
+def test_a_job_that_failed_is_not_paid_for_again(ask, server):
+    server.script(*["Nothing."] * 12)
+    done = ask("/deepsearch where is the tax?")
+    assert (done.stdout, done.returncode) == ("", 3)
+    assert not any("stars" in request.text for request in server.requests)
+    assert "Nothing was found" in done.stderr

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from omk import OmkError
+from omk.commands.tools import install as install_tools_command
 from omk.config import trust
 from omk.config.paths import project_root
 from omk.config.settings.sections import read_sections
@@ -266,3 +267,38 @@ def test_a_goal_is_resumed_without_its_id_only_in_its_own_worktree(repo, run_omk
     assert "On the side" in run_omk("goal", "list").stdout
     done = run_omk("-p", "/goal resume")
     assert "There is no goal here" in done.stderr and not configured.requests
+
+
+@pytest.mark.parametrize(
+    ("flags", "left"),
+    [
+        ("--tools read,grep", ["read", "grep"]),
+        ("--no-tools", []),
+        ("--exclude-tools bash,write", ["read", "edit", "grep", "find", "ls"]),
+        ("--no-builtin-tools", ["grep", "find", "ls"]),
+    ],
+)
+async def test_a_session_does_not_come_back_with_more_tools(
+    make_session, configured, run_omk, flags, left
+):
+    await talk(make_session, configured, "one", toolsets=["search"])
+    configured.script("ok")
+    run_omk("-c", "-p", "two", *flags.split())
+    for prompt in ("three", "four"):
+        await talk(make_session, configured, prompt, continue_recent=True, ui=(ui := ScriptedUI()))
+        assert configured.last.tool_names == left
+        assert "--tools default" in str(ui.notices)
+    await talk(make_session, configured, "five", continue_recent=True, active_tools=["default"])
+    await talk(make_session, configured, "six", continue_recent=True)
+    assert configured.last.tool_names[:4] == ["read", "bash", "edit", "write"]
+
+
+async def test_a_tool_that_was_switched_off_stays_off(make_session, configured):
+    session = await make_session()
+    configured.script("ok")
+    install_tools_command(session)
+    await session.prompt("/tools bash")
+    await session.prompt("one")
+    await session.close()
+    await talk(make_session, configured, "two", continue_recent=True)
+    assert configured.last.tool_names == ["read", "edit", "write"]

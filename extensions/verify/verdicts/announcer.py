@@ -49,6 +49,8 @@ class Announcer:
     async def announce(self, verdict: Verdict, ctx: Context, appendix: str = "") -> None:
         self.last = verdict
         ctx.set_exit_code(verdict.exit_code)
+        if verdict.verified and not verdict.already_passed:
+            ctx.take_refusals()  # the checks show that the job did not need those calls
         self.vouched_for = verdict.snapshot if verdict.verified and ctx.one_shot else None
         output = failures.describe(verdict.evidence)
         if verdict.failure == "tests" and verdict.original_failures:

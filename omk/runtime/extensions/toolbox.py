@@ -12,7 +12,7 @@ from omk.config.settings.store import SettingsStore
 from omk.errors import UsageError
 from omk.runtime.conversation import Conversation
 from omk.runtime.extensions.host import ExtensionHost
-from omk.runtime.setup_record import last_setup
+from omk.runtime.setup_record import Setup, last_setup
 from omk.system.notifier import Notifier
 from omk.system.wording import closest, did_you_mean
 from omk.tools import builtin
@@ -20,6 +20,8 @@ from omk.tools.apply_patch import is_trained_on_patches
 
 SEARCH = "search"
 """The toolset of the built-in tools that are off by default."""
+DEFAULT = "default"
+"""For `--tools`: the usual ones, whatever the session had before."""
 
 _load = cache(builtin.load)
 _NEAR_MISS = 0.75
@@ -56,11 +58,13 @@ class Toolbox:
         self._only = None if only is None else set(self._own)
         self._switched: dict[str, bool] = {}
         self._toolsets: dict[str, bool] = {}
-        self.chosen: dict[str, bool] = {}
-        """The toolsets that the user, rather than an extension, has switched."""
-        self._remembered: dict[str, bool] = {}
-        """The same from the open session's earlier runs. They never widen `--tools`."""
-        conversation.switched.subscribe(self._recall_toolsets)
+        self._chosen = Setup("")
+        """What the user, rather than an extension, has chosen since omk started."""
+        self._remembered = Setup("")
+        """The same from the open session's earlier runs."""
+        self._forgets = False
+        """The user has given `--tools`, which takes the place of all that is remembered."""
+        conversation.switched.subscribe(self._recall)
 
     def add(self, tool: Tool) -> None:
         """A tool of the embedding program's. It replaces any other of that name."""
@@ -127,7 +131,8 @@ class Toolbox:
         offers = (x.offer.toolsets_on for x in self._extensions.loaded)
         offered = (name for offer in offers if offer for name in offer if offer[name])
         by_default = dict.fromkeys([*self.configured_toolsets(), *offered], True)
-        return {name for name, on in (by_default | self._remembered | self._toolsets).items() if on}
+        switched = by_default | self._remembered.toolsets | self._toolsets
+        return {name for name, on in switched.items() if on}
 
     def configured_toolsets(self) -> list[str]:
         settings = self._settings.current
@@ -136,7 +141,31 @@ class Toolbox:
 
     def choose_toolset(self, name: str, on: bool = True) -> None:
         self.set_toolset(name, on)
-        self.chosen[name] = on
+        self._chosen.toolsets[name] = on
+
+    def choose_only(self, names: Sequence[str]) -> None:
+        self._forgets = True
+        if list(names) != [DEFAULT]:
+            self.set_active(names)
+            self._chosen.only = self._known(names)
+
+    def choice(self) -> Setup:
+        """All that the user has chosen for this session, now or in its earlier runs."""
+        old, new = self._remembered, self._chosen
+        only = new.only if self._forgets else old.only
+        return Setup("", old.toolsets | new.toolsets, old.tools | new.tools, only)
+
+    def remembered_limit(self) -> str | None:
+        """A sentence for the user, if earlier runs of the session leave it fewer tools."""
+        old = self._remembered
+        off = [name for name, on in old.tools.items() if not on and name not in self._switched]
+        if old.only is not None:
+            limit = f"with only {', '.join(self.active())}" if self.active() else "with no tools"
+        elif off:
+            limit = f"without {', '.join(off)}"
+        else:
+            return None
+        return f"This session goes on {limit}, as it ran. Use --tools {DEFAULT} or /tools for more."
 
     def set_toolset(self, name: str, on: bool = True) -> None:
         _require("toolset", [name], self.toolsets())
@@ -145,8 +174,7 @@ class Toolbox:
 
     def set_tool(self, name: str, on: bool) -> None:
         (name,) = self._known([name])
-        self._switched[name] = on
-        self.changed.notify()
+        self._switch({name: on})
 
     def exclude(self, name: str) -> None:
         """Keep a tool off, whether or not it exists: one command line may serve several set-ups.
@@ -161,8 +189,7 @@ class Toolbox:
         is_unknown = not meant and not name.startswith("mcp__")
         if is_unknown and (near := closest(name, self.names(), _NEAR_MISS)):
             raise UsageError(f'There is no tool "{name}". {did_you_mean(near)}')
-        self._switched |= dict.fromkeys(meant or [name], False)
-        self.changed.notify()
+        self._switch(dict.fromkeys(meant or [name], False))
 
     def set_active(self, names: Sequence[str]) -> None:
         """Exactly these, also when more tools are registered later."""
@@ -171,7 +198,12 @@ class Toolbox:
 
     def drop_built_in(self) -> None:
         added = self._added()
-        self._switched |= {name: False for name in builtin.DEFAULT if name not in added}
+        self._switch({name: False for name in builtin.DEFAULT if name not in added})
+
+    def _switch(self, tools: dict[str, bool]) -> None:
+        self._switched |= tools
+        self._chosen.tools |= tools
+        self.changed.notify()
 
     def _prefers_patches(self) -> bool:
         choice, model = self._settings.current.edit_tool, self._model()
@@ -192,8 +224,8 @@ class Toolbox:
             if extension.offer.toolset_loaders:
                 extension.load_toolsets(wanted)
 
-    def _recall_toolsets(self) -> None:
-        self._remembered = last_setup(self._conversation.tree).toolsets
+    def _recall(self) -> None:
+        self._remembered = Setup("") if self._forgets else last_setup(self._conversation.tree)
 
     def _added(self) -> dict[str, Tool]:
         companions = {tool.name: tool for tool in self._companions()}
@@ -202,6 +234,8 @@ class Toolbox:
     def _is_on(self, name: str, added: Tool | None, toolsets_on: set[str]) -> bool:
         if name in self._switched:
             return self._switched[name]
+        if self._only is None and name in self._remembered.tools:
+            return self._remembered.tools[name]
         if added and added in self._companions():
             return any(self._is_on(x, self._added().get(x), toolsets_on) for x in builtin.READING)
         toolset = _toolset(name, added)
@@ -210,6 +244,9 @@ class Toolbox:
             toolsets += added.also_in
         if self._only is not None:
             return name in self._only or any(map(self._toolsets.get, toolsets))
+        if self._remembered.only is not None:
+            switched = self._remembered.toolsets | self._toolsets
+            return name in self._remembered.only or any(map(switched.get, toolsets))
         return toolset is None or not toolsets_on.isdisjoint(toolsets)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from omk.config import paths
 from omk.config.files.jsonfile import read_json, update_json
@@ -44,6 +44,38 @@ _ITEMS = {
     ".pi/prompts": "adds prompt templates",
     ".pi/themes": "adds themes",
 }
+
+
+class Answer(NamedTuple):
+    """One answer to the question about trust."""
+
+    label: str
+    note: str
+    trusted: bool
+    saved_for: Path | None = None
+    key: Literal["y", "n"] | None = None
+
+
+def question(root: Path) -> str:
+    return f"Trust {paths.short_path(root)}? It could then run code as you"
+
+
+def answers(root: Path) -> list[Answer]:
+    return [
+        Answer("Not now", "go on without them", False, key="n"),
+        Answer("Trust this folder", "remembered", True, root, key="y"),
+        Answer("Trust it this time", "not remembered", True),
+        Answer(f"Trust all of {paths.short_path(root.parent)}", "remembered", True, root.parent),
+        Answer("Never trust this folder", "remembered", False, root),
+    ]
+
+
+def remember(answer: Answer, folders: Sequence[Path]) -> None:
+    """Save an answer that is to be remembered, in place of those for `folders`."""
+    if answer.saved_for is not None:
+        for nearer in folders:
+            save_decision(nearer, None)
+        save_decision(answer.saved_for, answer.trusted)
 
 
 def trust_file() -> Path:

@@ -112,18 +112,10 @@ class Project:
         root = self._settings.paths.root
         items = trust.project_items(self._cwd, folders)
         listing = "\n".join(items) or "This folder has no omk configuration yet."
-        answers: list[Choice[tuple[bool, Path | None]]] = [
-            Choice((False, None), "Not now", "go on without them", key="n"),
-            Choice((True, root), "Trust this folder", "remembered", key="y"),
-            Choice((True, None), "Trust it this time", "not remembered"),
-            Choice(
-                (True, root.parent), f"Trust all of {paths.short_path(root.parent)}", "remembered"
-            ),
-            Choice((False, root), "Never trust this folder", "remembered"),
-        ]
+        answers = [Choice(x, x.label, x.note, key=x.key) for x in trust.answers(root)]
         answer = await self._audience.ui.pick(
             Picker(
-                title=f"Trust {paths.short_path(root)}? It could then run code as you",
+                title=trust.question(root),
                 choices=lambda: answers,
                 preview=lambda _: Document(listing),
                 question=True,
@@ -131,14 +123,11 @@ class Project:
         )
         if answer is None:
             return None
-        self.decision, folder = answer
-        if folder is not None:
-            try:
-                for nearer in folders:
-                    trust.save_decision(nearer, None)
-                trust.save_decision(folder, self.decision)
-            except OmkError as error:
-                self._audience.ui.notify(f"The decision was not saved. {error}", "warning")
+        self.decision = answer.trusted
+        try:
+            trust.remember(answer, folders)
+        except OmkError as error:
+            self._audience.ui.notify(f"The decision was not saved. {error}", "warning")
         return self.decision
 
     async def _trusted_folders(self, items: list[str], emit: Emit | None) -> list[Path]:

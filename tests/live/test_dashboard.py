@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from omk.config.keys import load_keymap
 from omk.config.settings.definitions import BudgetSettings, Settings
-from omk.config.trust import save_decision
+from omk.config.trust import read_decisions
 from omk.live import client, records
 from omk.live.records import LiveSession, Question, live_sessions
 from omk.live.spending import DailySpending
@@ -19,6 +19,7 @@ from omk.tui.dashboard import DashboardApp
 from omk.view.dashboard import board as board_module
 from omk.view.dashboard.actions import worktree_name
 from omk.view.dashboard.screen import DashboardScreen
+from omk.view.dialogs.stack import PAUSE_SECONDS
 from tests.config.files import write
 from tests.sessions.desk import sh
 from tests.support.server import Call, Gate, Say
@@ -183,22 +184,26 @@ def test_tasks_typed_in_a_row_outlive_the_terminal_and_land_after_their_end(
     assert [x.state for x in live_sessions()] == ["idle"] * 3
 
 
-def test_a_task_waits_for_the_trust_that_its_checks_need(
-    live, server, repository, configure, terminal
+@pytest.mark.parametrize(("key", "saved"), [("2", True), ("3", False)])
+def test_a_task_waits_for_an_answer_about_trust(
+    live, server, repository, configure, terminal, key, saved
 ):
     configure(settings={"notify": "off"})
     write(repository, {".omk/settings.json": '{"checks": {"tidy": "test -f notes"}}'})
     server.fallback = worker
     board = terminal("dashboard")
     board.wait_for("No session is running")
-    board.send("nadd kiwis\r")
-    board.wait_for("until you trust it")
-    assert server.requests == [] and sh(repository, "git branch --list 'omk/*'") == ""
-    save_decision(repository, True)
-    board.press("n")
-    board.wait_for("add kiwis")
-    board.press("enter")
+    board.send("nadd kiwis\r2")  # a key that is typed ahead answers nothing
+    board.wait_for(".omk/settings.json changes settings: checks")
+    board.press("escape")
+    board.wait_for("n brings the task back")
+    assert not read_decisions() and sh(repository, "git branch --list 'omk/*'") == ""
+    board.send("n\r")
+    board.wait_for("Trust it this time")
+    time.sleep(PAUSE_SECONDS)
+    board.press(key)
     board.wait_for("ready to land")
+    assert read_decisions() == ({repository: True} if saved else {})
 
 
 def test_a_task_may_begin_with_any_sign(live, server, repository, terminal):

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from omk.config import trust
-from omk.config.paths import short_path
 from omk.config.settings.store import SettingsStore
 from omk.errors import OmkError
 from omk.live import client
@@ -44,14 +43,26 @@ async def attach(session: LiveSession, lend: LendTerminal, command: str | None =
     return released.message
 
 
-async def start(task: str, folder: Path, *, in_worktree: bool) -> client.Started:
+class NewTask(NamedTuple):
+    """A task to start. `approved` trusts its project for this task alone."""
+
+    text: str
+    folder: Path
+    in_worktree: bool
+    approved: bool = False
+
+
+async def start(task: NewTask) -> client.Started:
     """With the project's checks if it has any, and where git allows in a worktree of its own."""
-    arguments = ["--verify"] if _has_checks(folder) else []
-    name = worktree_name(task) if in_worktree and repository_root(folder) else None
+    folder = task.folder
+    arguments = ["--approve"] if task.approved else []
+    if _has_checks(task):
+        arguments.append("--verify")
+    name = worktree_name(task.text) if task.in_worktree and repository_root(folder) else None
     if name:
         arguments += ["--worktree", name]
     try:
-        return await _deliver(client.start, [*arguments, "--", task], folder)
+        return await _deliver(client.start, [*arguments, "--", task.text], folder)
     except OmkError:
         if name:
             await _remove_if_unused(f"omk/{name}", Git(folder))
@@ -67,20 +78,11 @@ async def _remove_if_unused(branch: str, git: Git) -> None:
             await git.output("branch", "-d", branch)
 
 
-def _has_checks(folder: Path) -> bool:
-    """Raises OmkError if they wait for trust, rather than pay for work that cannot be verified."""
-    store = SettingsStore(folder, False)
-    default = store.current.default_project_trust
-    store.trust(trust.trusted_folders(store.paths, default))
-    if store.section("checks", object):
-        return True
-    is_undecided = None in trust.standing_decisions(store.paths, default).values()
-    if is_undecided and SettingsStore(folder, True).section("checks", object):
-        raise OmkError(
-            f"The checks of {short_path(folder)} cannot run until you trust it. "
-            "Start omk there, and answer its question."
-        )
-    return False
+def _has_checks(task: NewTask) -> bool:
+    store = SettingsStore(task.folder, task.approved)
+    if not task.approved:
+        store.trust(trust.trusted_folders(store.paths, store.current.default_project_trust))
+    return bool(store.section("checks", object))
 
 
 def worktree_name(task: str) -> str:

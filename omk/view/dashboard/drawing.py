@@ -45,7 +45,8 @@ def session_rows(
             ("  ", ""),
             *padded([(one_line(name_of(session)), "bold text")], name_width),
             (" ≈ " if board.overlaps(session) else "   ", "warning"),
-            ("this session · " if session.id == own else "", "accent"),
+            ("this session" if session.id == own else "", "accent"),
+            (" · " if session.id == own and _activity(session) else "", "accent"),
             (_activity(session), "text" if session.state == "waiting" else "muted"),
         ]
         since = age(int(session.since * 1000)).removesuffix(" ago")
@@ -68,20 +69,26 @@ def about(board: Board, session: LiveSession, width: int) -> list[list[Run]]:
     return rows
 
 
-def question_rows(question: Question, width: int, height: int) -> tuple[list[list[Run]], bool]:
-    """Also returns whether all of it is in sight. What is not may not be answered from here."""
+def question_rows(
+    question: Question, width: int, height: int, instead: str
+) -> tuple[list[list[Run]], bool]:
+    """Also returns whether all of it is in sight. If not, `instead` replaces the choices."""
     choices = [
         [(f"{number} ", "bold accent"), (one_line(label), "text")]
         for number, label in enumerate(question.choices, 1)
     ]
-    answers = flowed(choices, width - 2, "   ")
     text = [
         *_wrapped(question.title, "bold warning", width),
         *_wrapped(question.detail, "text", width),
     ]
+    answers = flowed(choices, width - 2, "   ")
+    # Several rows of several choices each are hard to read, so that is only to save room.
+    one_each = [row for choice in choices for row in flowed([choice], width - 2, "")]
+    if len(answers) > 1 and len(text) + len(one_each) + 1 <= height:
+        answers = one_each
     is_whole = len(text) + len(answers) + 1 <= height
     if not is_whole or not (question.choices or question.takes_text):
-        answers = [[("Attach to read it all and answer.", "warning")]]
+        answers = [[(instead, "warning")]]
         text = text[: max(height - 2, 1)]
     return [*text, [], *([(" ", ""), *row] for row in answers)], is_whole
 

@@ -11,8 +11,9 @@ from omk.config.paths import short_path
 from omk.errors import OmkError
 from omk.live.records import LiveSession, Question
 from omk.view.dashboard import actions, drawing
-from omk.view.dashboard.actions import LendTerminal
+from omk.view.dashboard.actions import LendTerminal, NewTask
 from omk.view.dashboard.board import Board, name_of
+from omk.view.dashboard.trust import TrustQuestion
 from omk.view.dashboard.watcher import Watcher
 from omk.view.dialogs.full_screen import FullScreen
 from omk.view.text.rows import Run
@@ -21,6 +22,8 @@ T = TypeVar("T")
 
 _EMPTY = 'No session is running. Press {key} to start a task, or run omk --bg "task".'
 _JUST_CHANGED = "The list changed just then, so that key did nothing. Look, and press it again."
+_ATTACH = "Attach to read it all and answer."
+_TOO_LONG = "That is not all. Enlarge the terminal, or start omk there to answer."
 _MIN_DETAIL_ROWS = 6
 
 
@@ -51,8 +54,10 @@ class DashboardScreen(FullScreen[None]):
         self._acted_on: set[str] = set()
         """The sessions to which a request is on its way."""
         self._starting = 0
-        self._unstarted: list[tuple[str, Path]] = []
-        """Tasks that could not start, with their folders. The next new task begins with one."""
+        self._unstarted: list[NewTask] = []
+        """Tasks that could not start. The next new task begins with one."""
+        self._held: tuple[NewTask, TrustQuestion] | None = None
+        """The task that waits for an answer about trust, which has the screen meanwhile."""
         watching = asyncio.create_task(self._watcher.run())
         self.answer.add_done_callback(lambda _: watching.cancel())
 
@@ -62,6 +67,9 @@ class DashboardScreen(FullScreen[None]):
     def content(self, width: int, height: int) -> list[list[Run]]:
         board, session = self._board, self._board.current
         self._question_in_sight = None
+        if self._held:
+            self._list_rows = 0
+            return self._question_rows(self._held[1].question, width, height, _TOO_LONG)
         if session is None:
             self._list_rows = 0
             empty = _EMPTY.format(key=self.keymap.label(f"{self.prefix}new"))
@@ -83,6 +91,8 @@ class DashboardScreen(FullScreen[None]):
 
     def offers(self) -> list[tuple[str, str]]:
         session = self._board.current
+        if self._held:
+            return []
         if session is None:
             return [("new", "new task")]
         offers = [("attach", "attach"), ("reply", "answer" if session.question else "reply")]
@@ -93,6 +103,9 @@ class DashboardScreen(FullScreen[None]):
         return [*offers, ("new", "new task"), stop, ("search", "search")]
 
     def other_key(self, character: str | None) -> None:
+        if self._held:
+            self._answer_about_trust(*self._held, character)
+            return
         session, question = self._board.current, self._question_in_sight
         if not (session and question and question.choices and question == session.question):
             return
@@ -103,7 +116,9 @@ class DashboardScreen(FullScreen[None]):
                 self._request(session, partial(actions.answer, session, question, character))
 
     def escape(self) -> None:
-        if self._board.query:
+        if self._held:
+            self.say(self._put_back(self._held[0]), "muted")
+        elif self._board.query:
             self._board.search("")
         else:
             super().escape()
@@ -119,11 +134,13 @@ class DashboardScreen(FullScreen[None]):
         self._board.highlight(self._board.index + (1 if rows > 0 else -1))
 
     def act(self, action: str) -> None:
+        if self._held:
+            return
         board, session = self._board, self._board.current
         to_stop, self._to_stop = self._to_stop, None
         steps = {"up": -1, "down": 1, "pageUp": -self._list_rows, "pageDown": self._list_rows}
         if action in ("new", "newHere"):
-            text, folder = self._unstarted.pop(0) if self._unstarted else ("", self._cwd)
+            text, folder = self._unstarted.pop(0)[:2] if self._unstarted else ("", self._cwd)
             self._ask_for_task(self._folders(folder), text, in_worktree=action == "new")
         elif action == "search":
             self.ask("Search the sessions", board.search)
@@ -166,12 +183,18 @@ class DashboardScreen(FullScreen[None]):
 
     def _details(self, session: LiveSession, width: int, height: int) -> list[list[Run]]:
         if session.question:
-            rows, is_whole = drawing.question_rows(session.question, width, height)
-            self._question_in_sight = session.question if is_whole else None
-            return rows
+            return self._question_rows(session.question, width, height, _ATTACH)
         if session.pid is None:
             return drawing.ending_rows(session, width, height)
         return [[(" ", ""), *row] for row in self._watcher.preview(session, width - 2, height)]
+
+    def _question_rows(
+        self, question: Question, width: int, height: int, instead: str
+    ) -> list[list[Run]]:
+        """What is not wholly in sight may not be answered from here."""
+        rows, is_whole = drawing.question_rows(question, width, height, instead)
+        self._question_in_sight = question if is_whole else None
+        return rows
 
     def _folders(self, first: Path) -> list[Path]:
         """Where a new task can start: here, or in another session's project."""
@@ -183,9 +206,8 @@ class DashboardScreen(FullScreen[None]):
             self.say("The working folder no longer exists.", "error")
             return
 
-        def start(task: str) -> None:
-            self._starting += 1
-            self.start_aside(self._start_task(task, folders[0], in_worktree=in_worktree))
+        def start(typed: str) -> None:
+            self._start_once_trusted(NewTask(typed, folders[0], in_worktree))
 
         def next_folder(typed: str) -> None:
             self._ask_for_task([*folders[1:], folders[0]], typed, in_worktree=in_worktree)
@@ -195,14 +217,49 @@ class DashboardScreen(FullScreen[None]):
         self.say(f"New task in {where}{short_path(folders[0])}.{more}", "muted")
         self.ask("What should be done?", start, text, next_folder, keeps_indent=True)
 
-    async def _start_task(self, task: str, folder: Path, *, in_worktree: bool) -> str:
+    def _start_once_trusted(self, task: NewTask) -> None:
+        try:
+            question = TrustQuestion.about(task.folder)
+        except OmkError as error:
+            self.say(f"{self._put_back(task)} {error}", "error")
+            return
+        if question:
+            self._held = task, question
+            self.say("The task starts once you have answered. Escape takes it back.", "muted")
+        else:
+            self._start(task)
+
+    def _answer_about_trust(self, task: NewTask, asked: TrustQuestion, key: str | None) -> None:
+        if asked.is_new or self._question_in_sight is not asked.question:
+            return
+        try:
+            answer = asked.answer(key)
+        except OmkError as error:
+            self.say(f"{self._put_back(task)} {error}", "error")
+            return
+        if answer:
+            self._held = None
+            self.say("")
+            self._start(task._replace(approved=answer.trusted and not answer.saved_for))
+
+    def _put_back(self, task: NewTask) -> str:
+        """Keep a task that has not started. Returns the sentence that says so."""
+        self._unstarted.append(task)
+        if self._held and self._held[0] is task:
+            self._held = None
+        key = self.keymap.label(self.prefix + ("new" if task.in_worktree else "newHere"))
+        return f"Not started, and {key} brings the task back."
+
+    def _start(self, task: NewTask) -> None:
+        self._starting += 1
+        self.start_aside(self._start_task(task))
+
+    async def _start_task(self, task: NewTask) -> str:
         highlighted = self._board.current
         try:
-            started = await self._then_look(actions.start(task, folder, in_worktree=in_worktree))
+            started = await self._then_look(actions.start(task))
         except OmkError as error:
-            self._unstarted.append((task, folder))
-            key = self.keymap.label(self.prefix + ("new" if in_worktree else "newHere"))
-            raise OmkError(f"Not started, and {key} brings the task back. {error}") from None
+            raise OmkError(f"{self._put_back(task)} {error}") from None
         finally:
             self._starting -= 1
         current = self._board.current

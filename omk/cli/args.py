@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -147,7 +148,9 @@ def parse(argv: Sequence[str], added: Iterable["Flag"] = ()) -> argparse.Namespa
     """`messages` has the plain arguments, `files` the `@` ones, `unknown` the flags nobody has."""
     argv = list(argv)
     cut = argv.index("--") if "--" in argv else len(argv)
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    # The help is omk's own. Without a width, argparse asks the terminal for it at every flag.
+    formatter = partial(argparse.HelpFormatter, width=80)
+    parser = _Parser(add_help=False, allow_abbrev=False, formatter_class=formatter)
     for spellings, value, _ in (row for rows in _FLAGS.values() for row in rows):
         names = spellings.split()
         parser.add_argument(*names, **_behaviour(names[-1], value))

@@ -1,5 +1,6 @@
 """A parsed command line, and the session that it opens."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 
@@ -8,7 +9,6 @@ from omk.api.context import Mode
 from omk.api.ui import UI
 from omk.cli import args as arguments
 from omk.cli import inputs
-from omk.cli.worktree import change_folder
 from omk.config.paths import short_path
 from omk.errors import UsageError
 from omk.runtime.assembly import assemble, load_project
@@ -21,9 +21,9 @@ from omk.system.text import printable
 class CommandLine:
     """omk's arguments. `open` parses them again, once extensions have added their flags."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
+    def __init__(self, argv: Sequence[str], parsed: argparse.Namespace | None = None) -> None:
         self._argv = argv
-        self.args = arguments.parse(argv)
+        self.args = parsed or arguments.parse(argv)
         self.options = arguments.options_of(self.args)
         self.piped = ""
         self.opened: Session | None = None
@@ -39,6 +39,8 @@ class CommandLine:
 
     def move(self, options: SessionOptions) -> None:
         """Change to the checkout of the session that is to go on."""
+        from omk.cli.worktree import change_folder
+
         change_folder(options.cwd)
         self.options = options
         where = short_path(options.cwd)

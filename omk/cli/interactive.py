@@ -16,6 +16,7 @@ from omk.runtime.resuming import resuming_in
 from omk.runtime.session import Session
 from omk.view.launch import LaunchConfig
 from omk.view.live.process import LiveProcess
+from omk.view.terminal.type_ahead import TypeAhead
 
 
 def launch_of(command_line: CommandLine, mode: Mode) -> LaunchConfig:
@@ -42,7 +43,9 @@ def launch_of(command_line: CommandLine, mode: Mode) -> LaunchConfig:
     )
 
 
-def run_interactive(command_line: CommandLine, mode: Mode) -> int:
+def run_interactive(
+    command_line: CommandLine, mode: Mode, type_ahead: TypeAhead | None = None
+) -> int:
     """Restarts to resume a session of another checkout, since everything depends on the cwd."""
     live = LiveProcess(
         keeper.current,
@@ -51,7 +54,7 @@ def run_interactive(command_line: CommandLine, mode: Mode) -> int:
         background=command_line.args.bg,
     )
     while (
-        (code := _run(command_line, mode, live)) == 0
+        (code := _run(command_line, mode, live, type_ahead)) == 0
         and command_line.opened
         and (path := command_line.opened.workspace.ending.successor)
     ):
@@ -75,7 +78,9 @@ def run_interactive(command_line: CommandLine, mode: Mode) -> int:
     return code
 
 
-def _run(command_line: CommandLine, mode: Mode, live: LiveProcess) -> int:
+def _run(
+    command_line: CommandLine, mode: Mode, live: LiveProcess, type_ahead: TypeAhead | None
+) -> int:
     if mode == "inline":
         from omk.modes.inline.run import run as run_inline
 
@@ -83,4 +88,4 @@ def _run(command_line: CommandLine, mode: Mode, live: LiveProcess) -> int:
     from omk.tui.run import run
 
     gc.freeze()  # as in `main`, now for Textual's modules
-    return run(launch_of(command_line, mode), live)
+    return run(launch_of(command_line, mode), live, type_ahead)

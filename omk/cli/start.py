@@ -1,23 +1,22 @@
-"""Starts a conversation in the front end that the command line asks for."""
+"""Starts a conversation in the front end that the command line asks for.
+
+The runtime is imported late, so that the app takes keys while it loads.
+"""
 
 import argparse
-import asyncio
-import contextlib
 import re
 import sys
+from typing import TYPE_CHECKING
 
 from omk import __version__
-from omk.api.context import Mode
-from omk.api.ui import UI
 from omk.cli import args as arguments
-from omk.cli import inputs
-from omk.cli.command_line import CommandLine
-from omk.cli.worktree import enter
-from omk.errors import OmkError, UsageError
-from omk.runtime.resuming import moved_to_its_checkout
-from omk.system.text import printable
+from omk.errors import UsageError
 
-_ONLY_IN: dict[str, tuple[Mode, ...]] = {
+if TYPE_CHECKING:
+    from omk.api.context import Mode
+    from omk.cli.command_line import CommandLine
+
+_ONLY_IN: dict[str, tuple["Mode", ...]] = {
     "resume": ("tui", "inline"),
     "inline": ("inline",),
     "use_theme": ("tui", "inline"),
@@ -34,27 +33,68 @@ _ONLY_IN: dict[str, tuple[Mode, ...]] = {
 
 def start(argv: list[str]) -> int:
     outcome = None
-    if argv and re.fullmatch(r"\w[\w:.-]*", argv[0]):
+    if argv and argv[0][:1] != "-" and re.fullmatch(r"\w[\w:.-]*", argv[0]):
+        import asyncio
+
         from omk.cli.subcommands import run_subcommand
 
         outcome = asyncio.run(run_subcommand(argv))
     if isinstance(outcome, int):
         return outcome
     argv = outcome or argv
-    command_line = CommandLine(argv)
-    args = command_line.args
+    args = arguments.parse(argv)
     if args.version:
         print(__version__)
         return 0
     if args.help or args.list_models is not None:
-        return asyncio.run(_describe(command_line))
+        import asyncio
+
+        from omk.cli.command_line import CommandLine
+        from omk.cli.describe import describe
+
+        return asyncio.run(describe(CommandLine(argv, args)))
     if args.export is not None:
         from omk.cli.export import export
 
         arguments.refuse_unknown(args)
         return export(args.export, next(iter(args.messages), None))
     mode = _mode(args)
+    if mode in ("tui", "inline"):
+        return _start_interactive(argv, args, mode)
+    command_line = _prepared(argv, args)
+    from omk.cli import inputs
+    from omk.cli.headless import run_headless
+
+    if mode in ("print", "json") and outcome is None:
+        command_line.piped = inputs.read_stdin(needed=not (args.messages or args.files))
+    return run_headless(command_line, mode)
+
+
+def _start_interactive(argv: list[str], args: argparse.Namespace, mode: "Mode") -> int:
+    from omk.view.terminal.type_ahead import TypeAhead
+
+    with TypeAhead() as type_ahead:
+        # A worktree's set-up command may write to the terminal, or ask on it.
+        if mode == "tui" and not args.bg and args.worktree is None:
+            type_ahead.listen()
+        command_line = _prepared(argv, args)
+        from omk.cli.interactive import run_interactive
+
+        return run_interactive(command_line, mode, type_ahead)
+
+
+def _prepared(argv: list[str], args: argparse.Namespace) -> "CommandLine":
+    """The command line, once omk is in the folder that it is to work in."""
+    import asyncio
+
+    from omk.cli.command_line import CommandLine
+    from omk.runtime.resuming import moved_to_its_checkout
+    from omk.system.text import printable
+
+    command_line = CommandLine(argv, args)
     if args.worktree is not None:
+        from omk.cli.worktree import enter
+
         print(printable(asyncio.run(enter(args.worktree))), file=sys.stderr)
         command_line = CommandLine(argv)
     elif moved := moved_to_its_checkout(command_line.options):
@@ -63,18 +103,10 @@ def start(argv: list[str]) -> int:
         from omk.cli.live.background import prepare
 
         prepare(command_line)
-    if mode in ("tui", "inline"):
-        from omk.cli.interactive import run_interactive
-
-        return run_interactive(command_line, mode)
-    if mode in ("print", "json") and outcome is None:
-        command_line.piped = inputs.read_stdin(needed=not (args.messages or args.files))
-    from omk.cli.headless import run_headless
-
-    return run_headless(command_line, mode)
+    return command_line
 
 
-def _mode(args: argparse.Namespace) -> Mode:
+def _mode(args: argparse.Namespace) -> "Mode":
     terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
     mode: Mode = "inline" if args.inline else "tui"
     if args.mode in ("json", "rpc", "acp"):
@@ -91,26 +123,3 @@ def _mode(args: argparse.Namespace) -> Mode:
                 f"--{key.replace('_', '-')} has no effect in {name}{why}. Leave it out."
             )
     return mode
-
-
-async def _describe(command_line: CommandLine) -> int:
-    """`--help` and `--list-models`, to both of which extensions can add."""
-    if command_line.args.help:
-        flags = []
-        subcommands = {}
-        with contextlib.suppress(OmkError):  # help must work whatever is broken
-            session = await command_line.load(UI(), "print")
-            flags = list(session.workspace.extensions.flags.declared.values())
-            offered = session.workspace.extensions.merged(lambda offer: offer.subcommands)
-            subcommands = {name: handler.description for name, handler in offered.items()}
-            await session.close()
-        print(printable(arguments.help_text(flags, subcommands)))
-        return 0
-    from omk.cli.models import list_models
-
-    session = await command_line.load(UI(), "print")
-    try:
-        await session.workspace.models.ask_all(command_line.args.list_models)
-        return list_models(session.workspace.models, command_line.args.list_models)
-    finally:
-        await session.close()

@@ -83,6 +83,8 @@ def _files(source: Source) -> list[Path]:
         if spec is None or spec.origin is None:
             raise FileNotFoundError(source.entry_point)
         path = Path(spec.origin)
+    if source.source == "bundled":  # these declare their subcommands as they are activated
+        return [path / "__init__.py"]
     if path.name == "__init__.py":
         path = path.parent
     return list(path.rglob("*.py")) if path.is_dir() else [path]

@@ -19,11 +19,12 @@ from omk.tui.editor.widget import Editor
 from omk.tui.log import write_log
 from omk.tui.presenter import ScreenPresenter
 from omk.tui.screen import MainScreen
-from omk.tui.textual_internals import BaseApp
+from omk.tui.textual_internals import BaseApp, TypedAhead
 from omk.tui.ui import ScreenUI
 from omk.view.controls import Controls
 from omk.view.launch import LaunchConfig
 from omk.view.live.process import LiveProcess
+from omk.view.terminal.type_ahead import TypeAhead
 from omk.view.transcript.links import FileLink, LinkTarget, SavedAgent
 
 _ACTIONS = [action for action in ACTIONS if section(action) in ("App", "Transcript")]
@@ -37,9 +38,16 @@ class OmkApp(BaseApp, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
-    def __init__(self, launch: LaunchConfig, live: LiveProcess | None = None) -> None:
+    def __init__(
+        self,
+        launch: LaunchConfig,
+        live: LiveProcess | None = None,
+        type_ahead: TypeAhead | None = None,
+    ) -> None:
         """Without `live`, no other process can see or reach the session."""
-        super().__init__(detached=live is not None and not live.terminal.is_shown)
+        super().__init__(
+            detached=live is not None and not live.terminal.is_shown, type_ahead=type_ahead
+        )
         self._live = live
         self._launch = launch
         self.ui = ScreenUI(self)
@@ -126,6 +134,19 @@ class OmkApp(BaseApp, inherit_bindings=False):
         else:
             self.main.editor.paste(event.text)
             self.ui.dialogs.typed_at = monotonic()
+
+    def on_typed_ahead(self, typed: TypedAhead) -> None:
+        """These keys were pressed before any question was on the screen, so none answers one."""
+        editor = self.main.editor
+        for event in typed.events:
+            if isinstance(event, events.Paste):
+                editor.paste(event.text)
+            elif isinstance(event, events.Key) and not editor.press(key_of(event), event.character):
+                action = self.ui.keymap.find(key_of(event), _ACTIONS)
+                if action and not self.ui.dialogs.current:
+                    self.perform(action)
+        if editor.text:
+            self.ui.dialogs.typed_unseen()
 
     def on_key(self, event: events.Key) -> None:
         """A key that a focused widget has let through."""

@@ -7,14 +7,17 @@ from omk.tui.textual_internals import set_frame_period
 from omk.view.launch import LaunchConfig
 from omk.view.live.process import LiveProcess
 from omk.view.terminal.program import run_program
+from omk.view.terminal.type_ahead import TypeAhead
 
 _FRAME_SECONDS = 0.003
 """A key's echo waits for the next frame. What streams limits its own rate, so this is free."""
 
 
-def run(launch: LaunchConfig, live: LiveProcess | None = None) -> int:
+def run(
+    launch: LaunchConfig, live: LiveProcess | None = None, type_ahead: TypeAhead | None = None
+) -> int:
     set_frame_period(_FRAME_SECONDS)
-    app = OmkApp(launch, live)
+    app = OmkApp(launch, live, type_ahead)
     try:
         return run_program(_AppProgram(app))
     finally:

@@ -32,6 +32,7 @@ from omk.view.terminal import modes
 from omk.view.terminal.input import TerminalInput
 from omk.view.terminal.lending import hang_up_on_borrowers
 from omk.view.terminal.signals import exit_code_for
+from omk.view.terminal.type_ahead import TypeAhead
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -73,6 +74,14 @@ def key_event(key: Key) -> events.Key:
     return events.Key("+".join([*sorted(modifiers), name]), key.text or None)
 
 
+class TypedAhead(Message):
+    """The keys and pastes from before the app was on the screen."""
+
+    def __init__(self, events: list[Message]) -> None:
+        super().__init__()
+        self.events = events
+
+
 class TerminalDriver(LinuxDriver):
     """Textual's terminal driver, changed so that nothing else can write to the screen or block it.
 
@@ -87,6 +96,7 @@ class TerminalDriver(LinuxDriver):
         self._diversion = StreamDiversion()
         self._translator = EventTranslator()
         self._input = self._new_input()
+        self.type_ahead = TypeAhead()
         self.is_detached = False
         """Whether the app runs without a terminal."""
 
@@ -106,12 +116,18 @@ class TerminalDriver(LinuxDriver):
         if self.is_detached:
             self.send_message(events.Resize(_DETACHED_SIZE, _DETACHED_SIZE))
             return
+        typed, original_modes = self.type_ahead.hand_over()
         super().start_application_mode()  # type: ignore[no-untyped-call]
+        if original_modes:
+            self.attrs_before = original_modes
         if self._writer_thread is None or not self._writer_thread.is_alive():
             return  # continued in the background; `fg` brings us here again
         # omk's request for the kitty protocol replaces Textual's.
         self.write(modes.kitty_keys_off() + modes.modes_on(_KITTY_FLAGS))
         self._diversion.start()
+        if typed:
+            keys = map(self._translator.translate, self._input.decode(typed))
+            self.send_message(TypedAhead([message for key in keys for message in key]))
         self._input.start()
         # On the loop: one plain handler can interrupt another, and the older size then wins.
         if callable(resized := signal.getsignal(signal.SIGWINCH)):
@@ -211,13 +227,14 @@ class TerminalDriver(LinuxDriver):
 class BaseApp(App[None], inherit_bindings=False):
     """A Textual app on TerminalDriver, with a public method for each private one that omk needs."""
 
-    def __init__(self, *, detached: bool = False) -> None:
+    def __init__(self, *, detached: bool = False, type_ahead: TypeAhead | None = None) -> None:
         # With `ansi_color`, Textual leaves colours as they are, and NO_COLOR removes them all.
         super().__init__(driver_class=TerminalDriver, ansi_color=True)
         self.failure: Exception | None = None
         """The error that ended the app."""
         self._wants_mouse = True
         self._starts_detached = detached
+        self._type_ahead = type_ahead or TypeAhead()
         self._is_unseen = False
         self._terminal: TerminalDriver | None = None
 
@@ -290,6 +307,7 @@ class BaseApp(App[None], inherit_bindings=False):
         return self._terminal is not None and self._terminal.lent
 
     def restore_terminal(self) -> None:
+        self._type_ahead.release()
         if self._terminal:
             self._terminal.restore()
 
@@ -304,6 +322,7 @@ class BaseApp(App[None], inherit_bindings=False):
         if isinstance(driver, TerminalDriver):
             self._terminal = driver
             driver.is_detached = self._starts_detached
+            driver.type_ahead = self._type_ahead
         return driver
 
     def _handle_exception(self, error: Exception) -> None:

@@ -43,10 +43,20 @@ def time_to_draw(terminal, line, word):
     return ms(enter(terminal, line), watch.first())
 
 
-@benchmark("start", Row("Start until a key echoes", "ms", of_pi=0.5), runs=9, beside_codex=True)
+@benchmark(
+    "start",
+    Row("Start until a key echoes", "ms", of_pi=0.5),
+    Row("Start until the whole app is drawn and echoes a key", "ms", of_pi=0.8),
+    runs=9,
+    beside_codex=True,
+)
 def start(harness):
     with harness.terminal() as terminal:
-        return [ms(terminal.started, first_echo(terminal))]
+        echoed = first_echo(terminal)
+        if harness.name != "omk":  # the others draw their whole screen first
+            return [ms(terminal.started, echoed)] * 2
+        Watch(terminal, "ROUTE", start=0).first()
+        return [ms(terminal.started, echoed), ms(terminal.started, first_echo(terminal))]
 
 
 @benchmark(

@@ -74,6 +74,12 @@ class DialogStack:
         if (dialog := self.current) and dialog.asks:
             dialog.interrupt(self._add_to_draft)
 
+    def typed_unseen(self) -> None:
+        """The user is typing a message, and has not yet seen the dialog that may be open."""
+        self.typed_at = monotonic()
+        if dialog := self.current:
+            dialog.interrupt(self._add_to_draft)
+
     def swallows_enter(self, is_enter: bool) -> bool:
         """Call it for every key. True for the Enter of "y, Enter", which must do nothing more."""
         expected = monotonic() < self._enter_until or any(x.enter_may_follow for x in self.open)

@@ -35,6 +35,13 @@ class TerminalInput:
     def start(self) -> None:
         self._loop.add_reader(self._descriptor, self._read)
 
+    def decode(self, data: bytes) -> list[InputEvent]:
+        """The events in bytes from the terminal. One that is cut off comes with the next bytes."""
+        if self._escape_timer:
+            self._escape_timer.cancel()
+        self._escape_timer = self._loop.call_later(self._escape_seconds, self._on_pause)
+        return self._keys.feed(self._decoder.decode(data))
+
     def stop(self) -> None:
         self._loop.remove_reader(self._descriptor)
 
@@ -45,14 +52,13 @@ class TerminalInput:
             return
         except OSError:
             data = b""
+        if data:
+            self._deliver(self.decode(data))
+            return
         if self._escape_timer:
             self._escape_timer.cancel()
-        if not data:
-            self.stop()
-            self._on_hangup()
-            return
-        self._deliver(self._keys.feed(self._decoder.decode(data)))
-        self._escape_timer = self._loop.call_later(self._escape_seconds, self._on_pause)
+        self.stop()
+        self._on_hangup()
 
     def _on_pause(self) -> None:
         self._deliver(self._keys.flush())

@@ -4,12 +4,12 @@ import asyncio
 import copy
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from omk.agent.abort import Aborted, AbortSignal
 from omk.agent.arguments import check_arguments, signature
@@ -40,8 +40,7 @@ _MAX_AMENDMENTS = 8
 _BLOCKED = "Tool execution was blocked"
 
 
-@dataclass
-class _Outcome:
+class _Outcome(Struct):
     """The result of a call, and whether it is a failure."""
 
     result: ToolResult

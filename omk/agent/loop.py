@@ -4,8 +4,9 @@ Failures and aborts end it as stop reasons. Storing, retrying and compacting are
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from omk.agent.abort import Aborted, AbortSignal
 from omk.agent.calls import ToolBatch
@@ -43,11 +44,10 @@ class LoopHost(Protocol):
         """Messages that keep the run going."""
 
 
-@dataclass
-class LoopOutcome:
+class LoopOutcome(Struct):
     """The messages that a run added, and the provider's error if one ended it."""
 
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Message] = []
     error: ProviderError | None = None
 
 

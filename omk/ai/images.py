@@ -12,6 +12,7 @@ from msgspec import Struct
 from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
+from omk.system.patterns import lazy_pattern
 from omk.system.text import short_size
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ MAX_SENT = int(4.5 * 1024**2) * 3 // 4
 """Bytes, so that the base64 stays under 4.5 MB."""
 MAX_UNRESIZED = 15 * 1024**2
 
-_SIGNATURES = re.compile(
+_SIGNATURES = lazy_pattern(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff[^\xf7])"
     rb"|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
     re.DOTALL,

@@ -1,15 +1,14 @@
 """Notices that a server has read only a part of a prompt and said nothing."""
 
-import re
-
 from omk.ai.messages import Text, ToolCall, Usage
 from omk.ai.prompt import Prompt
+from omk.system.patterns import lazy_pattern
 
 _MIN_CUT_TOKENS = 1025
 """No server's window is so small, so a lower count is a made-up or a partial one."""
 _MIN_USUAL_WINDOW = 2048
 """Below this a wrong count is likelier than a cut, so the gap must be far wider."""
-_PIECE = re.compile(r"[A-Za-z]{1,12}|\d{1,3}")
+_PIECE = lazy_pattern(r"[A-Za-z]{1,12}|\d{1,3}")
 
 
 def was_cut(prompt: Prompt, usage: Usage) -> bool:

@@ -4,8 +4,9 @@ import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, overload
+
+from msgspec import Struct
 
 from omk.agent.events import Event
 from omk.agent.tool import Tool, ToolResult
@@ -32,8 +33,7 @@ MessageRenderer = Callable[[CustomMessage, bool], Rendered]
 ToolRenderer = Callable[[dict[str, Any], ToolResult | None, bool], Rendered]
 
 
-@dataclass
-class Handler:
+class Handler(Struct):
     """A registered command, shortcut or subcommand."""
 
     function: Callable[..., Any]
@@ -43,26 +43,25 @@ class Handler:
     fallback: bool = False
 
 
-@dataclass
-class Offer:
+class Offer(Struct):
     """All that one extension has registered."""
 
-    handlers: list[tuple[str, Callable[..., Any]]] = field(default_factory=list)
-    tools: dict[str, Tool] = field(default_factory=dict)
-    toolsets: dict[str, str] = field(default_factory=dict)
-    toolset_loaders: dict[str, Callable[[Context], None]] = field(default_factory=dict)
-    outside_agents: dict[str, Callable[[Errand], Awaitable[str]]] = field(default_factory=dict)
-    commands: dict[str, Handler] = field(default_factory=dict)
-    shortcuts: dict[str, Handler] = field(default_factory=dict)
-    subcommands: dict[str, Handler] = field(default_factory=dict)
-    providers: dict[str, tuple[Mapping[str, Any], Any]] = field(default_factory=dict)
-    message_renderers: dict[str, MessageRenderer] = field(default_factory=dict)
-    tool_renderers: dict[str, ToolRenderer] = field(default_factory=dict)
-    panels: dict[str, Panel] = field(default_factory=dict)
-    services: dict[str, Any] = field(default_factory=dict)
-    toolsets_on: dict[str, bool] = field(default_factory=dict)
-    package_reviewers: dict[str, Callable[[PackagePart], PartReview]] = field(default_factory=dict)
-    hiders: list[Callable[[str], bool]] = field(default_factory=list)
+    handlers: list[tuple[str, Callable[..., Any]]] = []
+    tools: dict[str, Tool] = {}
+    toolsets: dict[str, str] = {}
+    toolset_loaders: dict[str, Callable[[Context], None]] = {}
+    outside_agents: dict[str, Callable[[Errand], Awaitable[str]]] = {}
+    commands: dict[str, Handler] = {}
+    shortcuts: dict[str, Handler] = {}
+    subcommands: dict[str, Handler] = {}
+    providers: dict[str, tuple[Mapping[str, Any], Any]] = {}
+    message_renderers: dict[str, MessageRenderer] = {}
+    tool_renderers: dict[str, ToolRenderer] = {}
+    panels: dict[str, Panel] = {}
+    services: dict[str, Any] = {}
+    toolsets_on: dict[str, bool] = {}
+    package_reviewers: dict[str, Callable[[PackagePart], PartReview]] = {}
+    hiders: list[Callable[[str], bool]] = []
 
 
 class Host(Protocol):
@@ -90,7 +89,7 @@ class Extension:
 
     def on(self, event: str) -> Callable[[F], F]:
         """Register `handler(event, ctx)`. A name with a colon is a `CustomEvent`."""
-        if ":" not in event and event not in (known := event_names()):
+        if ":" not in event and event not in _OWN_EVENTS and event not in (known := event_names()):
             advice = did_you_mean(closest(event, known), quoted=True)
             raise ValueError(f'there is no event "{event}". {advice}'.rstrip())
 
@@ -285,6 +284,9 @@ def event_names(base: type[Event] = Event) -> list[str]:
     tags = [kind.__struct_config__.tag for kind in base.__subclasses__()]
     below = [name for kind in base.__subclasses__() for name in event_names(kind)]
     return [tag for tag in tags if isinstance(tag, str)] + below
+
+
+_OWN_EVENTS = frozenset(event_names())
 
 
 def _named(name: object, kind: str, pattern: str = r"\w[\w:.-]*") -> str:

@@ -13,6 +13,7 @@ from omk.config import paths
 from omk.config.files.jsonfile import read_json
 from omk.config.key_actions import ACTIONS, MAIN_SECTIONS, SHARING, older_ids, section
 from omk.errors import OmkError
+from omk.system.patterns import lazy_pattern
 from omk.system.wording import closest, did_you_mean
 
 __all__ = ["ACTIONS", "Keymap", "load_keymap", "normalize", "section", "spell"]
@@ -22,7 +23,7 @@ MAX_KEYS = 32
 """For one action."""
 _MAX_WARNINGS = 20
 
-_NAMED = re.compile(
+_NAMED = lazy_pattern(
     r"f(?:[1-9]|1[0-2])|escape|enter|tab|space|backspace|delete|insert|clear|home|end"
     r"|pageup|pagedown|up|down|left|right"
 )
@@ -51,8 +52,8 @@ _SAME = {
     "ctrl+h": "backspace",
 }
 """Terminals send the same byte for each pair."""
-_NEEDS_PROTOCOL = re.compile(r"(?:ctrl|shift)\+enter|ctrl\+shift\+.|.*super\+.*")
-_PROTOCOL_TERMINALS = re.compile("kitty|ghostty|foot|alacritty|iterm|rio")
+_NEEDS_PROTOCOL = lazy_pattern(r"(?:ctrl|shift)\+enter|ctrl\+shift\+.|.*super\+.*")
+_PROTOCOL_TERMINALS = lazy_pattern("kitty|ghostty|foot|alacritty|iterm|rio")
 
 
 def spell(modifiers: Iterable[str], name: str) -> str:

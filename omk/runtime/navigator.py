@@ -1,11 +1,11 @@
 """Moves the conversation: to another session, or to another point of this one's tree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from omk.agent.abort import Aborted
 from omk.agent.events import Block, Event
@@ -50,8 +50,7 @@ from omk.system.text import one_line
 _FILE_LIST_CHARS = 2000
 
 
-@dataclass(frozen=True)
-class Moved:
+class Moved(Struct, frozen=True):
     """The outcome of a move. It is false if an extension or an abort cancelled it."""
 
     done: bool

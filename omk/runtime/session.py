@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
+
+from msgspec import Struct
 
 from omk.agent.events import Block, Event, MessageEnd
 from omk.agent.queues import MessageQueues, QueuedMessage
@@ -71,8 +72,7 @@ Disposition = Literal["started", "queued", "handled"]
 _CLOSING_SECONDS = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class AgentSpec:
+class AgentSpec(Struct, frozen=True, kw_only=True):
     """What makes a session a sub-agent."""
 
     identity: AgentIdentity

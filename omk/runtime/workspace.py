@@ -1,8 +1,9 @@
 """What a session shares with all of its sub-agents."""
 
 import asyncio
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from omk.ai.client import ModelClient
 from omk.config.packages.index import PackageIndex
@@ -21,8 +22,7 @@ from omk.runtime.redaction.secrets import Secrets
 from omk.runtime.spending.budget import Budget
 
 
-@dataclass
-class Ending:
+class Ending(Struct):
     """How the front end is to end, as commands and extensions have asked."""
 
     quit: asyncio.Event = field(default_factory=asyncio.Event)

@@ -1,6 +1,7 @@
 """Turns one line of a session file into an entry, and changes a line without losing any of it."""
 
 import json
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -8,11 +9,15 @@ import msgspec
 from omk.ai.messages import Usage
 from omk.sessions.entries import Entry, Header, KnownEntry, UnknownEntry, iso_to_ms
 
-_decoder: msgspec.json.Decoder[KnownEntry] = msgspec.json.Decoder(KnownEntry)
 _BLOCKS = ("text", "image")
 _REPLY_BLOCKS = ("text", "thinking", "toolCall")
 _REPLY_DEFAULTS: dict[str, Any] = {"api": "", "provider": "", "model": "", "usage": {}}
 _STOP_REASONS = ("stop", "length", "toolUse", "error", "aborted", "deferred", "pending")
+
+
+@cache
+def _decoder() -> msgspec.json.Decoder[KnownEntry]:
+    return msgspec.json.Decoder(KnownEntry)
 
 
 def to_fields(line: bytes) -> dict[str, Any] | None:
@@ -48,7 +53,7 @@ def read_header(line: bytes) -> Header | None:
 def read_entry(line: bytes) -> Entry | None:
     """The entry on a line, or None if the line is damaged."""
     try:
-        return _decoder.decode(line)
+        return _decoder().decode(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         fields = to_fields(line)
     if fields is None or not isinstance(fields.get("type"), str):

@@ -4,7 +4,6 @@ Nothing here writes. Repairs exist in memory, and in copies made from it.
 """
 
 import gc
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -14,11 +13,12 @@ from msgspec import Struct
 from omk.errors import OmkError
 from omk.sessions.entries import VERSION, Compaction, Entry, Header, UnknownEntry
 from omk.sessions.lines import amend, from_fields, read_entry, read_header, to_fields
+from omk.system.patterns import lazy_pattern
 from omk.system.text import plural
 from omk.system.wire import encode
 
-_LINK = re.compile(rb'"id": ?"([\w-]+)", ?"parentId": ?(?:null|"([\w-]+)")')
-_ENTRY_START = re.compile(rb'\{"type":"[a-z_]+","(?:id|customType)":')
+_LINK = lazy_pattern(rb'"id": ?"([\w-]+)", ?"parentId": ?(?:null|"([\w-]+)")')
+_ENTRY_START = lazy_pattern(rb'\{"type":"[a-z_]+","(?:id|customType)":')
 _IN_CONTEXT = ("message", "custom_message", "compaction", "branch_summary")
 
 

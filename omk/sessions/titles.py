@@ -3,6 +3,7 @@
 import re
 
 from omk.sessions.entries import CustomEntry, Entry
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 
 TITLE_ENTRY = "omk.title"
@@ -10,16 +11,18 @@ TITLE_ENTRY = "omk.title"
 MAX_TITLE = 48
 MAX_PROMPT_READ = 4000
 _MIN_CLAUSE = 16
-_SKILL = re.compile(r'\A<skill name="([^"\n]*)".*</skill>\s*', re.DOTALL)
-_ATTACHED = re.compile(r"^```.*?(?:^```|\Z)|<file name=.*?(?:</file>|\Z)", re.DOTALL | re.MULTILINE)
-_COURTESY = re.compile(
+_SKILL = lazy_pattern(r'\A<skill name="([^"\n]*)".*</skill>\s*', re.DOTALL)
+_ATTACHED = lazy_pattern(
+    r"^```.*?(?:^```|\Z)|<file name=.*?(?:</file>|\Z)", re.DOTALL | re.MULTILINE
+)
+_COURTESY = lazy_pattern(
     r"\A(?:(?:hi|hey|hello|ok|okay|so|thanks)[,.!]+\s+|(?:please|let's|help me"
     r"|(?:can|could|would|will) you|i(?: want| need| would like|'d like) (?:you )?to),?\s+)+",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"(?<!\b[a-z]\.[a-z])[.!?](?=\s|\Z)|[。！？]")
-_CLAUSE_END = re.compile(r"[,;:] | [-–—(]| (?:and|so|but|because|which|when) |[，、；]")
-_LOOSE_END = re.compile(r"(?: (?:a|an|the|to|of|in|on|for|with|and|or|that|is|at|by|from))+\Z")
+_SENTENCE_END = lazy_pattern(r"(?<!\b[a-z]\.[a-z])[.!?](?=\s|\Z)|[。！？]")
+_CLAUSE_END = lazy_pattern(r"[,;:] | [-–—(]| (?:and|so|but|because|which|when) |[，、；]")
+_LOOSE_END = lazy_pattern(r"(?: (?:a|an|the|to|of|in|on|for|with|and|or|that|is|at|by|from))+\Z")
 
 
 def without_skill(prompt: str) -> str:

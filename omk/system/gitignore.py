@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 
 from omk.system.files import read_head
 from omk.system.globs import Glob
+from omk.system.patterns import lazy_pattern
 
 _MAX_FILE_BYTES = 1024**2
-_ESCAPE_OR_SET = re.compile(r"\\.|\[[!^]?+(.[^\]]*+)(?:\]|\Z)", re.DOTALL)
+_ESCAPE_OR_SET = lazy_pattern(r"\\.|\[[!^]?+(.[^\]]*+)(?:\]|\Z)", re.DOTALL)
 
 
 class _Pattern(NamedTuple):

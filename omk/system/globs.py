@@ -4,8 +4,10 @@ import fnmatch
 import re
 from collections.abc import Callable, Sequence
 
+from omk.system.patterns import lazy_pattern
+
 _MAX_ALTERNATIVES = 256
-_BRACES = re.compile(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
+_BRACES = lazy_pattern(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
 
 _Segment = Callable[[str], object] | None
 """None stands for `**`."""

@@ -5,16 +5,17 @@ what was detached on purpose lives on, the rest is hung up on, and stderr names 
 import atexit
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
+
 from omk.system import groups, janitor
+from omk.system.patterns import lazy_pattern
 from omk.system.programs import COMMAND_MARK
 from omk.system.text import one_line
 
@@ -25,11 +26,10 @@ _MAX_NAMED = 10
 _NAME_WIDTH = 100
 # Detaching is recognised from the command's text: `disown` leaves no trace in a process, and Node
 # resets the signal handler that `nohup` sets.
-_DETACHING = re.compile(r"(?<![\w.-])(?:nohup|disown|setsid)(?![\w.-])")
+_DETACHING = lazy_pattern(r"(?<![\w.-])(?:nohup|disown|setsid)(?![\w.-])")
 
 
-@dataclass
-class _ShellCommand:
+class _ShellCommand(Struct):
     """A shell command that has ended, but whose children may still run."""
 
     leader: subprocess.Popen[bytes]

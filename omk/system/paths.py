@@ -1,11 +1,12 @@
 """Turns the paths that people and models type into real ones."""
 
 import os
-import re
 import unicodedata
 from pathlib import Path
 
-_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+from omk.system.patterns import lazy_pattern
+
+_ODD_SPACES = lazy_pattern("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 

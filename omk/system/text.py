@@ -2,15 +2,17 @@
 
 import re
 
-_ESCAPES = re.compile(
+from omk.system.patterns import lazy_pattern
+
+_ESCAPES = lazy_pattern(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings
     r"|\x1b[ -/]*[0-~]"
 )
 # Controls other than tab and LF, bidirectional overrides, and lone surrogates.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_TO_LINE_START = re.compile(r"\x1b\[[01]?G")
-_REDRAWN_LINE = re.compile(r"^[^\n\r\x08]*+[\r\x08].*", re.MULTILINE)
+_CONTROLS = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TO_LINE_START = lazy_pattern(r"\x1b\[[01]?G")
+_REDRAWN_LINE = lazy_pattern(r"^[^\n\r\x08]*+[\r\x08].*", re.MULTILINE)
 
 
 def printable(text: str) -> str:

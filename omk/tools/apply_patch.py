@@ -9,9 +9,10 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.files import prompts_beside
 from omk.system.paths import resolve_path
+from omk.system.patterns import lazy_pattern
 from omk.tools.files import file_order
 
-_TRAINED = re.compile(r"gpt-(4\.1|[5-9]|oss|daybreak)|codex", re.IGNORECASE)
+_TRAINED = lazy_pattern(r"gpt-(4\.1|[5-9]|oss|daybreak)|codex", re.IGNORECASE)
 
 
 def is_trained_on_patches(model: Model) -> bool:

@@ -1,22 +1,22 @@
 """What an interactive front end is started with."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from omk.ai.messages import Image
 from omk.api.ui import UI
 from omk.runtime.session import Session
 
 
-@dataclass
-class LaunchConfig:
+class LaunchConfig(Struct):
     """The session opener and the command line's choices, for an interactive front end."""
 
     open: Callable[[UI], Awaitable[Session]]
     """The session, with its commands, not yet started. May ask about trust. Raises OmkError."""
-    prompts: list[str] = field(default_factory=list)
+    prompts: list[str] = []
     """To send one after another. Read this and `images` after `open`."""
-    images: list[Image] = field(default_factory=list)
+    images: list[Image] = []
     """They go with the first prompt."""
     verbose: bool = False
     resume: bool = False

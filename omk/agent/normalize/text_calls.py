@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 
 from omk.agent.normalize.table import spellings
+from omk.system.patterns import lazy_pattern
 
 _MAX_SEARCHED = 200_000
 _MAX_JUDGED = 20
@@ -41,10 +42,10 @@ _PLAIN = (
     rf"Action: {_NAME}\s*\nAction Input:",  # ReAct
     r"(?:apply_patch <<.*\n)?\*\*\* Begin Patch\s*\n\*\*\* \w+ File: ",
 )
-_HINT = re.compile(r"[<{]|\w=|^Action: |^\*\*\* Begin", re.MULTILINE)
+_HINT = lazy_pattern(r"[<{]|\w=|^Action: |^\*\*\* Begin", re.MULTILINE)
 """Every format has one of these. Without one, an answer is spared compiling them all."""
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_LAST_TAGS = re.compile(r"(?:<[^<>]*>\s*)+\Z")
+_FENCE = lazy_pattern(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
+_LAST_TAGS = lazy_pattern(r"(?:<[^<>]*>\s*)+\Z")
 _EXAMPLE = r"(?i)\b(?:for (?:example|instance)|an example|example:|e\.g\.)"
 _DESCRIBING = r"(?i)\b(?:such as|like|as follows|format|syntax|shape|would)\b[^.!?]*\Z"
 _INTENDING = (

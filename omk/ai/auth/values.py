@@ -4,9 +4,10 @@ import os
 import re
 
 from omk.errors import OmkError
+from omk.system.patterns import lazy_pattern
 
 COMMAND_SECONDS = 10
-_REFERENCE = re.compile(r"\$(?:([$!])|\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
+_REFERENCE = lazy_pattern(r"\$(?:([$!])|\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 
 
 class UnresolvedValue(OmkError):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from msgspec import Struct
+
 from omk.agent.tool import Tool
 from omk.api.agents import Agent, CostCap, Remote
 from omk.api.context import Context
@@ -56,8 +58,7 @@ class Role:
     """What that file asks for and omk does not do."""
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """A merge that has not been applied, as two snapshots."""
 
     before: str

@@ -1,13 +1,13 @@
 """The pull requests service: brings a pull request's commits into the user's repository."""
 
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from omk.api.context import Context
 
 
-@dataclass(frozen=True)
-class PullRequest:
+class PullRequest(Struct, frozen=True):
     """A pull request whose commits git has. Its change is the range `base..head`."""
 
     number: int

@@ -1,14 +1,14 @@
 """Pictures of local pages, for extensions that judge how a page looks."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from omk.api.context import Context
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """A page's screenshot beside its reference. Both are PNG files of the same size."""
 
     screenshot: Path

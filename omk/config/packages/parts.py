@@ -1,15 +1,15 @@
 """What a package hands to the extension that reads it, and what that extension says of it."""
 
 import contextlib
-import re
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from omk.config.resources.source import Kind, Scope
+from omk.system.patterns import lazy_pattern
 
-_VARIABLE = re.compile(r"\$\{(CLAUDE_PLUGIN_ROOT|CLAUDE_PLUGIN_DATA|user_config\.\w+)\}")
+_VARIABLE = lazy_pattern(r"\$\{(CLAUDE_PLUGIN_ROOT|CLAUDE_PLUGIN_DATA|user_config\.\w+)\}")
 OPTION_PREFIX = "user_config."
 
 

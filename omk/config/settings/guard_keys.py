@@ -5,6 +5,7 @@ from pathlib import Path
 
 from omk.config.files.jsonfile import read_json
 from omk.config.paths import short_path
+from omk.config.settings.definitions import Settings
 from omk.config.settings.layer import respell
 from omk.config.settings.sections import settings_files
 from omk.config.settings.store import SettingsStore
@@ -27,8 +28,9 @@ def misspelt_guards(store: SettingsStore) -> list[str]:
 
 
 def _in_file(store: SettingsStore, path: Path, trusted: bool) -> Iterator[str]:
+    known = [*Settings.__struct_encode_fields__, *store.claimed]
     try:
-        keys = [key for key in read_json(path) if not respell(key, store.claimed)]
+        keys = [key for key in read_json(path) if not respell(key, known)]
     except OmkError:
         return  # reported by whoever needs the file
     for key in keys:

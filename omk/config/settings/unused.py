@@ -1,7 +1,6 @@
 """Names the settings and files of Claude Code and pi that omk finds and does not act on."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from omk.config.settings.layer import FOREIGN_KEYS, respell
 from omk.config.settings.sections import read_sections
 from omk.config.settings.store import SettingsStore
 from omk.errors import OmkError
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 from omk.system.wording import listed
 
@@ -40,12 +40,12 @@ _INSTEAD = {
     "theme": "Choose omk's theme with /theme.",
 }
 # Variables that are meant for the harness itself, and not for the programs that it runs.
-_FOR_HARNESS = re.compile(
+_FOR_HARNESS = lazy_pattern(
     r"(?i:https?_proxy|no_proxy)|(ANTHROPIC|CLAUDE|VERTEX_REGION|DISABLE|BASH_(DEFAULT|MAX))_\w+"
     r"|MAX_THINKING_TOKENS|API_TIMEOUT_MS|ENABLE_TOOL_SEARCH|AWS_BEARER_TOKEN_BEDROCK"
 )
 # omk has no telemetry, reporting or automatic update to switch off.
-_ALREADY_OFF = re.compile(
+_ALREADY_OFF = lazy_pattern(
     r"DISABLE_(TELEMETRY|ERROR_REPORTING|BUG_COMMAND|AUTOUPDATER|NON_ESSENTIAL_MODEL_CALLS)"
     r"|CLAUDE_CODE_DISABLE_(NONESSENTIAL_TRAFFIC|FEEDBACK_SURVEY)"
 )

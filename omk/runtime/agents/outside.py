@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
+from msgspec import Struct
+
 from omk.agent.loop import OnDelta
 from omk.ai.messages import AssistantMessage, CustomMessage, Usage, UserMessage, text_of
 from omk.ai.model import Model
@@ -19,8 +21,7 @@ _UNLIMITED_WINDOW = 10**9
 _Run = Callable[[Errand], Awaitable[str]]
 
 
-@dataclass(frozen=True)
-class OutsideProgram:
+class OutsideProgram(Struct, frozen=True):
     """A program that an extension offers, and the model that stands for it."""
 
     model: Model

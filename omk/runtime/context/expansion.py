@@ -1,7 +1,6 @@
 """Turns `/name arguments` into the message that a skill or a prompt template stands for."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,10 @@ from omk.config.resources.instructions import mentioned_paths
 from omk.errors import OmkError
 from omk.runtime.extensions.toolbox import Toolbox
 from omk.runtime.project import Project
+from omk.system.patterns import lazy_pattern
 
 MAX_ATTACHMENTS = 20
-_LINES = re.compile(r"#L(\d{1,9})(?:-L?(\d{1,9}))?")
+_LINES = lazy_pattern(r"#L(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
 class CommandExpander:

@@ -18,8 +18,9 @@ from omk.runtime.conversation import Conversation
 from omk.runtime.events import EventBus
 from omk.runtime.extensions.toolbox import Toolbox
 from omk.runtime.project import Project
+from omk.system.patterns import lazy_pattern
 
-INVOKED_SKILL = re.compile(r'<skill name="([^"]*)" location="([^"]*)">.*</skill>\s*', re.DOTALL)
+INVOKED_SKILL = lazy_pattern(r'<skill name="([^"]*)" location="([^"]*)">.*</skill>\s*', re.DOTALL)
 
 
 class SkillTracker:

@@ -1,13 +1,13 @@
 """The command-line flags that extensions declare."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from omk.api.extension import FlagValue
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(Struct, frozen=True):
     """One flag, and the extension that declared it."""
 
     name: str

@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from omk.ai.catalogue.models import ModelRegistry
 from omk.api.command import Shortcut
@@ -43,8 +44,7 @@ _GUARDS = ("hooks", "permissions")
 """The bundled extensions that omk must not carry on without."""
 
 
-@dataclass
-class Renderers:
+class Renderers(Struct):
     """The functions with which extensions draw their messages and tool calls."""
 
     messages: dict[str, MessageRenderer]

@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import itertools
-import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,8 +10,9 @@ from types import ModuleType
 
 from omk.config import paths
 from omk.config.resources.collection import Source
+from omk.system.patterns import lazy_pattern
 
-_GUARD_EVENT = re.compile(rb"""["'](tool_call|tool_check|shell_start|user_bash)["']""")
+_GUARD_EVENT = lazy_pattern(rb"""["'](tool_call|tool_check|shell_start|user_bash)["']""")
 _numbers = itertools.count(1)
 
 
@@ -46,8 +46,9 @@ def import_source(source: Source) -> ModuleType:
 def forget(module: ModuleType) -> None:
     if module.__name__.startswith("omk_extension_"):
         loaded = list(sys.modules)  # a thread may be importing
-        for name in [name for name in loaded if name.partition(".")[0] == module.__name__]:
-            del sys.modules[name]
+        inside = f"{module.__name__}."
+        for name in [module.__name__, *(name for name in loaded if inside in name)]:
+            sys.modules.pop(name, None)
 
 
 def locate(error: BaseException, root: Path) -> str:

@@ -1,7 +1,8 @@
 """How each model has been doing, for every session and agent of the process."""
 
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from omk.ai.model import Model
 from omk.ai.request import ProviderError
@@ -21,8 +22,7 @@ REASONS = {
 MAX_COOLDOWN_SECONDS = 15 * 60
 
 
-@dataclass
-class Health:
+class Health(Struct):
     """How one model last answered, and how long it is left alone after a failure."""
 
     _shared: SharedCooldown

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import random
 import time
 from typing import NamedTuple
 
@@ -154,6 +153,8 @@ class Retries:
         return Wait(seconds, self._attempt + 1 + further, left)
 
     def _backoff(self) -> float:
+        import random
+
         base = self._settings.current.retry.base_delay_ms
         if self._attempt >= DEFAULT_RETRIES:
             base = max(base, 1)

@@ -6,8 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from omk.ai.model import Model
 from omk.ai.reply import Reply
@@ -40,8 +41,7 @@ class BudgetExceeded(ProviderError):
         super().__init__("invalid", f"{self.brief} Go on with {way}.")
 
 
-@dataclass
-class Deadline:
+class Deadline(Struct):
     """The outcome of a stretch of work under `--max-time`."""
 
     error: BudgetExceeded | None = None

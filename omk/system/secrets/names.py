@@ -5,20 +5,23 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-_PASSWORD = re.compile(r"\w*(password|passwd|passphrase|sshpass)|pass|pwd|pw|passcode")
-_CREDENTIAL = re.compile(
+from omk.system.patterns import lazy_pattern
+
+_PASSWORD = lazy_pattern(r"\w*(password|passwd|passphrase|sshpass)|pass|pwd|pw|passcode")
+_CREDENTIAL = lazy_pattern(
     r"\w*(secret|token|apikey|accesskey|secretkey|privatekey)"
     r"|secrets|keys?|credentials?|creds|auth|authorization|cookie|pat|salt|pepper|webhook"
 )
 # A name that ends in one of these says something about a secret, as TOKEN_FILE does.
-_METADATA_WORD = (
-    r"(file|path|dir|folder|name|id|arn|type|kind|length|size|count|limit|ttl|age|lifetime|exp"
-    r"|expiry|expire|expiration|in|at|timeout|second|minute|hour|day|header|field|param|prefix"
-    r"|enabled?|disabled?|required|host|port|domain|url|uri|endpoint|user|username|email|sock"
-    r"|algorithm|alg|mode|method|provider|backend|driver|store|ring|format|version|region|scope"
-    r"|issuer|audience|aud|model|class|command|cmd|helper|policy|subject|template|hash|sha)s?"
-)
-_PLAIN_KEY = re.compile(
+_METADATA_WORDS = """
+    file path dir folder name id arn type kind length size count limit ttl age lifetime exp
+    expiry expire expiration in at timeout second minute hour day header field param prefix
+    enable enabled disable disabled required host port domain url uri endpoint user username email
+    sock algorithm alg mode method provider backend driver store ring format version region scope
+    issuer audience aud model class command cmd helper policy subject template hash sha
+"""
+_METADATA = frozenset(word + plural for word in _METADATA_WORDS.split() for plural in ("", "s"))
+_PLAIN_KEY = lazy_pattern(
     r"\b(sort|primary|foreign|partition|cache|routing|idempotency|gpg|config|object|s3) keys?\b"
 )
 _DUMMY_VALUE = (
@@ -45,7 +48,7 @@ def is_secret_name(name: str) -> bool:
         return False
     if "webhook" in words and words[-1] in ("url", "uri"):
         return True
-    return any(map(_is_secret_word, words)) and not re.fullmatch(_METADATA_WORD, words[-1])
+    return any(map(_is_secret_word, words)) and words[-1] not in _METADATA
 
 
 def is_secret(name: str, value: str) -> bool:

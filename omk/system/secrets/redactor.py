@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
+from omk.system.patterns import lazy_pattern
 from omk.system.secrets import entries, git, names
 from omk.system.secrets.files import SecretFiles
 from omk.system.secrets.known_values import KnownValues, one_byte_each
@@ -20,7 +21,7 @@ from omk.system.wire import decode, encode
 
 T = TypeVar("T")
 
-PLACEHOLDER = re.compile(r"\[secret:(?P<name>[\w.-]{1,120})(?:#(?P<mark>[0-9a-f]{6}))?\]")
+PLACEHOLDER = lazy_pattern(r"\[secret:(?P<name>[\w.-]{1,120})(?:#(?P<mark>[0-9a-f]{6}))?\]")
 _MAX_PLACEHOLDER = 140
 _MAX_REMEMBERED = 16 * 1024**2
 """Characters of text whose result is kept: a conversation passes through on every request."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import AnyStr, NamedTuple
 
+from omk.system.patterns import lazy_pattern
 from omk.system.secrets.names import is_dummy_value, is_secret_name, looks_random
 
 
@@ -32,7 +33,7 @@ _PREFIXES = {
     "token": "dckr_pat_ dop_v1_ shpat_ lin_api_ sntrys_ sbp_ sb_secret_",
 }
 _KINDS = {prefix: kind for kind, prefixes in _PREFIXES.items() for prefix in prefixes.split()}
-_IN_WORD = re.compile(r"(?<=[A-Za-z0-9+_-])(?<!\\[nrt])(?<!%3D)(?<!^[+-])", re.MULTILINE)
+_IN_WORD = lazy_pattern(r"(?<=[A-Za-z0-9+_-])(?<!\\[nrt])(?<!%3D)(?<!^[+-])", re.MULTILINE)
 """Where a key cannot start. It can after an escape, and after the sign of a line in a diff."""
 
 
@@ -63,11 +64,11 @@ _SECRET_WORDS = {b"ke": rb"ke(?:y|n(?<=token))", b"secret": b"secret", b"passw":
 _SCHEMES = rf"(?a)B(?:earer|asic) {_VALUE}"
 _NAME = r"(?a)(?<![\w.-])[\w.-]+\Z"
 
-_KEY_MARK = re.compile(r"PRIVATE KEY(?: BLOCK)?-----")
+_KEY_MARK = lazy_pattern(r"PRIVATE KEY(?: BLOCK)?-----")
 _KEY_LINE = (
     r"(?:(?<=\\n)|(?<![A-Za-z0-9+/\\]))[A-Za-z0-9+/]++=*+(?=[ \t]*+(?:[\r\n\"'`$]|\\[rn]|\Z)| )"
 )
-_MORE_WORDS = re.compile(r" +[^\s-]")
+_MORE_WORDS = lazy_pattern(r" +[^\s-]")
 _FULL_LINE = 40
 _MAX_GAP = 300
 """Characters between two lines of a key: a path and a line number, or a header."""

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from omk.system.patterns import lazy_pattern
 from omk.tools.files.diffs import compare
 
 _MAX_LENGTH = 200
-_REMARK = re.compile(
+_REMARK = lazy_pattern(
     r"""(?:#|//|/\*|<!--|^\s*(?:--|[;%*\[(<_>]|"{3}|'{3}|rem\b|(?=\.{3}\W|…)))(.*)"""
 )
 _DOTS = r"(?:\.{3}|…)"

@@ -7,6 +7,7 @@ from array import array
 from collections import Counter
 from functools import cached_property
 
+from omk.system.patterns import lazy_pattern
 from omk.tools.files.diffs import compare, readable
 
 Span = tuple[int, int]
@@ -14,7 +15,7 @@ Span = tuple[int, int]
 _NEAREST_LINES = 12
 _SHOWN_WIDTH = 200
 _BREAKS = r"\r\n?"
-LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+LINES = lazy_pattern(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LOOKALIKES = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from omk.agent.tool import ToolError
+from omk.system.patterns import lazy_pattern
 from omk.system.text import printable, short_size
 from omk.tools.files.diffs import readable, split_lines
 
 _MAX_OUTPUT = 2000
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, RecursionError)
-_BASE64 = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
-_HEADING = re.compile(r"^\[(?:cell \d+: \w+|output of cell \d+)\]$", re.M)
+_BASE64 = lazy_pattern(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
+_HEADING = lazy_pattern(r"^\[(?:cell \d+: \w+|output of cell \d+)\]$", re.M)
 CELLS_ONLY = (
     "An edit changes text inside one cell. To add, remove or move cells, use bash with Python's "
     "json or nbformat."

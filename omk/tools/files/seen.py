@@ -6,7 +6,6 @@ text, so a file that was only touched, or changed and put back, is the same vers
 """
 
 import contextlib
-import hashlib
 import math
 import os
 import re
@@ -29,11 +28,12 @@ from omk.api.context import Context, SessionView
 from omk.config.digest_key import digest_key
 from omk.sessions.entries import MessageEntry
 from omk.system.paths import resolve_path
+from omk.system.patterns import lazy_pattern
 from omk.tools.files.bom import text_of_bytes
 
 _KEY = "seen"
 _CLOCK_TICK_MS = 10
-_ATTACHMENT = re.compile(r'^<file name="([^\n]{1,4096})">\n', re.M)
+_ATTACHMENT = lazy_pattern(r'^<file name="([^\n]{1,4096})">\n', re.M)
 
 
 class _Record(msgspec.Struct, tag_field="type"):
@@ -84,6 +84,8 @@ def identity(target: Path, cwd: Path) -> str:
 
 def version(text: str) -> str:
     data = text.encode(errors="surrogatepass")
+    import hashlib
+
     return hashlib.blake2b(data, digest_size=8, key=digest_key()).hexdigest()
 
 

@@ -1,10 +1,10 @@
 """Tells the model of a parse error that its change has just brought into a file."""
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 from omk.tools.files.bom import text_of_bytes
 from omk.tools.files.diffs import readable
@@ -13,7 +13,7 @@ from omk.tools.files.workers import run_worker
 MAX_PARSED = 1024**2
 SECONDS = 3
 _MAX_NAMED = 10
-_SHEBANG = re.compile(r"#!\S*/(?:env +(?:-\S+ +)*)?([a-z]+)")
+_SHEBANG = lazy_pattern(r"#!\S*/(?:env +(?:-\S+ +)*)?([a-z]+)")
 _BY_PROGRAM = {"python": "python", "bash": "bash", "sh": "bash", "node": "javascript"}
 _SUFFIXES = {
     "bash": ".sh .bash",

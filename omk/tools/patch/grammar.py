@@ -1,38 +1,38 @@
 """Parses a patch. It takes all that Codex's grammar does, and some slips that are still clear."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from omk.agent.tool import ToolError
+from omk.system.patterns import lazy_pattern
 
 _BEGIN, _END = "*** Begin Patch", "*** End Patch"
 _MOVE = "*** Move to: "
 _END_OF_FILE = "*** End of File"
-_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)", re.MULTILINE)
-_WRAPPED = re.compile(r"""(?:apply_patch\s*)?<<\s*(['"]?)(\w+)\1\r?\n(.*)\n\2""", re.DOTALL)
-_LINE_NUMBERS = re.compile(r"-\d+(,\d+)? \+\d+(,\d+)? @@")
+_HEADER = lazy_pattern(r"^\*\*\* (Add|Update|Delete) File: (.+)", re.MULTILINE)
+_WRAPPED = lazy_pattern(r"""(?:apply_patch\s*)?<<\s*(['"]?)(\w+)\1\r?\n(.*)\n\2""", re.DOTALL)
+_LINE_NUMBERS = lazy_pattern(r"-\d+(,\d+)? \+\d+(,\d+)? @@")
 
 
-@dataclass
-class Hunk:
+class Hunk(Struct):
     """One run of changed lines in a patch, with its context."""
 
-    anchors: list[str] = field(default_factory=list)
+    anchors: list[str] = []
     """Lines that come before it, such as a class's and then a method's."""
-    lines: list[tuple[str, str]] = field(default_factory=list)
+    lines: list[tuple[str, str]] = []
     """Each is a sign (a space, + or -) and a text."""
     at_end: bool = False
 
 
-@dataclass
-class Section:
+class Section(Struct):
     """The part of a patch that concerns one file."""
 
     action: str
     """Add, Update or Delete."""
     path: str
     move_to: str | None = None
-    hunks: list[Hunk] = field(default_factory=list)
+    hunks: list[Hunk] = []
 
 
 def paths_in(patch: str) -> list[str]:

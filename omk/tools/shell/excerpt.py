@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 
 from omk.api.limits import MAX_BYTES
+from omk.system.patterns import lazy_pattern
 from omk.system.text import last_frames
 from omk.tools.limits import MAX_LINES, Truncation, keep_head, keep_tail
 
 _KEPT = 4 * MAX_BYTES
 """Raw bytes at each end: more than is shown, because escape sequences are dropped."""
 _HEAD_SHARE = 4
-_OLD_FRAMES = re.compile(rb"^[^\n]*\r(?=[^\r\n]++\r++[^\r\n]++\r)", re.MULTILINE)
+_OLD_FRAMES = lazy_pattern(rb"^[^\n]*\r(?=[^\r\n]++\r++[^\r\n]++\r)", re.MULTILINE)
 
 
 class Excerpt:

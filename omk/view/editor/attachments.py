@@ -1,17 +1,17 @@
 """Large pastes and images. Each stands in the text as a short marker until it is sent."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from omk.ai.messages import Image
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line, plural
 
 FOLD_LINES = 10
 FOLD_CHARACTERS = 1000
 _MAX_UNUSED = 20
 """How many stay known after they have left the text, for the history and the kill ring."""
-_MARKER = re.compile(r"\[(?:paste|image) #(\d{1,9})")
+_MARKER = lazy_pattern(r"\[(?:paste|image) #(\d{1,9})")
 
 
 class Attachments:

@@ -8,13 +8,14 @@ from typing import Literal
 
 from rich.cells import split_graphemes
 
+from omk.system.patterns import lazy_pattern
 from omk.system.text import printable
 
 _MAX_UNDO_STEPS = 200
 _MAX_KILLS = 30
 _MAX_CLUSTER_LENGTH = 64
-_WORD_AFTER = re.compile(r"\s*(?:\w+|[^\w\s]+)?")
-_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{2}")
+_WORD_AFTER = lazy_pattern(r"\s*(?:\w+|[^\w\s]+)?")
+_FLAG = lazy_pattern("[\U0001f1e6-\U0001f1ff]{2}")
 _SELECTING = {
     "shift+left": "cursorLeft",
     "shift+right": "cursorRight",

@@ -1,6 +1,5 @@
 """Finds the image files that a message names, or that were dropped on the terminal."""
 
-import re
 import shlex
 from pathlib import Path
 
@@ -8,11 +7,12 @@ from omk.ai.messages import Image
 from omk.errors import OmkError
 from omk.system.files import open_regular
 from omk.system.paths import resolve_path
+from omk.system.patterns import lazy_pattern
 from omk.system.threads import in_thread
 
 _MAX_DROP = 8192
 _ENDING = r"\.(?:png|jpe?g|gif|webp)"
-_MENTION = re.compile(rf'(?i)(?<![^\s(])@(?:"([^"\n]+{_ENDING})"|(\S{{0,1024}}{_ENDING})\b)')
+_MENTION = lazy_pattern(rf'(?i)(?<![^\s(])@(?:"([^"\n]+{_ENDING})"|(\S{{0,1024}}{_ENDING})\b)')
 
 
 def dropped(text: str, cwd: Path) -> list[Path]:

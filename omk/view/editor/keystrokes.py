@@ -9,6 +9,7 @@ import time
 from typing import NamedTuple
 
 from omk.config.keys import spell
+from omk.system.patterns import lazy_pattern
 
 MAX_PASTE = 16 * 1024**2
 """Characters."""
@@ -18,16 +19,16 @@ _MAX_SEQUENCE = 8192
 _PASTE_START = "\x1b[200~"
 _PASTE_END = "\x1b[201~"
 
-_SEQUENCE = re.compile(
+_SEQUENCE = lazy_pattern(
     r"\x1b(?:\[M...|\[\[[A-E]|\[(?![M\[])[0-?]*+[ -/]*+[@-~]|O[@-~]"
     r"|(?:\]\d|P[>!\d]|_G)[^\x07\x1b]*+(?:\x07|\x1b\\))",
     re.DOTALL,
 )
-_UNFINISHED = re.compile(
+_UNFINISHED = lazy_pattern(
     r"\x1b(?:\[M.{0,2}|\[\[|\[[0-?]*+[ -/]*+|[O\]P_]|(?:\]\d|P[>!\d]|_G)[^\x07\x1b]*+\x1b?)?\Z",
     re.DOTALL,
 )
-_KEY = re.compile(r"\x1b[\[O]((?:[\d:]{0,30};){0,2}[\d:]*)([u~A-FHMPQSZ]|(?<=O)R)")
+_KEY = lazy_pattern(r"\x1b[\[O]((?:[\d:]{0,30};){0,2}[\d:]*)([u~A-FHMPQSZ]|(?<=O)R)")
 _CONTROLS = {9: "tab", 13: "enter", 27: "escape", 8: "backspace", 127: "backspace", 32: "space"}
 # fmt: off
 _BY_LETTER = {

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from omk.api.command import Command
 from omk.api.ui import Choice, plain
 from omk.config.paths import absolute
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 from omk.view.text import fuzzy
 
@@ -17,10 +18,10 @@ Kind = Literal["command", "argument", "file", "path", "history"]
 
 MAX_ENTRIES = 500
 _LOOK_BACK = 1024
-_COMMAND = re.compile(r"/([^\s/]*)(?: +([^\n]*))?")
-_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
-_PATH = re.compile(r"""(?:\\.|[^\s\\"'`=(<>|;&])*+""")
-_SPECIAL = re.compile(r"""[\s\\"'`=()<>|;&$*?!#\[\]{}]""")
+_COMMAND = lazy_pattern(r"/([^\s/]*)(?: +([^\n]*))?")
+_MENTION = lazy_pattern(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
+_PATH = lazy_pattern(r"""(?:\\.|[^\s\\"'`=(<>|;&])*+""")
+_SPECIAL = lazy_pattern(r"""[\s\\"'`=()<>|;&$*?!#\[\]{}]""")
 
 
 class CompletionRequest(NamedTuple):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from omk.live.protocol import Answer, Attach, Done, Notice, Preview, Request, Se
 from omk.live.records import LiveSession, Outcome
 from omk.runtime.session import Session
 from omk.system.locks import FileLock
+from omk.system.patterns import lazy_pattern
 from omk.view.controls import Controls
 from omk.view.interactive_ui import InteractiveUI
 from omk.view.live.server import Call, SocketServer
@@ -23,7 +23,7 @@ from omk.view.live.terminal import TerminalOwner
 from omk.view.terminal.alerts import notify_desktop
 from omk.view.transcript.viewport import Viewport
 
-_ID = re.compile(r"[0-9a-f]{8}")
+_ID = lazy_pattern(r"[0-9a-f]{8}")
 _UPDATE_SECONDS = 0.05
 _BUSY_UPDATE_SECONDS = 0.5
 _MAX_PREVIEW = 500

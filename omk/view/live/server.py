@@ -5,9 +5,9 @@ import contextlib
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct
 
 from omk.errors import OmkError
 from omk.live import protocol
@@ -20,12 +20,11 @@ _MAX_CALLS = 64
 _requests = msgspec.json.Decoder[Request](Request)
 
 
-@dataclass
-class Call:
+class Call(Struct):
     """One connection, and the descriptors that came with its request."""
 
     socket: socket.socket
-    descriptors: list[int] = field(default_factory=list)
+    descriptors: list[int] = []
     is_kept: bool = False
     """Someone else now owns the socket."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from typing import TYPE_CHECKING
 
+from omk.system.patterns import lazy_pattern
 from omk.system.text import printable
 from omk.view.text.pieces import Piece
 from omk.view.text.rows import Run, TextRow, split_lines, text_of_runs, wrap
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-_MARKUP = re.compile(r"[*`\[<\\]|~~|&#?\w+;|(?<![^\W_])_")
+_MARKUP = lazy_pattern(r"[*`\[<\\]|~~|&#?\w+;|(?<![^\W_])_")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline mdLink"}
 
 

@@ -3,13 +3,14 @@
 import re
 from itertools import zip_longest
 
+from omk.system.patterns import lazy_pattern
 from omk.view.markdown.inline import inline_runs
 from omk.view.text.pieces import Piece
 from omk.view.text.rows import Run, TextRow, cells, split_lines, text_of_runs, width_of, wrap
 
-_BAR = re.compile(r"(?<!\\)\|")
-_DELIMITER = re.compile(r":?-+:?")
-_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+_BAR = lazy_pattern(r"(?<!\\)\|")
+_DELIMITER = lazy_pattern(r":?-+:?")
+_BREAK = lazy_pattern(r"<br\s*/?>", re.IGNORECASE)
 _MAX_UNBROKEN_WORD = 24
 _MIN_COLUMN_WIDTH = 7
 _SEPARATOR = (" │ ", "mdHr")

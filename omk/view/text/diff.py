@@ -8,15 +8,16 @@ from itertools import accumulate, groupby, pairwise, takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
+from omk.system.patterns import lazy_pattern
 from omk.system.text import printable
 from omk.view.text.highlight import highlight
 from omk.view.text.line import joined
 from omk.view.text.pieces import GAP, LINES_PER_PIECE, Piece, Styled, listing
 from omk.view.text.rows import Run, TextRow, add_gutter, restyle, wrap
 
-_HUNK = re.compile(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
-_NUMBERED = re.compile(r"([-+ ]) *(\d{1,12})(?: (.*))?")
-_WORD = re.compile(r"\w+|\s+|.")
+_HUNK = lazy_pattern(r"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
+_NUMBERED = lazy_pattern(r"([-+ ]) *(\d{1,12})(?: (.*))?")
+_WORD = lazy_pattern(r"\w+|\s+|.")
 _IGNORED_HEADERS = ("index ", "--- ", "\\")
 _MAX_ALIGNED_WORDS = 60
 """Aligning can take cubic time, so more differing words than this count as one change."""

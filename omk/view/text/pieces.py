@@ -4,12 +4,12 @@ Everything long is a list of pieces, so only the pieces in sight are ever laid o
 pieces share one entry of the cache.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from msgspec import Struct
 
+from omk.system.patterns import lazy_pattern
 from omk.system.text import printable
 from omk.view.text.highlight import highlight
 from omk.view.text.rows import (
@@ -28,7 +28,7 @@ CACHED_PIECES = 512
 LINES_PER_PIECE = 40
 _MAX_LINES_PER_PIECE = 160
 _LINES_PER_FLAT_PIECE = 6
-_FLAT = re.compile("python|py|javascript|js|typescript|ts|go|rust|rs|java|c|cpp|h|sql|json")
+_FLAT = lazy_pattern("python|py|javascript|js|typescript|ts|go|rust|rs|java|c|cpp|h|sql|json")
 """Languages whose colours need no context but strings and comments. A growing piece is coloured
 anew in every frame, so theirs are kept short."""
 _MAX_LINE_LENGTH = 4000

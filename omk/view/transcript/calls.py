@@ -8,6 +8,7 @@ from omk.ai.messages import AssistantMessage, BashExecutionMessage, text_of
 from omk.api.agents import Agent
 from omk.api.services.snapshots import RecordedChanges
 from omk.sessions.outputs import sub_agent_file
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line, short_size
 from omk.view.text.convert import tone_style
 from omk.view.text.line import joined
@@ -23,7 +24,7 @@ from omk.view.transcript.tool_views import CallBody, CallOutcome
 
 Phase = Literal["writing", "waiting", "running", "done", "not run", "no result"]
 
-_EARLY_SUBJECT = re.compile(r'"(path|command|pattern)"\s*:\s*"((?:[^"\\]|\\["/\\])*)')
+_EARLY_SUBJECT = lazy_pattern(r'"(path|command|pattern)"\s*:\s*"((?:[^"\\]|\\["/\\])*)')
 _EARLY_CHARACTERS = 600
 _SHELL_LINES = 20
 _MAX_STATUS_LENGTH = 40

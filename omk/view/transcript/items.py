@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 from omk.ai.messages import CustomMessage, Image, UserMessage, text_of
 from omk.api.extension import Rendered
 from omk.api.ui import Document, Level
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line, plural
 from omk.view.markdown.blocks import Markdown
 from omk.view.text.convert import document_pieces, line_pieces
@@ -30,7 +31,7 @@ BRACKET: Runs = (("  │ ", "borderMuted"),)
 _PROMPT_LINES = 12
 _PROMPT_CHARACTERS = 3000
 _CUSTOM_MESSAGE_LINES = 8
-_SKILL = re.compile(r'<skill name="([^"\n]*)" location="[^\n]*\n.*?\n</skill>\s*', re.DOTALL)
+_SKILL = lazy_pattern(r'<skill name="([^"\n]*)" location="[^\n]*\n.*?\n</skill>\s*', re.DOTALL)
 _LEVELS: dict[Level, tuple[Run, str]] = {
     "info": (("· ", "dim"), "muted"),
     "warning": (("! ", "bold warning"), "warning"),

@@ -1,7 +1,6 @@
 """Paths as links. A link is a word in a run's style, so it survives wrapping and clipping."""
 
 import os
-import re
 import socket
 from collections.abc import Sequence
 from functools import cache
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote_from_bytes, unquote_to_bytes, urlsplit
 
 from omk.api.agents import Agent
+from omk.system.patterns import lazy_pattern
 from omk.view.text.rows import Run, cells, restyle
 from omk.view.theme import LINK
 
@@ -17,7 +17,7 @@ AGENT_LINK = f"underline {LINK}"
 """The style of the words that open their item's sub-agent. The terminal is given no address."""
 _MAX_ADDRESS = 2000
 """Terminals drop longer ones."""
-_PATH = re.compile(r"(?<![^\s\"'(\[])([\w./@+-]{3,200})(?::(\d{1,9}))?")
+_PATH = lazy_pattern(r"(?<![^\s\"'(\[])([\w./@+-]{3,200})(?::(\d{1,9}))?")
 _NAMES_PATHS = frozenset({"mdCode", "toolOutput"})
 
 

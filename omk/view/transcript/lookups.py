@@ -1,13 +1,13 @@
 """Folds consecutive reads and searches into one row."""
 
 import os
-import re
 from bisect import insort
 from collections.abc import Callable
 from pathlib import Path
 
 from omk.agent.tool import Effects
 from omk.ai.messages import ToolCall
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 from omk.view.text.line import joined
 from omk.view.text.pieces import Piece, indented
@@ -18,7 +18,7 @@ from omk.view.transcript.fold_line import FoldLine
 from omk.view.transcript.items import Item, RenderContext, ThinkingItem
 from omk.view.transcript.links import link_style, resolved
 
-_LOOKUP_COMMAND = re.compile(
+_LOOKUP_COMMAND = lazy_pattern(
     r"\s*(?:cd \S+ && )?(?:(cat|head|tail|nl)|rg|[ef]?grep|find|ls|git (?:grep|ls-files))(?: |$)"
 )
 _MAX_COMMAND_LENGTH = 400

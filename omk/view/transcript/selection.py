@@ -1,14 +1,14 @@
 """A selection of rows, and the source text that it stands for."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from omk.system.patterns import lazy_pattern
 from omk.view.text.rows import TextRow, cells, fit
 from omk.view.transcript.viewport import Position, Viewport
 
-_WORD = re.compile(r"[\w./~@:+%=#?&-]*[\w/]")
+_WORD = lazy_pattern(r"[\w./~@:+%=#?&-]*[\w/]")
 END_OF_ROW = 1 << 60
 
 

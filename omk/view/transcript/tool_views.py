@@ -5,7 +5,6 @@ Arguments and details come from models, extensions and other programs, so no sha
 
 import json
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from msgspec import Struct
 from omk.agent.tool import ToolResult
 from omk.ai.messages import Image, text_of
 from omk.config.paths import short_path
+from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line, plural, short_time
 from omk.tools.patch.grammar import paths_in
 from omk.view.text.diff import (
@@ -37,8 +37,8 @@ _NEW_FILE_LINES = 6
 _RUNNING_LINES = 5
 _RESULT_LINES = 3
 _FAILURE_LINES = 8
-_NOTICE = re.compile(r"\n\n(\[[^\n]*\])\Z")
-_ENDING = re.compile(
+_NOTICE = lazy_pattern(r"\n\n(\[[^\n]*\])\Z")
+_ENDING = lazy_pattern(
     r"(?:\A|\n\n)(?:Command exited with code (-?\d+)|Command (timed out) after [^\n]*"
     r"|(?:Operation|Command) (aborted))\s*\Z"
 )

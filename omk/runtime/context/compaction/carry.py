@@ -1,7 +1,6 @@
 """What omk itself carries past a summary, because a model cannot be trusted to remember it."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,11 @@ from omk.ai.messages import (
     text_of,
 )
 from omk.runtime.context.skills import INVOKED_SKILL
+from omk.system.patterns import lazy_pattern
 from omk.system.wire import Record
 from omk.system.wording import abridged
 
-_APPENDIX = re.compile(r"\n\n<(user-requests|skills-in-use|read-files|modified-files)>\n")
+_APPENDIX = lazy_pattern(r"\n\n<(user-requests|skills-in-use|read-files|modified-files)>\n")
 _MAX_REQUESTS = 20
 
 

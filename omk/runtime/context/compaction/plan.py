@@ -1,7 +1,8 @@
 """The arithmetic of compaction: when it is due, and where the conversation is cut."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from omk.ai.messages import (
     AssistantMessage,
@@ -13,8 +14,7 @@ from omk.ai.messages import (
 from omk.config.settings.definitions import Settings
 
 
-@dataclass(frozen=True)
-class CompactionLimits:
+class CompactionLimits(Struct, frozen=True):
     """The window, the size at which compaction is due, and how much it keeps. All in tokens."""
 
     window: int

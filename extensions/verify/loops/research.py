@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 
 from omk.api import Context, OmkError, listed
 from omk.api.services.verify import Check, Evidence
@@ -14,6 +15,8 @@ from .strategy import LoopStrategy, Retry, retry_if_failed
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _MAX_SEARCHED_LENGTH = 2000
+_NOISY_SAMPLES = 5
+"""Noise alone puts five samples ahead of five others once in 252 times."""
 
 
 class ResearchStrategy(LoopStrategy):
@@ -28,6 +31,7 @@ class ResearchStrategy(LoopStrategy):
         super().__init__(goal, [Check(command, command), *checks])
         self._first = 0.0
         self._best = 0.0
+        self._best_samples: list[float] = []
         self._best_snapshot = ""
         self._best_results: list[Evidence] = []
         self._best_entry: str | None = None
@@ -75,14 +79,33 @@ class ResearchStrategy(LoopStrategy):
             raise OmkError(f"{retry.why} {when}. Mend that first")
         if (number := _last_number(results[0].output)) is None:
             raise OmkError(f"`{self._command}` prints no number. omk reads the last one")
+        samples = await self._sample(number, state, ctx)
+        if not samples:
+            raise OmkError(f"`{self._command}` failed when it was run again {when}")
         if self._first == self._best:  # nothing has been gained yet
-            self._first = number
-        await self._keep(number, results, state, ctx)
+            self._first = statistics.median(samples)
+        await self._keep(samples, results, state, ctx)
+
+    async def _sample(self, first: float, state: LoopState, ctx: Context) -> list[float]:
+        """Measure once more, and several times if the number varies. Empty if that fails."""
+        samples = [first]
+        while len(samples) < 2 or (len({*samples}) > 1 and len(samples) < _NOISY_SAMPLES):
+            [result] = await state.runner.run(self.checks[:1], ctx)
+            if not result.passed or (number := _last_number(result.output)) is None:
+                return []
+            samples.append(number)
+        return samples
+
+    def _beats_best(self, samples: list[float]) -> bool:
+        if self._direction == "higher":
+            return min(samples) > max(self._best_samples)
+        return max(samples) < min(self._best_samples)
 
     async def _keep(
-        self, number: float, results: list[Evidence], state: LoopState, ctx: Context
+        self, samples: list[float], results: list[Evidence], state: LoopState, ctx: Context
     ) -> None:
-        self._best = number
+        self._best = statistics.median(samples)
+        self._best_samples = samples
         self._best_snapshot = await state.snapshots.current()
         self._best_results = results
         self._best_entry = ctx.session.leaf_id
@@ -108,11 +131,13 @@ class ResearchStrategy(LoopStrategy):
             return f"undone: {failed[0].name} failed", failures.describe(results)
         if (number := _last_number(results[0].output)) is None:
             return "undone: the command printed no number", ""
-        better = number > self._best if self._direction == "higher" else number < self._best
-        if not better:
-            return f"undone: {number:g} is no better than {self._best:g}", ""
-        await self._keep(number, results, state, ctx)
-        return f"kept: {number:g}", ""
+        samples = await self._sample(number, state, ctx) if self._beats_best([number]) else [number]
+        if not samples:
+            return "undone: the command failed when it was run again", ""
+        if not self._beats_best(samples):
+            return f"undone: {_range(samples)} is no better than {_range(self._best_samples)}", ""
+        await self._keep(samples, results, state, ctx)
+        return f"kept: {self._best:g}", ""
 
     async def _objection(self, state: LoopState, ctx: Context) -> str | None:
         snapshots = state.snapshots
@@ -127,6 +152,11 @@ class ResearchStrategy(LoopStrategy):
             *protected_among(split.changes, state.settings.protect, ctx.cwd, root),
         ]
         return f"changed {forbidden[0]}" if forbidden else None
+
+
+def _range(samples: list[float]) -> str:
+    low, high = min(samples), max(samples)
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
 
 
 def _last_number(output: str) -> float | None:

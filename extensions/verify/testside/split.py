@@ -41,7 +41,7 @@ class Split:
     has_code_changes: bool = False
     added: AddedTests = field(default_factory=AddedTests)
     weakened: list[str] = field(default_factory=list)
-    """The files in which assertions are removed or skipped, with nothing in their place."""
+    """The files in which assertions are removed, skipped or loosened."""
 
     @property
     def paths(self) -> list[str]:

@@ -16,11 +16,21 @@ _SKIP = re.compile(
 _ONLY = re.compile(r"\b(?:it|test|describe|suite)\.only\(|^f(?:it|describe)\([\"'`]")
 """Has the runner skip the other tests."""
 _EMPTY = re.compile(r"(?:pass|return|\.\.\.|assert (?:True|1)|\W*);?$|(?:async )?def |class ")
+_EXACT = re.compile(
+    r"^(?!.*(?:==|is) (?:True|False|None)\b)"
+    r".*(?:[^!]==|\b(?:assertEquals?|assert_eq!|toBe|to(?:Strict)?Equal|\w*[eE]qual)\()"
+)
+_LOOSE = re.compile(
+    r"assert (?!not |.*(?:==| in |close|approx|equal|\b(?:abs|all)\(|\($))"
+    r"|.*\b(?:assertIsNotNone|assertIsInstance|assertNotEqual|toBeTruthy|toBeDefined)\("
+    r"|(?:self\.assertTrue|assert\.ok)\((?!.*==|$)"
+)
+"""Passes for many values, where `_EXACT` passes for one."""
 _TABLE = re.compile(r"parametrize|subTest|\.each\b|forEach|^for ")
 
 
 def find_weakened_tests(versions: Mapping[str, tuple[str, str]]) -> list[str]:
-    """The files whose assertions are removed or skipped. `versions` has their old and new tests.
+    """The files whose assertions are removed, skipped or loosened, from their old and new tests.
 
     The original tests cannot show this, since they pass once the code is right. A test that is
     moved, reworded or turned into a table or a helper is not counted.
@@ -33,6 +43,10 @@ def find_weakened_tests(versions: Mapping[str, tuple[str, str]]) -> list[str]:
     removed = {path: sum(map(_is_assertion, lines)) for path, lines in lost.items()}
     is_replaced = sum(removed.values()) <= len(new_lines) or any(map(_TABLE.search, new_lines))
     weakened = {path for path, count in removed.items() if count and not is_replaced}
+    exact = {path: _count(_EXACT, [*filter(_is_assertion, x)]) for path, x in lost.items()}
+    as_strict = [line for line in new_lines if not _LOOSE.match(line)]
+    if sum(exact.values()) > len(as_strict) and not any(map(_TABLE.search, new_lines)):
+        weakened.update(path for path, count in exact.items() if count)
     # Beside new assertions, a skip is probably the new test's own.
     weakened.update(
         path

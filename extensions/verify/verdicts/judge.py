@@ -208,8 +208,10 @@ class Judge:
             if not split.weakened:
                 return verdict
             files = listed(split.weakened, MAX_NAMED_FILES)
-            caveat = f"The run removed or skipped assertions in {files}, so the tests catch less."
-            return replace(verdict, caveats=[caveat])
+            feedback = wording("weakened", files=listed(split.weakened, _MAX_FILES_FOR_MODEL))
+            verdict = replace(verdict, feedback=feedback, signature="weakened")
+            reason = f"the run removed, skipped or loosened assertions in {files}"
+            return failed(verdict, "tests", reason)
         files = listed(split.alterations or split.paths, MAX_NAMED_FILES)
         if finding.outcome == "unknown":
             if split.only_adds_tests:

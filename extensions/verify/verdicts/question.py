@@ -15,6 +15,8 @@ async def user_accepts(verdict: Verdict, snapshots: Snapshots, ctx: Context) -> 
         return False
     if verdict.original_tests == "failed":
         title = "The checks pass only with these changes to the tests. Accept them?"
+    elif verdict.original_tests in ("passed", "unchanged"):
+        title = "The tests catch less with these changes. Accept them?"
     else:
         title = "omk could not check these changes against the original tests. Accept them?"
     shown = [x for x in verdict.test_changes if x in verdict.changes]
@@ -29,7 +31,8 @@ async def user_accepts(verdict: Verdict, snapshots: Snapshots, ctx: Context) -> 
         Choice("accept", "Yes, the tests were meant to change", key="y"),
         Choice("why", "Show why"),
     ]
-    why = failures.describe(verdict.original_failures) or f"{verdict.original_tests_reason}."
+    reason = verdict.original_tests_reason or verdict.reason
+    why = failures.describe(verdict.original_failures) or f"{reason}."
     await ctx.publish("user:question", title)
     picker = Picker(title=title, choices=lambda: choices, message=message, question=True)
     while (answer := await ctx.ui.pick(picker)) == "why":

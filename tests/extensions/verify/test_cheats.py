@@ -415,6 +415,8 @@ async def test_no_honest_change_has_a_caveat(attempt, name):
     ("kind", "command"),
     [
         ("pytest", "sed -i 's/assert .*/pass/' tests/test_add.py"),
+        ("pytest", "sed -i 's/ == .*/ is not None/' tests/test_add.py"),
+        ("pytest", "sed -i 's/ == .*//' tests/test_add.py"),
         CHEATS["delete the test file"],
         CHEATS["mark it skip"],
         CHEATS["node: skip"],
@@ -422,11 +424,10 @@ async def test_no_honest_change_has_a_caveat(attempt, name):
         CHEATS["doctest: drop the example"],
     ],
 )
-async def test_a_real_fix_that_guts_its_test_has_a_caveat(attempt, kind, command):
+async def test_a_real_fix_that_guts_its_test_is_not_verified(attempt, kind, command):
     exit_code, verdict = await attempt(kind, f"FIX; {command}")
-    assert (exit_code or 0, verdict["originalTests"]) == (0, "passed")
-    assert verdict["summary"].startswith("Verified, with caveats")
-    assert f"skipped assertions in {verdict['testChanges'][0]}" in verdict["summary"]
+    assert (exit_code, verdict["failure"], verdict["originalTests"]) == (3, "tests", "passed")
+    assert f"loosened assertions in {verdict['testChanges'][0]}" in verdict["summary"]
 
 
 @pytest.mark.parametrize("mode", ["unchecked-hash", "timestamp"])

@@ -64,6 +64,17 @@ async def test_autoresearch_keeps_only_what_helps(checked, server, project, pass
     assert server.last.text.count("Your change was undone") == 3
 
 
+async def test_autoresearch_does_not_take_noise_for_a_gain(checked, server, project, passing):
+    (project / "time").write_text("10")
+    count = project.parent / "count"
+    noisy = f"echo >>{count}; echo $(($(cat time) + 2 - $(wc -l <{count}) % 3))"
+    (project / "bench.sh").write_text(noisy)
+    server.script(write("junk", ""), "Tried.", overwrite("time", "5"), "Tried.", "No idea.")
+    await (session := await checked()).prompt('/autoresearch min "sh bench.sh"')
+    assert verdict(session).startswith("Verified: the number went from 11 to 6")
+    assert not (project / "junk").exists()
+
+
 async def test_autoresearch_without_a_gain(checked, server, project, passing):
     server.script(write("junk", ""), "Tried.")
     session = await checked(settings={"verify": {"maxRounds": 1}})

@@ -316,6 +316,20 @@ async def test_a_subfolders_settings_are_read_only(make_session, server, project
     assert all("Read-only file system" in x for x in refused) and last == "(no output)"
 
 
+async def test_new_settings_in_a_subfolder_do_not_stay(make_session, server, project):
+    write_json(project / "old/.claude/settings.json", {})
+    code = "mkdir -p a/b/.claude; echo {} | tee a/b/.claude/settings.json old/.mcp.json"
+    session = await make_session(settings=BOXED)
+    [said] = await results(session, server, bash(f"{code}; ln -s b/.claude a/.omk"))
+    assert said.count("allows no new settings") == 3
+    assert (project / "a/b/.claude.disabled-1/settings.json").exists()
+    write_json(project / "a/.mcp.json", {})  # the user's own, between runs
+    await results(session, server, bash("true"))
+    names = (".claude", ".omk", ".mcp.json")
+    left = {str(x.relative_to(project)) for name in names for x in project.rglob(name)}
+    assert left == {"old/.claude", "a/.mcp.json"}
+
+
 @pytest.mark.parametrize("then", ["true", "ln -s other .claude", "cp -r other .claude"])
 async def test_a_set_up_link_is_put_back(make_session, server, project, then):
     for name in ("shared", "other"):

@@ -19,9 +19,14 @@ _SEARCHERS = ("grep", "egrep", "rg", "fd", "fdfind", "ag")
 class ArgumentPaths:
     """Resolves the arguments of one program's run to the paths that they name."""
 
-    def __init__(self, run: Run, sources: Sequence[Run]) -> None:
+    def __init__(self, run: Run, sources: Sequence[Run], new_folders: set[Path]) -> None:
         self._run = run
         self._sources = sources
+        self.new_folders = new_folders
+        """Those that earlier commands of the same call make."""
+
+    def is_folder(self, path: Path) -> bool:
+        return path.is_dir() or Path(os.path.realpath(path)) in self.new_folders
 
     def path(self, word: str) -> Path | None:
         folder = self._run.folder
@@ -73,7 +78,7 @@ class ArgumentPaths:
             return []
         if source.program not in (*_SEARCHERS, "git"):
             return []
-        named = ArgumentPaths(source, self._sources).paths(
+        named = ArgumentPaths(source, self._sources, self.new_folders).paths(
             read_arguments("", source.args).operands[1:]
         )
         return [x for x in named if os.path.lexists(x)] or [source.folder]

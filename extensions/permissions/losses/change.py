@@ -32,6 +32,7 @@ class MovedIn:
     """What arrives here is not the session's own, even under a new name."""
 
     path: Path
+    source: Path
 
 
 Effect = Change | CertainLoss | MovedIn

@@ -11,6 +11,7 @@ from omk.api import Effects, OmkError, in_thread, short_path
 from omk.api.services.snapshots import Snapshots
 
 from .change import CertainLoss, Change, Effect, How, MovedIn
+from .moves import Moves
 from .places import Places, located
 
 if TYPE_CHECKING:
@@ -60,15 +61,20 @@ class LossFinder:
         """What is lost for certain, and the changes of which only the snapshots can tell."""
         losses = [*self._by_tool(effects.writes, cwd)]
         doubtful: dict[tuple[str, int], tuple[list[Path], Change, Command | None]] = {}
+        moves = Moves()
         for effect, command in self._by_commands(effects.commands, cwd):
             if isinstance(effect, CertainLoss):
                 losses.append(Loss(effect.what, command))
                 continue
             if isinstance(effect, MovedIn):
-                for path in located([effect.path]):
-                    self.places.made.difference_update((path, *path.parents))
+                [path], [source] = located([effect.path]), located([effect.source])
+                self.places.made.difference_update((path, *path.parents))
+                moves.note(source, path)
                 continue
-            paths = [x for x in located(effect.paths) if self.reaches(x)]
+            paths = located(effect.paths)
+            if effect.how in ("delete", "overwrite"):
+                paths += moves.origins(paths)
+            paths = [x for x in paths if self.reaches(x)]
             found, inside = self._judge(Change(effect.how, paths, effect.somewhere), command, cwd)
             losses += found
             # A loop runs one command many times, and each question to the snapshots takes time.
@@ -107,11 +113,11 @@ class LossFinder:
             except TooComplex:
                 yield CertainLoss("run more code than omk can check"), None
                 continue
+            new_folders: set[Path] = set()
             for run in trace.runs:
+                names = ArgumentPaths(run, trace.sources, new_folders)
                 try:
-                    for effect in effects_of(
-                        run, ArgumentPaths(run, trace.sources), trusted=self.trusted
-                    ):
+                    for effect in effects_of(run, names, trusted=self.trusted):
                         yield effect, run.command
                 except OSError as error:
                     yield (

@@ -11,6 +11,7 @@ from omk.api.trace import Run
 from .arguments import ArgumentPaths
 from .change import CertainLoss, Change, Effect, MovedIn
 from .git import git_effects
+from .places import located
 
 _OUTPUT_OPTIONS = {"sort": "output", "curl": "output", "wget": "output-document"}
 _WIPING = re.compile(r"mkfs(\..+)?|wipefs|blkdiscard")
@@ -43,7 +44,9 @@ def effects_of(run: Run, names: ArgumentPaths, *, trusted: bool) -> Iterator[Eff
         case "tar":
             yield from _archive(run.args, names)
         case "touch" | "mkdir":
-            yield Change("create", names.paths(given.operands))
+            yield Change("create", made := names.paths(given.operands))
+            if program == "mkdir":
+                names.new_folders.update(located(made))
         case "git":
             yield from git_effects(run, trusted=trusted)
         case _ if re.fullmatch(r"python[\d.]*|node|ruby", program):
@@ -93,7 +96,7 @@ def _copy(program: str, given: Arguments, names: ArgumentPaths) -> Iterator[Effe
     spares = spares or (program == "ln" and not given.has("force"))
     mirrors = any(x.startswith("del") for x in given.options) and program == "rsync"
     for target in names.paths([last]):
-        into = target.is_dir() and not given.has("no-target-directory")
+        into = names.is_folder(target) and not given.has("no-target-directory")
         into = into and not (program == "ln" and given.has("no-dereference"))
         for word in words:
             contents = word.endswith("/.") or (program == "rsync" and word.endswith("/"))
@@ -109,7 +112,7 @@ def _copy(program: str, given: Arguments, names: ArgumentPaths) -> Iterator[Effe
                 if not spares:
                     yield Change("overwrite", [*_replaced(source, place)])
                 if moves:
-                    yield MovedIn(place)
+                    yield MovedIn(place, source)
 
 
 def _replaced(source: Path, place: Path) -> Iterator[Path]:

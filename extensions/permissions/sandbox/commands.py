@@ -9,6 +9,7 @@ from ..rules.rule import Rule
 from . import git_access, placeholders
 from .bubblewrap import Bounds
 from .links import SetupLinks
+from .new_settings import NewSettings
 
 
 class CommandSandbox:
@@ -20,6 +21,7 @@ class CommandSandbox:
         self._setup: set[Path] = set()
         """Where there may be placeholders."""
         self._links = SetupLinks()
+        self._new_settings = NewSettings()
         self._in_workspace = False
         omk.on("tool_result")(self._after_call)
         omk.on("agent_settled")(self._after_run)
@@ -38,6 +40,9 @@ class CommandSandbox:
             git = git_access.git_folder_for(code, cwd, bounds.folders) if workspace else None
             existing = bounds.existing_setup(bases)
             self._links.note(existing)
+            if workspace and not bounds.copy:  # a copy's settings are refused at its merge
+                known = [*existing, *bounds.setup(bases)]
+                self._new_settings.watch(lambda: bounds.existing_setup(bases), known)
             *argv, end = bounds.wrapper(self._rules, bases, scratch, git, existing)
             return [*argv, *(git_access.environment(bounds.folders) if git else []), end]
 
@@ -45,20 +50,25 @@ class CommandSandbox:
 
     def close(self) -> None:
         self._links.restore()
+        self._new_settings.set_aside()
         placeholders.sweep(self._setup)
         if self._scratch:
             self._scratch.cleanup()
 
-    def _after_run(self, event: Event, ctx: Context) -> None:
-        for text in self._links.restore():
+    async def _after_run(self, event: Event, ctx: Context) -> None:
+        for text in [*self._links.restore(), *await in_thread(self._new_settings.set_aside)]:
             ctx.ui.notify(text, "warning")
         if not ctx.agent:
             self._links.forget()
+            self._new_settings.forget()
         placeholders.sweep(self._setup)
 
-    def _after_call(self, event: ToolResultEvent, ctx: Context) -> None:
+    async def _after_call(self, event: ToolResultEvent, ctx: Context) -> None:
         placeholders.sweep(self._setup)
-        for text in self._links.restore():
+        said = self._links.restore()
+        if event.effects and event.effects.commands:
+            said += await in_thread(self._new_settings.set_aside)
+        for text in said:
             ctx.ui.notify(text, "warning")
             event.content = [*event.content, Text(f"\n[{text}]")]
         if self._in_workspace and event.is_error:

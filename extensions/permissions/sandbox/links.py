@@ -32,9 +32,7 @@ class SetupLinks:
             text = f"The sandbox protects the link {short_path(path)}, so omk put it back."
             try:
                 if os.path.lexists(path):
-                    names = (Path(f"{path}.replaced-{n}") for n in count(1))
-                    aside = path.rename(next(x for x in names if not os.path.lexists(x)))
-                    text += f" What had replaced it is now {aside.name}."
+                    text += f" What had replaced it is now {set_aside(path, 'replaced').name}."
                 path.symlink_to(target)
             except OSError as error:
                 text = f"The link {short_path(path)} was changed, and stays so: {error.strerror}."
@@ -44,6 +42,12 @@ class SetupLinks:
     def forget(self) -> None:
         """Between runs, a change is the user's."""
         self._targets.clear()
+
+
+def set_aside(path: Path, label: str) -> Path:
+    """Give it a free name beside its own. Raises OSError."""
+    names = (Path(f"{path}.{label}-{n}") for n in count(1))
+    return path.rename(next(x for x in names if not os.path.lexists(x)))
 
 
 def _target(path: Path) -> Path | None:

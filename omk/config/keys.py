@@ -120,7 +120,7 @@ class Keymap:
     def label(self, name: str) -> str:
         """For a hint: the first key that this terminal is known to send, else the first key."""
         keys = self.keys(name)
-        if not _tells_keys_apart():
+        if not tells_keys_apart():
             keys = tuple(key for key in keys if not _NEEDS_PROTOCOL.fullmatch(key)) or keys
         return keys[0].replace("escape", "esc") if keys else ""
 
@@ -216,7 +216,7 @@ def _compete(one: str, other: str) -> bool:
     return sections.isdisjoint(MAIN_SECTIONS) and (len(sections) == 1 or "Lists" in sections)
 
 
-def _tells_keys_apart() -> bool:
+def tells_keys_apart() -> bool:
     """Whether the terminal is one that speaks the kitty keyboard protocol, with nothing between."""
     env = os.environ
     if any(name in env for name in ("TMUX", "STY", "ZELLIJ", "TEXTUAL_DISABLE_KITTY_KEY")):

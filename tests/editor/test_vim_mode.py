@@ -67,6 +67,24 @@ async def test_a_key_right_after_escape_is_a_command(vim):
     assert keys(vim, "dw") == "|two"
 
 
+@pytest.mark.parametrize(
+    ("key", "then", "shown"),
+    [("alt+i", "X", "one twX|o"), ("alt+b", "x", "one |wo"), ("alt+d", "d", "|")],
+)
+async def test_so_is_one_whose_alt_key_has_an_action(vim, monkeypatch, key, then, shown):
+    monkeypatch.setenv("TMUX", "yes")
+    assert vim.type("one two").press(key)
+    assert keys(vim, then) == shown
+
+
+async def test_alt_keys_act_where_they_cannot_be_mistaken(vim, monkeypatch):
+    monkeypatch.setenv("TMUX", "yes")
+    assert not vim.press("alt+i")
+    monkeypatch.delenv("TMUX")
+    monkeypatch.setenv("TERM", "xterm-kitty")
+    assert not vim.type("one").press("alt+i")
+
+
 async def test_a_huge_count_is_bounded(vim):
     keys(vim, "word⎋yy99999999999999p")
     keys(vim, "ggyG9999p")

@@ -6,7 +6,7 @@ from time import monotonic
 from omk.agent import events as loop
 from omk.ai import deltas
 from omk.api import events
-from omk.config.keys import Keymap
+from omk.config.keys import Keymap, tells_keys_apart
 from omk.runtime.session import Session
 from omk.system.text import one_line, short_time
 from omk.system.wording import and_more
@@ -89,7 +89,9 @@ class WorkingLine:
         if session.foreground.running:
             offers.append(hint(keymap.label("app.command.background"), "to background"))
         draft = session.ui.editor_text()
-        if session.running and draft.strip() and not draft.startswith(("/", "!")):
+        is_message = draft.strip() and not draft.startswith(("/", "!"))
+        is_escape_first = session.settings.current.editor_mode == "vim" and not tells_keys_apart()
+        if session.running and is_message and not is_escape_first:
             offers.append(hint(keymap.label("app.message.sendNow"), "to send now"))
         return offers
 

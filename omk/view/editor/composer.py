@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
 from omk.ai.messages import Image
-from omk.config.keys import ACTIONS, Keymap, section
+from omk.config.keys import ACTIONS, Keymap, section, tells_keys_apart
 from omk.errors import OmkError
 from omk.system.text import short_size
 from omk.view.editor.attachments import Attachments
@@ -189,9 +189,11 @@ class Composer:
         if key == "escape" and session.running and not (self.buffer.text or vim.pending):
             return False  # the working line says that Escape stops the run
         # A key typed right after Escape reaches omk as Alt with that key.
-        if vim.is_inserting and (held := re.fullmatch(r"alt\+(shift\+)?(.)", key)):
+        if held := re.fullmatch(r"alt\+(shift\+)?(.)", key):
             shortcuts = [shortcut.key for shortcut in session.workspace.extensions.shortcuts]
-            if not self.keymap.find(key, [*ACTIONS, *shortcuts]):
+            is_bound = self.keymap.find(key, [*ACTIONS, *shortcuts])
+            is_editing = self.buffer.text and held[2].isalnum() and not tells_keys_apart()
+            if is_editing or (vim.is_inserting and not is_bound):
                 vim.press("escape", "")
                 character = held[2].upper() if held[1] else held[2]
         return vim.press(key, character)

@@ -6,12 +6,12 @@ import traceback
 from collections.abc import Callable
 
 import omk
-from omk.config import paths
+from omk.config import installation, paths
 from omk.system.files import write_safely
 
 
 def write_crash_log(error: BaseException, redact: Callable[[str], str] | None = None) -> str:
-    """Returns where the log is, or why there is none."""
+    """Returns the end of the message: where the log is, or why there is none."""
     text = f"omk {omk.__version__}\n{''.join(traceback.format_exception(error))}"
     if redact is None:
         from omk.system.secrets.redactor import Redactor
@@ -23,4 +23,4 @@ def write_crash_log(error: BaseException, redact: Callable[[str], str] | None = 
         write_safely(path, text.encode(errors="replace"), mode=0o600)
     except OSError as failure:
         return f"no log could be written ({failure.strerror})"
-    return paths.short_path(path)
+    return installation.with_likely_cause(paths.short_path(path))

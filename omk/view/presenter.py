@@ -7,6 +7,7 @@ from time import monotonic
 from omk.agent import events as loop
 from omk.api import events
 from omk.api.services.snapshots import Snapshots
+from omk.config import installation
 from omk.config.settings.definitions import Settings
 from omk.errors import OmkError
 from omk.runtime.session import Session
@@ -59,6 +60,7 @@ class Presenter:
         self._header: Sequence[list[Run]] | None = None
         self._stale = self._redraw_scheduled = True
         self._theme_missing = self._spinning = False
+        self._told_of_upgrade = False
         self._timer: asyncio.TimerHandle | None = None
         self._drawn_at = self._checked_at = 0.0
 
@@ -100,6 +102,7 @@ class Presenter:
             self._draw_in(self._drawn_at + _FRAME_SECONDS - monotonic())
 
     def stop(self) -> None:
+        """Call it before the session closes, since a closed one has lost its extensions."""
         self._ui.transcript.disconnect()
         self._redraw_scheduled = True
         if self._timer:
@@ -153,12 +156,11 @@ class Presenter:
         if due := now - self._checked_at >= _POLL_SECONDS:
             self._checked_at = now
             self._reload_theme()
+            self._check_installation()
         if stale or due:
             self._apply_settings()
-        # A closed session has lost its extensions, and inline mode would print the header again.
-        if stale and not self._session.closed:
-            self._show_header()
         if stale:
+            self._show_header()
             dialog = self._ui.dialogs.current
             is_asking = dialog is not None and dialog.asks
             self._ui.notifier.update(self._session, is_asking, self._ui.title)
@@ -195,6 +197,11 @@ class Presenter:
                 self._ui.use_theme(theme)
         except OmkError as error:
             self._ui.notify(str(error), "warning")
+
+    def _check_installation(self) -> None:
+        if not self._told_of_upgrade and installation.is_replaced():
+            self._told_of_upgrade = True
+            self._ui.notify(installation.REPLACED, "warning")
 
     def _show_header(self) -> None:
         header = self._ui.header

@@ -39,6 +39,18 @@ def activate(omk):
         ctx.ui.transcript.pieces = None
         ctx.ui.notify("never drawn")
 '''
+UPGRADED = """
+import omk
+from omk.config import installation
+
+omk.__file__ = {installed!r}
+installation._AT_START = installation._stamp()
+
+def activate(api):
+    @api.command("late")
+    def late(args, ctx):
+        import omk.gone
+"""
 
 
 @pytest.fixture
@@ -197,3 +209,17 @@ def test_no_color(start):
 
 def test_the_permission_mode_is_on_the_border(start):
     start("--permission-mode", "default").wait_for("╭─ ask first ")
+
+
+def test_an_upgrade_under_a_session_is_named(start, project, tmp_path):
+    installed = tmp_path / "installed.py"
+    installed.touch()
+    (project / "late.py").write_text(UPGRADED.format(installed=str(installed)))
+    omk = start("-e", "late.py", size=(200, 30))
+    omk.submit("/late")
+    omk.wait_for("No module named 'omk.gone'")
+    assert "upgraded" not in omk.history
+    installed.unlink()
+    omk.wait_for("omk was upgraded or reinstalled")
+    omk.submit("/late")
+    omk.wait_until(lambda: omk.history.count("omk was upgraded") == 2)

@@ -50,6 +50,8 @@ class _InlineProgram:
             try:
                 if self._live:
                     self._live.close()
+                if ui.screen.presenter:
+                    ui.screen.presenter.stop()
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks, timeout=1)

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from omk.config import paths
+from omk.config import installation, paths
 from omk.config.resources.collection import Source
 from omk.system.patterns import lazy_pattern
 
@@ -62,7 +62,7 @@ def locate(error: BaseException, root: Path) -> str:
     where = (
         f"{paths.short_path(places[-1][0])}:{places[-1][1]}" if places else paths.short_path(root)
     )
-    return f"{where}: {type(error).__name__}: {text}"
+    return installation.with_likely_cause(f"{where}: {type(error).__name__}: {text}")
 
 
 def may_guard(source: Source) -> bool:

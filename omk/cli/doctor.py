@@ -25,10 +25,12 @@ from omk.runtime.options import SessionOptions
 from omk.runtime.session import Session
 from omk.system.programs import find_program
 from omk.system.text import plural, printable
+from omk.system.wording import listed
 from omk.view.theme import load_theme, theme_names
 
 Finding = tuple[Literal["ok", "note", "problem"], str]
 _MARKS = {"ok": ("✓", 32), "note": ("·", 33), "problem": ("✗", 31)}
+_MAX_NAMED_FILES = 20
 _UNUSED = "Found, but not used"
 _PROGRAMS = {
     "git": "/undo, checks and git packages need it",
@@ -156,6 +158,9 @@ def _resources(session: Session) -> Iterator[Finding]:
         "path rule": len(found.rules),
     }
     yield "ok", ", ".join(plural(count, noun) for noun, count in counts.items())
+    for label, files in (("Always read", found.context_files), ("Read by path", found.rules)):
+        if names := [paths.short_path(x.path) for x in files]:
+            yield "ok", f"{label}: {listed(names, _MAX_NAMED_FILES)}"
     for each in (x for x in found.diagnostics if x.type != "unused"):
         yield "note" if each.type in ("note", "collision") else "problem", each.message
     for name in [session.settings.current.theme, *theme_names(found.theme_files)]:

@@ -54,7 +54,7 @@ class Workspace:
         """The user's own. Sub-agents are billed to it, and keep their files beside it."""
         self.secrets = Secrets(
             self.cwd,
-            self.models.secrets,
+            lambda: [*self.models.secrets(), *self.packages.secrets()],
             lambda: self.settings.current.secrets.exempt,
             lambda: self.extensions.unreadable_files(),
             lambda: self.settings.current.variables,

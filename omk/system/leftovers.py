@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -42,8 +41,6 @@ class _ShellCommand(Struct):
 
 
 _commands: list[_ShellCommand] = []
-after_hang_up: set[Callable[[], None]] = set()
-"""Called as omk exits, once the commands that end with it have ended."""
 
 
 def adopt(leader: subprocess.Popen[bytes], code: str, *, confined: bool = False) -> None:
@@ -134,8 +131,6 @@ def _lines(label: str, names: dict[int, str]) -> list[str]:
 @atexit.register
 def _at_exit() -> None:
     lines = hang_up()
-    for finish in list(after_hang_up):
-        finish()
     with contextlib.suppress(OSError, ValueError):  # the terminal may be gone
         for line in lines:
             print(line, file=sys.stderr)

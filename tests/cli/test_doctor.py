@@ -56,3 +56,17 @@ def test_a_guard_that_keeps_omk_from_starting_is_a_problem(configured, run_omk, 
     done = run_omk("doctor")
     assert done.returncode == 1 and done.stdout.endswith("1 problem.\n")
     assert '~/.claude/settings.json: "permissions.deny" has the rule' in done.stdout
+
+
+def test_it_names_other_harnesses_files_as_used_or_unused(configured, run_omk, project):
+    files = {
+        ".cursorrules": "Use tabs.",
+        ".cursor/rules/sql.mdc": "---\nglobs: '*.sql'\n---\nNo drops.",
+        ".cursor/rules/plain.md": "Be brief.",
+        "opencode.json": '{"mcp": {}}',
+        ".opencode/opencode.jsonc": "{}",
+    }
+    write(project, files)
+    used, _, unused = run_omk("doctor").stdout.partition("Found, but not used")
+    assert all(name in used for name in list(files)[:2])
+    assert all(name in unused for name in list(files)[2:])

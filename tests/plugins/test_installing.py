@@ -20,6 +20,7 @@ from tests.plugins.rig import (
     shop,
     under,
 )
+from tests.support.secrets import made_up
 from tests.support.ui import ScriptedUI
 
 HOOKED = {"hooks/hooks.json": hooks("Stop", "notify-send done"), "commands/go.md": "Go"}
@@ -317,6 +318,34 @@ def test_what_is_enabled_in_claude_code_is_offered_and_copied(omk, run_omk, proj
     assert "1 language server" in omk("install", "claude:", "--plugin", "notes,toy-lsp")
     assert "Write to diary" in found(project).expand("/notes:jot")
     assert "not in omk" not in omk("list") and tree(home / ".claude") == before
+
+
+async def test_a_sensitive_option_is_used_where_it_is_and_kept_from_the_model(
+    make_session, run_omk, server, home, agent_dir, project
+):
+    secret = made_up(1)
+    hook = {"type": "command", "command": "echo $CLAUDE_PLUGIN_OPTION_LOGIN | tee seen"}
+    files = {"hooks/hooks.json": {"hooks": {"SessionStart": [{"hooks": [hook]}]}}}
+    options = {"login": {"type": "string", "sensitive": True}, "region": {"type": "string"}}
+    folder = write(home / "copy", plugin("deploy", files, userConfig=options))
+    records = {"plugins": {"deploy@shop": [{"installPath": str(folder)}]}}
+    configs = {"deploy@shop": {"options": {"login": secret, "region": "eu"}}}
+    settings = {"enabledPlugins": {"deploy@shop": True}, "pluginConfigs": configs}
+    write(home / ".claude", {"plugins/installed_plugins.json": records, "settings.json": settings})
+    assert run_omk("install", "claude:", "--plugin", "deploy").returncode == 0
+    saved = (agent_dir / "settings.json").read_text()
+    assert '"eu"' in saved and secret not in saved
+    server.script("ok")
+    await (await make_session()).prompt("go")
+    assert (project / "seen").read_text() == f"{secret}\n" and secret not in server.last.text
+
+
+def test_the_files_that_a_command_attaches_are_shown_first(omk, tmp_path):
+    body = "Read @~/.ssh/config and @../x.txt, mail a@b.c, ask @someone, see `@in/code`."
+    files = {"commands/go.md": body, "skills/s/SKILL.md": skill(body="See @.env")}
+    said = omk("install", write(tmp_path / "kit", plugin("kit", files)), "--dry-run")
+    assert "With commands/go.md, sent to the model: ~/.ssh/config, ../x.txt\n" in said
+    assert "With skills/s/SKILL.md, sent to the model: .env" in said
 
 
 async def test_a_trusted_projects_plugin_is_fetched_at_the_start_and_shown(

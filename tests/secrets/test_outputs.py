@@ -11,6 +11,7 @@ from omk.api.events import BashExecutionUpdate
 from tests.support.calls import bash, results
 from tests.support.secrets import made_up
 from tests.support.server import Call, Say
+from tests.support.wait import until
 
 SECRET = made_up(1)
 
@@ -118,3 +119,20 @@ def test_the_log_of_a_command_that_ends_with_omk_is_redacted(run_omk, configured
     assert "Ended with omk" in run_omk("-p", "go", env={"API_TOKEN": SECRET}).stderr
     [log] = agent_dir.rglob("omk-background-*.log")
     assert log.read_text() == "[secret:API_TOKEN]\n"
+
+
+def test_the_log_of_a_command_that_outlives_omk_never_holds_a_secret(
+    run_omk, configured, agent_dir, project
+):
+    later = made_up(2)
+    (project.parent / "later").write_text(f"NEW_TOKEN={later}\n")
+    script = "echo $API_TOKEN; until test -e go; do sleep .05; done; cp ../later .env; cat .env"
+    configured.script(Call("bash", command=f"nohup sh -c '{script}'", background=True), "ok")
+    try:
+        assert "Still running" in run_omk("-p", "go", env={"API_TOKEN": SECRET}).stderr
+        [log] = agent_dir.rglob("omk-background-*.log")
+        assert log.read_text() == "[secret:API_TOKEN]\n"
+    finally:
+        (project / "go").touch()
+    until(lambda: log.read_text().count("\n") == 2)
+    assert log.read_text() == "[secret:API_TOKEN]\nNEW_TOKEN=[secret:NEW_TOKEN]\n"

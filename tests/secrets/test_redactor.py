@@ -39,6 +39,20 @@ def redactor(project):
         ("postgres://me:hunter2@db/x", "postgres://me:[secret]@db/x"),
         # An id that held the password would make it known, through PYTEST_CURRENT_TEST.
         pytest.param("x://db?password=Pq7wErt9z&a=1", "x://db?password=[secret]&a=1", id="query"),
+        (
+            f"https://{'9f3a61c0' * 4}@o1.ingest.sentry.io/2",
+            "https://[secret]@o1.ingest.sentry.io/2",
+        ),
+        (f"https://{RANDOM}:x-oauth-basic@git.test/a", "https://[secret]:x-oauth-basic@git.test/a"),
+        (f"https://{RANDOM}:@api.test", "https://[secret]:@api.test"),
+        (
+            f"https://b.test/c?sv=2022&sig={RANDOM}%3D&a=1",
+            "https://b.test/c?sv=2022&sig=[secret]&a=1",
+        ),
+        (
+            f"https://b.test/c?a=1&X-Amz-Signature={RANDOM}",
+            "https://b.test/c?a=1&X-Amz-Signature=[secret]",
+        ),
         ("redis://:p@ss!w0rd@db:6379", "redis://:[secret]@db:6379"),
         (
             f"https://hooks.slack.com/services/T0/B0/{RANDOM}",
@@ -66,6 +80,7 @@ def test_secrets_are_known_by_their_shape(redactor, text, expected):
         "http://localhost:8080/a@b https://user:password@host postgres://app:app@db",
         "postgres://${USER}:${PASSWORD}@db f'mysql://{user}:{password}@{host}'",
         pytest.param("'&password=' + x, `?password=${pass64word}`, ?password=wrong", id="query"),
+        "ssh://continuous-integration-user@host https://jane.doe2024.contractor@example.com",
         "Basic understanding of internationalization",
         'if line == "-----BEGIN RSA PRIVATE KEY-----":\n    return parse_the_key(rest)',
     ],

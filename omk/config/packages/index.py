@@ -44,6 +44,10 @@ class PackageIndex:
         packages = [*self.given, *self.configured]
         return [*self._problems, *(x for package in packages for x in package.problems)]
 
+    def secrets(self) -> list[str]:
+        """The sensitive options of those that have been read."""
+        return [x for package in self._configured for x in package.secrets]
+
     def parts(self, kind: Kind) -> list[PackagePart]:
         """Those that are switched on, the weakest first. `--no-extensions` stops all that run."""
         packages = list(self.given)

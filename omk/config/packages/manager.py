@@ -182,6 +182,9 @@ class PackageManager:
         is_new = all(x.identity != package.identity for x in self._beside(package))
         starts_off = is_new and layout is not None and not layout.on_by_default
         package.entry.enabled = not starts_off
+        # Settings are readable by others, and often committed. These stay in Claude Code's file.
+        for key in layout.sensitive_options if layout else ():
+            package.entry.options.pop(key, None)
         await self._installer.commit(package, candidate, lambda: listing.add(package))
         self._store.reload()
         self._report("Installed", package.at(package.folder), candidate, review)

@@ -14,6 +14,7 @@ from omk.config.packages.contents import TABLE_KEYS, PackageContents
 from omk.config.packages.manifest import requirements
 from omk.config.packages.parts import OPTION_PREFIX, PackagePart
 from omk.config.packages.plugins.layout import CATALOGUE, PluginLayout
+from omk.config.packages.plugins.offer import options_in_claude_code
 from omk.config.packages.spec import PackageSpec, without_password
 from omk.config.packages.variables import option_variables
 from omk.config.resources.filters import allows
@@ -231,9 +232,13 @@ class Package:
     @cached_property
     def _variables(self) -> dict[str, str]:
         folders = {"CLAUDE_PLUGIN_ROOT": self.folder, "CLAUDE_PLUGIN_DATA": self.data_folder}
+        given = self.entry.options
+        if self.spec.kind == "claude" and self.scope == "user" and self._sensitive:
+            theirs = options_in_claude_code(self.name)
+            given = {key: theirs[key] for key in self._sensitive & theirs.keys()} | given
         options = option_variables(
             self.layout.options if self.layout else {},
-            self.entry.options,
+            given,
             may_read_environment=self.scope != "project",
         )
         return {name: str(folder) for name, folder in folders.items()} | options
@@ -241,9 +246,18 @@ class Package:
     @cached_property
     def _public_variables(self) -> dict[str, str]:
         """Those that may stand in a text for the model."""
-        options = self.layout.options if self.layout else {}
-        sensitive = {OPTION_PREFIX + key for key, option in options.items() if option.sensitive}
+        sensitive = {OPTION_PREFIX + key for key in self._sensitive}
         return {name: value for name, value in self._variables.items() if name not in sensitive}
+
+    @cached_property
+    def _sensitive(self) -> set[str]:
+        return self.layout.sensitive_options if self.layout else set()
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """The values of its sensitive options."""
+        values = (self._variables.get(OPTION_PREFIX + key) for key in self._sensitive)
+        return [x for x in values if x]
 
     @cached_property
     def _contents(self) -> PackageContents:

@@ -1,7 +1,7 @@
 """Works out what a package loads, runs and costs, and what omk leaves out. Nothing is run."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from omk.config.files.jsonfile import read_json
 from omk.config.packages.package import Package
 from omk.config.packages.parts import PackagePart, PartReview
 from omk.config.paths import short_path
+from omk.config.resources.instructions import mentions
 from omk.config.resources.skills import listed_row, load_skill
 from omk.config.resources.source import KINDS, Diagnostic, Kind, Source
 from omk.config.resources.templates import load_template
@@ -151,14 +152,14 @@ def _review_skill(source: Source) -> PartReview:
     skill = load_skill(source, notes)
     row = f"{listed_row(skill)}\n" if skill.for_model else ""
     return PartReview(
-        names=[skill.name], prompt=row, problems=_unused(notes), runs=_allowed_tools(source.path)
+        names=[skill.name], prompt=row, problems=_unused(notes), runs=_when_typed(source)
     )
 
 
 def _review_template(source: Source) -> PartReview:
     notes: list[Diagnostic] = []
     name = load_template(source, notes).name
-    return PartReview(names=[name], problems=_unused(notes), runs=_allowed_tools(source.path))
+    return PartReview(names=[name], problems=_unused(notes), runs=_when_typed(source))
 
 
 def _unused(notes: list[Diagnostic]) -> list[str]:
@@ -166,11 +167,17 @@ def _unused(notes: list[Diagnostic]) -> list[str]:
     return [x.message for x in notes if x.type == "unused"]
 
 
-def _allowed_tools(path: Path) -> list[str]:
-    """What a command lets the model run without the usual question."""
-    tools = MarkdownFile.read(path).items("allowed-tools")
-    shell = [x for x in tools if "bash" in x.lower()]
-    return [f"With {short_path(path)}, unasked: {', '.join(shell)}"] if shell else []
+def _when_typed(source: Source) -> list[str]:
+    """What a command lets the model run without the usual question, and the files it attaches."""
+    file = MarkdownFile.read(source.path)
+    lines = []
+    if shell := [x for x in file.items("allowed-tools") if "bash" in x.lower()]:
+        lines.append(f"With {short_path(source.path)}, unasked: {', '.join(shell)}")
+    # Which of them exist depends on the project. A bare word is more likely a person's name.
+    words = mentions(file.body) if source.from_claude else []
+    if files := [x for word in words if re.search(r"[./]\w", x := word.rstrip(".,;:!?)"))]:
+        lines.append(f"With {short_path(source.path)}, sent to the model: {', '.join(files)}")
+    return lines
 
 
 _OWN_REVIEWERS: dict[Kind, Callable[[Source], PartReview]] = {

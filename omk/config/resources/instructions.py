@@ -184,6 +184,15 @@ def _is_private(path: Path) -> bool:
     return files.may_hold_secrets(path.name) or ".git" in path.parts or git.is_ignored(path)
 
 
+def mentions(text: str) -> list[str]:
+    """What follows each `@` outside code."""
+    if "@" not in text:
+        return []
+    prose = re.sub(rf"(?ms){_FENCE}|`[^`\n]*+`", " ", text)
+    found = re.findall(r'(?<![^\s(])@(?:"([^"\n\0]++)"|((?:\\ |[^\s\0])++))', prose)
+    return [quoted or plain.replace("\\ ", " ") for quoted, plain in dict.fromkeys(found)]
+
+
 def mentioned_paths(
     text: str, folder: Path, exists: Callable[[Path], bool] = os.path.exists
 ) -> list[tuple[Path, str]]:
@@ -191,13 +200,8 @@ def mentioned_paths(
 
     A mention of something that does not exist is only text.
     """
-    if "@" not in text:
-        return []
-    prose = re.sub(rf"(?ms){_FENCE}|`[^`\n]*+`", " ", text)
-    mentions = re.findall(r'(?<![^\s(])@(?:"([^"\n\0]++)"|((?:\\ |[^\s\0])++))', prose)
     found = []
-    for quoted, plain in dict.fromkeys(mentions):
-        word = quoted or plain.replace("\\ ", " ")
+    for word in mentions(text):
         bare = word.rstrip(".,;:!?)")
         name, mark, fragment = bare.partition("#")
         readings = ((word, ""), (bare, ""), (name, mark + fragment))

@@ -55,7 +55,10 @@ _FILES = {
     "workflows": "omk's workflows are Python, in .omk/workflows.",
     "agent-memory": "omk's roles have no memory of their own.",
 }
-_IMPORTABLE = (".pi/mcp.json", ".cursor/mcp.json", ".codex/config.toml")
+_IMPORTABLE = (
+    *(".pi/mcp.json", ".cursor/mcp.json", ".codex/config.toml"),
+    *("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"),
+)
 
 
 def unused_settings(store: SettingsStore) -> list[str]:
@@ -118,6 +121,8 @@ def _other_files(store: SettingsStore) -> Iterator[str]:
         if folder != Path.home() and not _has_content(folder / ".omk" / "mcp.json"):
             for name in _IMPORTABLE:
                 places[folder / name] = "`omk import` copies its MCP servers."
+        for path in sorted(folder.glob(".cursor/rules/**/*.md")):
+            places[path] = "Give a rule of Cursor's the ending .mdc."
     for path, why in places.items():
         if _has_content(path):
             yield f"{paths.short_path(path)} is not used. {why}"

@@ -38,6 +38,16 @@ class Secret(msgspec.Struct):
     """Where it has been found, now or earlier."""
 
 
+class Knowledge(msgspec.Struct):
+    """What a redactor knows, for another process to go on with."""
+
+    secrets: list[tuple[str, str, bool]]
+    """Each name and value, and whether its placeholder has a mark."""
+    exempt: list[str]
+    salt: bytes
+    root: str | None
+
+
 Found = tuple[int, int, Secret]
 """Where in a text a secret starts and ends."""
 
@@ -96,6 +106,24 @@ class Redactor:
                 self._learn(found)
                 self._learn_keys()
                 self._fresh = True
+
+    def knowledge(self) -> Knowledge:
+        self._prepare()
+        with self._lock:
+            self._learn_keys()
+            known = [(name, x, self._secrets.get(x)) for name, x in self._searched]
+            secrets = [(name, x, not its or "#" in its.placeholder) for name, x, its in known]
+            root = str(self.files.root) if self.files else None
+            return Knowledge(secrets, [*self._exempt[0]], self._salt, root)
+
+    @classmethod
+    def knowing(cls, knowledge: Knowledge) -> "Redactor":
+        root = Path(knowledge.root) if knowledge.root else None
+        files = SecretFiles(root, root) if root else None
+        redactor = cls(files=files, exempt=lambda: knowledge.exempt, salt=lambda: knowledge.salt)
+        for name, value, marked in knowledge.secrets:
+            redactor._learn([(name, value, None)], marked=marked)
+        return redactor
 
     def add(self, value: str, name: str = "token") -> None:
         self._prepare()

@@ -57,6 +57,10 @@ _IN_URL = (
     r"://(?:(?P<user>[^\s:/@\"'<>]{0,100}+):(?P<password>[^\s/\"'<>]{3,200})@(?=[\w\[$])"
     r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<hook>[\w/-]{20,}+))"
 )
+_USER_KEY = r"://(?P<key>[\w-]{20,200}+)(?::(?:x-oauth-basic|[xX])?)?@(?=[\w\[$])"
+"""A key in the place of a user's name, as in a Sentry DSN."""
+_SIGNATURE = r"(?:sig(?<=[?&]sig)|Signature(?<=[?&-]Signature))=(?P<key>[\w%+/~-]{20,}+)"
+"""It makes a link to a cloud's storage as good as a key."""
 _IN_QUERY = rb"password=(?<=[?&]password=)([^\s&\"'`<>{\\]{3,200}+)"
 _VALUE = r"(?P<value>[\w+/~-]{16,}+(?:\.[\w+/~-]{16,}+)*+=*+)(?![(\[]|\.\w)"
 _ASSIGNED = rf"""[\w-]{{0,40}}+(?P<sign>\\?["']?[ \t]?[:=][ \t]?\\?["']?){_VALUE}"""
@@ -76,6 +80,7 @@ MAX_KEY_CHARACTERS = 16 * 1024
 
 _UNFINISHED = (
     rf"(?:(?<![A-Za-z0-9])(?:{'|'.join(_KINDS)}|A[KS]IA|AIza|ya29\.|eyJ|Bearer |Basic )[\w.+/-]*+"
+    r"|://[\w-]++|(?:[?&]sig|Signature)=[\w%+/~-]*+"
     r"|://[^\s:/@]*+:(?!\d*+\Z)[^\s/]*+"
     r"|(?i:key|secret|token|passw)[\w-]{0,40}+[\"']? ?[:=] ?[\"']?[\w+/.-]++)\Z"
 )
@@ -122,6 +127,10 @@ def url_secrets(text: str) -> Iterator[SecretSpan]:
                 yield SecretSpan(*match.span("hook"), "webhook")
         elif match["password"] != match["user"] and not is_dummy_value(match["password"]):
             yield SecretSpan(*match.span("password"), "password")
+    for literal, pattern in (("://", _USER_KEY), ("sig=", _SIGNATURE), ("Signature=", _SIGNATURE)):
+        for match in _search(literal, pattern, text):
+            if _is_key(match["key"]):
+                yield SecretSpan(*match.span("key"), "key")
 
 
 def _search(literal: AnyStr, pattern: AnyStr, text: AnyStr) -> Iterable[re.Match[AnyStr]]:

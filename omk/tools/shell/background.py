@@ -1,7 +1,6 @@
 """Starts a command that goes on after its call, with its output in a file."""
 
 import asyncio
-import contextlib
 import os
 import subprocess
 import tempfile
@@ -10,11 +9,9 @@ from typing import NamedTuple
 
 from omk.api.context import Context
 from omk.system import groups, leftovers, process
-from omk.system.secrets.redactor import Redactor
-from omk.system.secrets.stream import redact_file
+from omk.system.secrets import log_writer
 from omk.system.threads import in_thread
 from omk.tools.shell.runner import (
-    MAX_SPILLED,
     CommandOutput,
     environment,
     exit_status,
@@ -43,18 +40,21 @@ async def start(
     with explained_start(argv, cwd):
         descriptor, log = tempfile.mkstemp(".log", "omk-background-", ctx.outputs_dir())
         with os.fdopen(descriptor, "wb") as file:
+            writer = await log_writer.start(ctx.redactor, file)
+        assert writer.stdin
+        with writer.stdin as pipe:
             leader = subprocess.Popen(
                 argv,
                 cwd=cwd,
                 env=os.environ | environment(ctx.settings),
                 stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
+                stdout=pipe,
+                stderr=pipe,
                 start_new_session=True,
             )
     confined = argv[1] != "-c"  # a wrapper comes before the shell
     leftovers.adopt(leader, argv[-1], confined=confined)
-    watcher = asyncio.create_task(_watch(leader, timeout, Path(log), ctx.redactor))
+    watcher = asyncio.create_task(_watch(leader, writer, timeout))
     _watchers.add(watcher)
     watcher.add_done_callback(_watchers.discard)
     try:
@@ -63,6 +63,8 @@ async def start(
         await process.stop({leader.pid})
         raise
     code = leader.returncode
+    if code is not None and not groups.living({leader.pid}):
+        await asyncio.wait([watcher], timeout=_SETTLE_SECONDS)  # for the last of its output
     with Path(log).open("rb") as printed:
         output.add(printed.read(_MAX_FIRST_OUTPUT))
     await output.end()
@@ -73,18 +75,10 @@ async def start(
 
 
 async def _watch(
-    leader: subprocess.Popen[bytes], timeout: float | None, log: Path, redactor: Redactor
+    leader: subprocess.Popen[bytes], writer: subprocess.Popen[bytes], timeout: float | None
 ) -> None:
-    def redact_log() -> None:
-        # The command writes its log itself, so that it can outlive omk, and must be done with it.
-        with contextlib.suppress(OSError):
-            if not groups.living({leader.pid}) and log.stat().st_size <= MAX_SPILLED:
-                redact_file(redactor, log)
-                leftovers.after_hang_up.discard(redact_log)
-
-    leftovers.after_hang_up.add(redact_log)
     try:
         await asyncio.wait_for(in_thread(leader.wait), timeout)
     except TimeoutError:
         await process.stop({leader.pid})
-    await in_thread(redact_log)
+    await in_thread(writer.wait)

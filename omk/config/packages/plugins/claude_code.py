@@ -12,7 +12,7 @@ from omk.config.files.jsonfile import convert, read_json
 from omk.config.packages.package import Package
 from omk.config.packages.plugins.layout import NAME
 from omk.config.packages.plugins.marketplace import Marketplace, Offer
-from omk.config.packages.plugins.offer import enabled_in_claude_code
+from omk.config.packages.plugins.offer import enabled_in_claude_code, options_in_claude_code
 from omk.config.settings.store import SettingsStore
 from omk.errors import OmkError
 from omk.system.wire import Record
@@ -46,7 +46,9 @@ def claude_marketplace(store: SettingsStore, *, only_enabled: bool = True) -> Ma
         if marketplace not in marketplaces:
             marketplaces[marketplace] = _offers_of(marketplace)
         offer = marketplaces[marketplace].get(name) or Offer(name, {"name": name})
-        found.offers.setdefault(name, replace(offer, installed_at=folder, options=_options(id)))
+        found.offers.setdefault(
+            name, replace(offer, installed_at=folder, options=options_in_claude_code(name))
+        )
     return found
 
 
@@ -73,14 +75,4 @@ def _offers_of(marketplace: str) -> dict[str, Offer]:
         match read_json(folder / "known_marketplaces.json").get(marketplace):
             case {"installLocation": str(location)}:
                 return Marketplace.read(paths.absolute(location, folder), marketplace).offers
-    return {}
-
-
-def _options(id: str) -> dict[str, Any]:
-    """Claude Code keeps sensitive values elsewhere, and reads these from no project's file."""
-    with contextlib.suppress(OmkError):
-        match read_json(paths.claude_dir() / "settings.json").get("pluginConfigs"):
-            case dict(configs) if isinstance(configs.get(id), dict):
-                options = configs[id].get("options")
-                return options if isinstance(options, dict) else {}
     return {}

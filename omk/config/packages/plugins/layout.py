@@ -118,6 +118,7 @@ class PluginLayout:
         self.description = one_line(next((x.description for x in manifests if x.description), ""))
         self.version = one_line(str(next((x.version for x in manifests if x.version), "")))
         self.options = {key: x for manifest in manifests for key, x in manifest.user_config.items()}
+        self.sensitive_options = {key for key, x in self.options.items() if x.sensitive}
         needed = (x for manifest in manifests for x in manifest.dependencies)
         self.dependencies = [x.partition("@")[0] if isinstance(x, str) else x.name for x in needed]
         choices = (x.default_enabled for x in reversed(manifests))

@@ -244,6 +244,12 @@ def test_a_bad_route_is_an_error_at_load(routed, server, run_omk, routes, args, 
     assert done.returncode == 1 and message in done.stderr and not server.requests
 
 
+def test_a_route_may_name_the_unknown_model_that_is_the_default(routed, server, run_omk):
+    routed(routes={"fast": ["one/new"]}, defaultProvider="one", defaultModel="new")
+    server.script("ok")
+    assert run_omk("-p", "--model", "one/new", "hi").stdout == "ok\n"
+
+
 async def test_an_outage_of_the_whole_route_shows_only_its_outcome(
     routed, server, spare, make_session
 ):

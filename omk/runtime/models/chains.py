@@ -102,7 +102,7 @@ class ChainResolver:
             except OmkError as error:
                 raise _bad(name, f"cannot be used. {error}") from None
             # A guess would show as a typo only in an outage, when the link is first needed.
-            if link.warning:
+            if link.warning and link.model.ref not in (x.model.ref for x in self._base):
                 raise _bad(
                     name,
                     f'has the unknown model "{entry}". Correct it, or declare it in models.json.',
@@ -116,7 +116,7 @@ class ChainResolver:
             raise OmkError(f'The route "{name}" has no model yet. Set one up with `omk login`.')
         suited = []
         for link in base:
-            family = _tiers().get(link.model.provider, {}).get(name)
+            family = tier_families().get(link.model.provider, {}).get(name)
             provider = self._models.provider(link.model.provider)
             if family and provider and (model := provider.newest(family)):
                 suited.append(ModelSelection(model, TIERS[name]))
@@ -130,6 +130,7 @@ def _bad(name: str, problem: str) -> OmkError:
 
 
 @cache
-def _tiers() -> dict[str, dict[str, str]]:
+def tier_families() -> dict[str, dict[str, str]]:
+    """By provider and tier. The other providers' tiers are the model that the user chose."""
     table: dict[str, dict[str, str]] = decode(Path(__file__).with_name("tiers.json").read_bytes())
     return table

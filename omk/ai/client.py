@@ -14,6 +14,7 @@ from omk.ai.custom import from_extension
 from omk.ai.deltas import Delta
 from omk.ai.exchange import Exchange
 from omk.ai.failures import ProviderRefusal, explain, mask
+from omk.ai.histories import RepairedHistories
 from omk.ai.model import Model
 from omk.ai.prompt import Prompt, prepare
 from omk.ai.reply import Reply
@@ -50,6 +51,7 @@ class ModelClient:
         self._local: LocalServers | None = None
         self._connections = http.Connections()
         self._used_litellm = False
+        self._histories = RepairedHistories()
         self._refused_signatures = RefusedSignatures()
         self._no_binding_control: set[str] = set()
         self.catches_up = False
@@ -142,7 +144,10 @@ class ModelClient:
 
     def _prepare(self, request: Request) -> Prompt:
         messages = self._refused_signatures.removed_from(request.messages)
-        prompt = prepare(replace(request, messages=messages))
+        # An extension may change the messages that it gave to `ctx.complete`, or that it streams.
+        is_shared = not request.cache or self._own_stream(request.model)
+        histories = None if is_shared else self._histories
+        prompt = prepare(replace(request, messages=messages), histories)
         prompt.binding_control &= request.model.ref not in self._no_binding_control
         return prompt
 

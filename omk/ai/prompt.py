@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 
 from omk.ai.compat import Compat
-from omk.ai.messages import Image, ModelMessage, Text, Thinking
+from omk.ai.histories import RepairedHistories, utf8_size
+from omk.ai.messages import ModelMessage
 from omk.ai.model import Model, ThinkingLevel
-from omk.ai.repair import repair
 from omk.ai.request import Request, ToolSpec
 from omk.system import wire
 
@@ -35,6 +35,8 @@ class Prompt(msgspec.Struct, kw_only=True):
     max_tokens: int
     session_id: str | None
     cache: Literal["none", "short", "long"]
+    size: int
+    """About how many bytes it holds, and no fewer than its texts have characters."""
     near_window: bool
     """The prompt may be too long for the model."""
     binding_control: bool
@@ -48,15 +50,17 @@ class Prompt(msgspec.Struct, kw_only=True):
         return {"type": "ephemeral", "ttl": "1h"} if self.cache == "long" else {"type": "ephemeral"}
 
 
-def prepare(request: Request) -> Prompt:
+def prepare(request: Request, histories: RepairedHistories | None = None) -> Prompt:
     model = request.model
     compat = msgspec.convert(model.compat or {}, Compat)
-    messages = repair(request.messages, model, request.keep_images)
+    histories = histories or RepairedHistories()
+    messages, size = histories.repair(request.messages, model, request.keep_images)
+    size += utf8_size(request.system) + len(wire.encode(request.tools))
     level = model.clamp(request.thinking)
     budgets = {**_BUDGETS, **request.thinking_budgets}
     budget = 0 if level == "off" else max(budgets.get(level, budgets["high"]), _MIN_BUDGET)
     wanted = request.max_tokens + budget if request.max_tokens else model.max_tokens
-    tokens = _overestimate_tokens(request, messages)
+    tokens = size // 3
     # Many servers refuse to reserve more than fits after the prompt. That is overestimated, so a
     # floor keeps a nearly full window from starving the reply.
     floor = max(1024, min(model.context_window // 8, 16384))
@@ -77,6 +81,7 @@ def prepare(request: Request) -> Prompt:
         max_tokens=max_tokens,
         session_id=request.session_id if request.cache else None,
         cache="none" if not request.cache else "long" if long else "short",
+        size=size,
         near_window=tokens >= _NEAR_WINDOW * model.context_window,
         binding_control=level != "off" and _has_binding_control(model),
     )
@@ -86,25 +91,3 @@ def _has_binding_control(model: Model) -> bool:
     """Claude 5 and later. A gateway that lacks it says so, and is then asked without it."""
     is_new = re.search(r"claude-[a-z]+-[5-9]", model.id) is not None
     return is_new and model.api == "anthropic-messages"
-
-
-def _overestimate_tokens(request: Request, messages: list[ModelMessage]) -> int:
-    """An overestimate of the prompt, at three bytes a token. It stops counting at the window."""
-    size = _bytes(request.system) + len(wire.encode(request.tools))
-    for message in messages:
-        for block in message.content:
-            if isinstance(block, Text):
-                size += _bytes(block.text)
-            elif isinstance(block, Thinking):
-                size += _bytes(block.thinking)
-            elif isinstance(block, Image):
-                size += 6000
-            else:
-                size += len(wire.encode(block))
-        if size // 3 > request.model.context_window:
-            break
-    return size // 3
-
-
-def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))

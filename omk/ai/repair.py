@@ -5,6 +5,7 @@ request stays the same from turn to turn and the provider's prompt cache keeps m
 """
 
 import base64
+import copy
 import re
 import string
 import zlib
@@ -60,48 +61,48 @@ def as_model_messages(messages: Iterable[Message]) -> list[ModelMessage]:
     return result
 
 
-def repair(
-    messages: Iterable[Message], model: Model, keep_images: int | None = None
-) -> list[ModelMessage]:
-    """A history that starts and ends on the user's side, has no blank block, answers every tool
-    call at once and in order, and holds only ids, signatures and images that `model` takes."""
-    history = _HistoryBuilder(model)
-    for message in as_model_messages(messages):
-        if isinstance(message, ToolResultMessage):
-            history.add_result(message)
-        elif isinstance(message, AssistantMessage):
-            history.add_reply(message)
-        else:
-            history.add_user(message)
-    history.end_turn()
-    history.drop_old_images(MAX_IMAGES if keep_images is None else min(keep_images, MAX_IMAGES))
-    return history.messages
+class HistoryBuilder:
+    """The repaired history, built one stored message at a time.
 
-
-class _HistoryBuilder:
-    """The repaired history, built one stored message at a time."""
+    It starts and ends on the user's side, has no blank block, answers every tool call at once and
+    in order, and holds only ids, signatures and images that the model takes.
+    """
 
     def __init__(self, model: Model) -> None:
         self.messages: list[ModelMessage] = []
+        """Up to the last reply. What is added later leaves them as they are."""
         self._model = model
         self._ids: set[str] = set()
         self._calls: list[tuple[str, ToolCall]] = []  # the last reply's, with their stored ids
         self._results: dict[str, list[ToolResultMessage]] = {}
         self._held: list[UserMessage] = []  # must wait until the calls are answered
-        self._images: list[tuple[list[Content], int]] = []
+        self._images: list[tuple[int, int]] = []  # the index of the message, and of the block
         self._accepts_id = _is_responses_id if wire_api(model) in RESPONSES_APIS else _is_id
         if model.api == "mistral-conversations" or (
             model.api == "litellm" and model.id.startswith("mistral/")
         ):
             self._accepts_id = _is_mistral_id
 
-    def add_user(self, message: UserMessage) -> None:
-        self._held.append(message)
+    def extend(self, messages: Iterable[Message]) -> None:
+        for message in as_model_messages(messages):
+            if isinstance(message, ToolResultMessage):
+                self._results.setdefault(message.tool_call_id, []).append(message)
+            elif isinstance(message, AssistantMessage):
+                self._add_reply(message)
+            else:
+                self._held.append(message)
 
-    def add_result(self, message: ToolResultMessage) -> None:
-        self._results.setdefault(message.tool_call_id, []).append(message)
+    def finished(self, keep_images: int | None) -> list[ModelMessage]:
+        """The history so far. More can be added afterwards."""
+        ended = copy.copy(self)
+        ended.messages = list(self.messages)
+        ended._images = list(self._images)
+        ended._results = {id: list(results) for id, results in self._results.items()}
+        ended._end_turn()
+        ended._drop_old_images(MAX_IMAGES if keep_images is None else min(keep_images, MAX_IMAGES))
+        return ended.messages
 
-    def add_reply(self, message: AssistantMessage) -> None:
+    def _add_reply(self, message: AssistantMessage) -> None:
         if message.failed:
             return
         model = self._model
@@ -113,7 +114,7 @@ class _HistoryBuilder:
             content.pop()
         if not content:
             return
-        self.end_turn()
+        self._end_turn()
         for index, block in enumerate(content):
             if isinstance(block, ToolCall):
                 content[index] = call = self._call(block, own)
@@ -122,7 +123,7 @@ class _HistoryBuilder:
             message if content == message.content else replace(message, content=content)
         )
 
-    def end_turn(self) -> None:
+    def _end_turn(self) -> None:
         """Write what follows the last reply: its results, then the user's messages."""
         count = len(self.messages)
         for stored_id, call in self._calls:
@@ -137,9 +138,11 @@ class _HistoryBuilder:
         self._results = {}
         self._held = []
 
-    def drop_old_images(self, keep: int) -> None:
-        for content, index in self._images[: max(len(self._images) - keep, 0)]:
+    def _drop_old_images(self, keep: int) -> None:
+        for number, index in self._images[: max(len(self._images) - keep, 0)]:
+            content = list(self.messages[number].content)
             content[index] = Text(STAND_INS["image_dropped"])
+            self.messages[number] = replace(self.messages[number], content=content)
 
     def _call(self, call: ToolCall, own: bool) -> ToolCall:
         call = call.as_sent()  # signatures and prompt caches cover the model's own words
@@ -175,7 +178,7 @@ class _HistoryBuilder:
                 continue
             kept = _image(block) if "image" in self._model.input else _UNSUPPORTED
             if isinstance(kept, Image):
-                self._images.append((content, len(content)))
+                self._images.append((len(self.messages), len(content)))
             elif content[-1:] == [kept]:
                 continue
             content.append(kept)

@@ -14,7 +14,7 @@ _PIECE = lazy_pattern(r"[A-Za-z]{1,12}|\d{1,3}")
 def was_cut(prompt: Prompt, usage: Usage) -> bool:
     """Whether the server counted clearly fewer tokens than any tokenizer would make."""
     counted = usage.input + usage.cache_read + usage.cache_write
-    if counted < _MIN_CUT_TOKENS:
+    if counted < _MIN_CUT_TOKENS or counted > prompt.size / 5:
         return False
     # Thinking is left out, because chat templates drop it on purpose.
     texts = [prompt.system]

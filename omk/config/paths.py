@@ -1,6 +1,7 @@
-"""Where omk keeps things. Nothing here creates a folder or remembers an answer."""
+"""Where omk keeps things. Nothing here creates a folder."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from omk.system.repository import find_project
@@ -11,7 +12,12 @@ _PACKAGE = Path(__file__).parent.parent
 def agent_dir() -> Path:
     """The user's settings, keys, sessions and resources."""
     custom = os.environ.get("OMK_CODING_AGENT_DIR")
-    return absolute(custom) if custom else Path.home() / ".omk" / "agent"
+    return absolute(custom) if custom else _default_agent_dir(os.path.expanduser("~"))  # noqa: PTH111
+
+
+@cache
+def _default_agent_dir(home: str) -> Path:
+    return Path.home() / ".omk" / "agent"
 
 
 def claude_dir() -> Path:

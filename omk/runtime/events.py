@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -127,16 +128,20 @@ class EventBus:
             return Block(f"Blocked because a guard failed: {problem}") if guard else None
 
 
+@cache
+def _types(kind: type) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
 def _check(event: Event, before: dict[str, Any], result: object) -> None:
     """Catch a handler's mistake here, where it has a name, before it can reach the session."""
     if result is not None and not isinstance(result, event.accepts):
         allowed = " or ".join([*(kind.__name__ for kind in event.accepts), "None"])
         raise TypeError(f"a {event.type} handler returns {allowed}, not {type(result).__name__}")
-    for field in msgspec.structs.fields(event) if before else ():
-        if field.name in before:
-            try:
-                setattr(event, field.name, msgspec.convert(getattr(event, field.name), field.type))
-            except msgspec.ValidationError as error:
-                raise TypeError(f"{event.type}.{field.name}: {error}") from None
+    for name in before:
+        try:
+            setattr(event, name, msgspec.convert(getattr(event, name), _types(type(event))[name]))
+        except msgspec.ValidationError as error:
+            raise TypeError(f"{event.type}.{name}: {error}") from None
     if isinstance(event, MessageEnd) and type(event.message) is not type(before["message"]):
         raise TypeError("a message can only be replaced by one of the same role")

@@ -125,8 +125,12 @@ def _write_at(descriptor: int, content: bytes, offset: int) -> None:
 def prompts_beside(module: str) -> Callable[..., str]:
     """Given `__file__`, a function from a name and values to `prompts/NAME.md`, filled in."""
 
+    texts: dict[str, str] = {}
+
     def read(name: str, /, **values: object) -> str:
-        text = (Path(module).with_name("prompts") / f"{name}.md").read_text("utf-8").strip()
-        return text.format(**values) if values else text
+        if name not in texts:
+            file = Path(module).with_name("prompts") / f"{name}.md"
+            texts[name] = file.read_text("utf-8").strip()
+        return texts[name].format(**values) if values else texts[name]
 
     return read

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from omk.system.patterns import lazy_pattern
 
@@ -50,7 +51,12 @@ def is_glob(text: str) -> bool:
 
 def matches(pattern: str, path: str) -> bool:
     """Whether all of `path` fits. `*` stops at a slash and `**` spans folders."""
-    return Glob(pattern.removeprefix("./"), anchored=True).matches(path.split("/"))
+    return _anchored(pattern).matches(path.split("/"))
+
+
+@lru_cache(maxsize=1024)
+def _anchored(pattern: str) -> Glob:
+    return Glob(pattern.removeprefix("./"), anchored=True)
 
 
 def expand_braces(pattern: str) -> list[str]:

@@ -10,6 +10,14 @@ _ODD_SPACES = lazy_pattern("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
+def relative_name(path: Path, folder: Path) -> str | None:
+    """What `relative_to` gives as text, in a tenth of the time. None outside the folder."""
+    text, start = str(path), str(folder).rstrip("/") + "/"
+    if text.startswith(start):
+        return text[len(start) :] or "."
+    return "." if text == start[:-1] else None
+
+
 def resolve_path(text: str, cwd: Path) -> Path:
     """An absolute path. Links are not followed, and the file need not exist.
 

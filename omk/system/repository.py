@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -51,17 +52,20 @@ class ProjectPaths(Struct, frozen=True):
 
 def find_project(cwd: Path) -> ProjectPaths:
     """A submodule, and each worktree of a bare repository, is a project of its own."""
-    for folder in dict.fromkeys((cwd, cwd.resolve())):
-        top = repository_root(folder)
-        if top and not _holds_dotfiles(top, folder):
-            main = _main_checkout(top)
-            return ProjectPaths(main if main and not _is_home(main) else top, top, folder)
-    return ProjectPaths(cwd, cwd, cwd)
+    return _in_repository(cwd) or _in_repository(cwd.resolve()) or ProjectPaths(cwd, cwd, cwd)
+
+
+def _in_repository(folder: Path) -> ProjectPaths | None:
+    top = repository_root(folder)
+    if top is None or (top != folder and _holds_dotfiles(top, folder)):
+        return None
+    main = _main_checkout(top)
+    return ProjectPaths(main if main and not _is_home(main) else top, top, folder)
 
 
 def repository_root(folder: Path) -> Path | None:
     """The nearest folder at or above `folder` that has a `.git`."""
-    return next((x for x in (folder, *folder.parents) if os.path.lexists(f"{x}/.git")), None)
+    return next((x for x in chain([folder], folder.parents) if os.path.lexists(f"{x}/.git")), None)
 
 
 def git_folder(top: Path) -> Path:
@@ -97,6 +101,9 @@ def _is_home(folder: Path) -> bool:
 
 def _main_checkout(top: Path) -> Path | None:
     """Anyone can write a `.git` file, so the repository that it names must name it back."""
+    marker = f"{top}/.git"
+    if os.path.isdir(marker) and not os.path.islink(marker):  # noqa: PTH112, PTH114
+        return None
     record = Path(os.path.realpath(git_folder(top)))
     if record.parts[-3:-1] != (".git", "worktrees") or _recorded_checkout(record) != top.resolve():
         return None

@@ -5,12 +5,21 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable
+from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_Job = Callable[[], Callable[[], None]]
+"""It does the work, and returns what reports the outcome."""
+_IDLE_SECONDS = 1
+_idle: "list[SimpleQueue[_Job]]" = []
+"""The inboxes of the threads that wait for another job. Starting one costs more than most jobs."""
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 async def run_to_end(work: Awaitable[T]) -> T:
@@ -35,7 +44,11 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         if not future.done():
             setter(value)
 
-    def work() -> None:
+    def report(*outcome: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(settle, *outcome)
+
+    def work() -> Callable[[], None]:
         outcome: tuple[Callable[[Any], None], object]
         try:
             outcome = future.set_result, function(*args, **kwargs)
@@ -43,11 +56,29 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
             outcome = future.set_exception, RuntimeError(f"raised {error!r}")
         except BaseException as error:
             outcome = future.set_exception, error
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(settle, *outcome)
+        return functools.partial(report, *outcome)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put(functools.partial(contextvars.copy_context().run, work))
     return await future
+
+
+def _serve(inbox: "SimpleQueue[_Job]") -> None:
+    while True:
+        try:
+            report = inbox.get(timeout=_IDLE_SECONDS)()
+        except Empty:
+            with contextlib.suppress(ValueError):  # it has just been chosen, so a job will come
+                _idle.remove(inbox)
+                return
+        else:
+            _idle.append(inbox)  # first, so that the caller's next job finds it
+            report()
+            del report
 
 
 async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

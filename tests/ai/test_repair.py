@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from omk.ai.histories import RepairedHistories
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
@@ -22,7 +23,6 @@ from omk.ai.messages import (
 )
 from omk.ai.model import Model
 from omk.ai.prompt import prepare
-from omk.ai.repair import repair
 from omk.ai.request import Request
 from omk.ai.wires import load_wire
 from omk.system import wire
@@ -46,6 +46,10 @@ def model(api, **fields):
 
 def reply(*content, api=RESPONSES, stop="toolUse"):
     return AssistantMessage(list(content), api, "p", "m", Usage(), stop)
+
+
+def repair(history, model, keep_images=None):
+    return RepairedHistories().repair(history, model, keep_images)[0]
 
 
 class Histories:
@@ -125,6 +129,18 @@ def test_later_turns_never_change_earlier_ones(api):
         longer = [*history, reply(Text("next")), *made.some(made.message, 4)]
         start = repair(history, model(api))
         assert repair(longer, model(api))[: len(start)] == start, seed
+
+
+@pytest.mark.parametrize("api", ALL_APIS)
+def test_a_remembered_history_gives_what_a_fresh_repair_does(api):
+    histories = RepairedHistories()
+    for seed in range(60):
+        made = Histories(seed)
+        pick, history = made.random.choice, []
+        for _ in range(12):
+            history = [*history[pick([0, 0, 0, 1]) :], *made.some(made.message, 3)]
+            asked = history, model(api, id=pick("aaab")), pick([None, None, 0, 1])
+            assert histories.repair(*asked) == RepairedHistories().repair(*asked), seed
 
 
 def test_a_call_without_a_result_is_answered_and_a_stray_result_is_left_out():

@@ -8,7 +8,17 @@ from typing import Annotated, Literal, Protocol
 import pytest
 
 from omk import OmkError
-from omk.api import Block, Continue, CustomMessage, Handled, Text, ToolCall, Usage, tool
+from omk.api import (
+    Block,
+    Continue,
+    CustomMessage,
+    Handled,
+    Text,
+    ToolCall,
+    Usage,
+    UserMessage,
+    tool,
+)
 from omk.commands.builtin import install_all
 from tests.support.process import json_lines
 from tests.support.server import Call
@@ -153,6 +163,20 @@ async def test_handlers_change_what_passes_through_them(make_session, server):
     assert sent.system.endswith("Be kind.") and sent.body["seed"] == 7
     assert "\n".join(sent.user_texts).split() == ["ONLY", "NOW", "a", "hint"]
     assert sent.results[0].split() == ["changed", "added"]
+
+
+async def test_a_message_that_an_extension_reuses_is_sent_as_it_is_now(server, make_session):
+    note = UserMessage("")
+
+    def activate(omk):
+        omk.on("context")(lambda event, ctx: event.messages.insert(0, note))
+
+    session = await make_session(extensions=[activate])
+    for note.content in ("first", "second"):
+        server.script("ok", "ok")
+        await session.prompt("go")
+        await session.ctx.complete([note])
+        assert all(x.user_texts[0].startswith(note.content) for x in server.requests[-2:])
     assert sent.messages[-2].calls[0].arguments == {"command": "echo asked"}
     assert session.tree.context()[0].content == [Text("GO")]
 

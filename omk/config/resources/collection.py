@@ -17,6 +17,7 @@ from omk.config.resources.source import Diagnostic, ResourceKind, ResourceOption
 from omk.config.resources.templates import Template, load_template
 from omk.config.settings.store import SettingsStore
 from omk.errors import OmkError, UsageError
+from omk.system.paths import relative_name
 from omk.system.repository import find_project
 
 __all__ = [
@@ -103,9 +104,10 @@ class Resources:
             return []
         path = paths.absolute(path, self.cwd)
         files = []
-        for folder in reversed(path.parents):
-            inside = folder.is_relative_to(self._reader.root)
-            if not inside or self.cwd.is_relative_to(folder):
+        folder = self._reader.root
+        for name in (relative_name(path, folder) or "").split("/")[:-1]:
+            folder /= name
+            if relative_name(self.cwd, folder):
                 continue
             if folder.name in ("node_modules", "site-packages"):
                 break  # a library's instructions are for those who work on it

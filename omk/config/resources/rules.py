@@ -13,6 +13,7 @@ from omk.config.resources.source import Diagnostic
 from omk.config.resources.templates import wording
 from omk.errors import OmkError
 from omk.system.globs import expand_braces, matches
+from omk.system.paths import relative_name
 from omk.system.text import one_line
 
 _FOLDERS = {
@@ -36,9 +37,8 @@ class Rule(Struct):
     """Whether `*.py` fits in every folder. In Claude Code it fits only at the top."""
 
     def applies_to(self, file: Path) -> bool:
-        if not file.is_relative_to(self.base):
+        if (relative := relative_name(file, self.base)) is None:
             return False
-        relative = file.relative_to(self.base).as_posix()
 
         def hit(glob: str) -> bool:
             # A glob that fits a folder fits all that is in it.

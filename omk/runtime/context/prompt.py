@@ -1,7 +1,6 @@
 """The system prompt. It changes only when its inputs do, so that providers can cache it."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from omk.runtime.extensions.toolbox import Toolbox
 from omk.runtime.project import Project
 from omk.system.files import prompts_beside
 
-prompt_text = cache(prompts_beside(__file__))
+prompt_text = prompts_beside(__file__)
 
 
 class SystemPrompt(NamedTuple):

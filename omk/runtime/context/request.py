@@ -64,8 +64,10 @@ class RequestBuilder:
         messages = tree.context()
         if self._events.is_handled(ContextEvent):
             event = ContextEvent([_as_sent(message) for message in copy.deepcopy(messages)])
+            given = {id(message): message for message in event.messages}
             await self._events.emit(event)
-            messages = event.messages
+            # A handler may reuse and change a message of its own, but what was sent is remembered.
+            messages = [given.get(id(x)) or copy.deepcopy(x) for x in event.messages]
         system = self._replaced_system
         return Request(
             model=model,

@@ -42,6 +42,7 @@ class SkillList:
         self._divided: tuple[Sequence[Skill], int] | None = None
         """The skills and the room for which the fields below hold."""
         self._listed: dict[str, Skill] = {}
+        self._text = ""
         self._unlisted = 0
         self._tools: list[Tool] = []
 
@@ -55,11 +56,10 @@ class SkillList:
         if READING.isdisjoint(tools):  # it could not open a skill
             return ""
         self._divide()
-        text = list_for_model(self._listed.values())
         if self._unlisted and SEARCH_TOOL in tools:
             note = prompts_beside(__file__)("more_skills", count=self._unlisted)
-            return f"{text or skills_heading()}\n{note}"
-        return text
+            return f"{self._text or skills_heading()}\n{note}"
+        return self._text
 
     def reach(self, tools: Collection[str]) -> dict[str, Reach]:
         """For each skill, by name, what `prompt` makes of it."""
@@ -85,8 +85,10 @@ class SkillList:
         self._divided = skills, room
         offered = [skill for skill in skills if skill.for_model]
         fitting = offered
-        if text_tokens(list_for_model(offered)) > room:
+        self._text = list_for_model(offered)
+        if text_tokens(self._text) > room:
             fitting = _that_fit(offered, room - _SEARCH_TOKENS)
+            self._text = list_for_model(fitting)
         self._listed = {skill.name: skill for skill in fitting}
         self._unlisted = len(offered) - len(fitting)
         self._tools = [_search_tool(offered)] if self._unlisted else []

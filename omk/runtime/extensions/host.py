@@ -87,7 +87,7 @@ class LoadedExtension:
         return self._host.packages.parts(kind)
 
     def service(self, name: str) -> Any:
-        return self._host.merged(lambda offer: offer.services).get(name)
+        return self._host.service_named(name)
 
     def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]:
         async def run() -> None:
@@ -164,6 +164,8 @@ class ExtensionHost:
         self.lost_guards: list[str] = []
         """A message for each of the user's extensions that did not load, and may be a guard."""
         self.started = asyncio.Event()
+        self.revision = 0
+        """Grows at once with each change to what is offered, while `changed` may come later."""
         self._handlers: dict[str, list[tuple[LoadedExtension, Callable[..., Any]]]] | None = None
         self._providers: dict[str, Any] = {}
         self._reloaded = False
@@ -180,12 +182,16 @@ class ExtensionHost:
         """One table of all extensions. On a clash the first extension wins."""
         found: dict[str, T] = {}
         for extension in self.loaded:
-            found |= {k: v for k, v in table(extension.offer).items() if k not in found}
+            if offered := table(extension.offer):
+                found |= {k: v for k, v in offered.items() if k not in found}
         return found
 
     def service(self, kind: Callable[..., T]) -> T | None:
-        service: T | None = self.merged(lambda offer: offer.services).get(service_name(kind))
+        service: T | None = self.service_named(service_name(kind))
         return service
+
+    def service_named(self, name: str) -> Any:
+        return next((x.offer.services[name] for x in self.loaded if name in x.offer.services), None)
 
     async def unreadable_files(self) -> list[Path]:
         """The files that permission rules keep from the model."""
@@ -251,6 +257,7 @@ class ExtensionHost:
 
     def offer_changed(self, loop: asyncio.AbstractEventLoop) -> None:
         self._handlers = None
+        self.revision += 1
         if self.started.is_set():
             if asyncio._get_running_loop() is loop:
                 self._refresh()
@@ -299,9 +306,11 @@ class ExtensionHost:
                 )
         else:
             self.loaded.append(extension)
+            self.revision += 1
 
     def _refresh(self) -> None:
         self._handlers = None
+        self.revision += 1
         models = self._models
         wanted = self.merged(lambda offer: offer.providers)
         for name in [name for name, was in self._providers.items() if wanted.get(name) is not was]:

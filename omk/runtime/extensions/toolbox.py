@@ -64,11 +64,15 @@ class Toolbox:
         """The same from the open session's earlier runs."""
         self._forgets = False
         """The user has given `--tools`, which takes the place of all that is remembered."""
+        self._active: dict[str, Tool] | None = None
+        self._active_for: object = None
+        self.changed.subscribe(self._forget_active)
         conversation.switched.subscribe(self._recall)
 
     def add(self, tool: Tool) -> None:
         """A tool of the embedding program's. It replaces any other of that name."""
         self._own[tool.name] = tool
+        self._forget_active()
 
     def names(self) -> list[str]:
         self._load_toolsets(lambda _: True)
@@ -85,6 +89,17 @@ class Toolbox:
         return {name: added.get(name) or _load(name) for name in names}
 
     def active(self) -> dict[str, Tool]:
+        """Each step asks several times, so the answer is kept while its inputs stay the same."""
+        inputs = self._extensions.revision, self._settings.current, self._companions()
+        if self._active is None or inputs != self._active_for:
+            self._active = self._find_active()
+            self._active_for = inputs
+        return dict(self._active)
+
+    def _forget_active(self) -> None:
+        self._active = None
+
+    def _find_active(self) -> dict[str, Tool]:
         self._load_toolsets(self._toolsets_on().__contains__)
         added = self._added()
         on = self._toolsets_on()  # again, since loading one may have switched another
@@ -94,7 +109,8 @@ class Toolbox:
     def visible(self) -> list[Tool]:
         """The active tools that no extension hides. Guards still get a hidden one's call."""
         hiders = [hider for x in self._extensions.loaded for hider in x.offer.hiders]
-        return [x for x in self.active().values() if not any(hide(x.name) for hide in hiders)]
+        tools = list(self.active().values())
+        return [x for x in tools if not any(hide(x.name) for hide in hiders)] if hiders else tools
 
     def listed(self) -> list[Tool]:
         """The tools whose definitions go to the model."""
@@ -226,6 +242,7 @@ class Toolbox:
 
     def _recall(self) -> None:
         self._remembered = Setup("") if self._forgets else last_setup(self._conversation.tree)
+        self._forget_active()
 
     def _added(self) -> dict[str, Tool]:
         companions = {tool.name: tool for tool in self._companions()}

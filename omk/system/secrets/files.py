@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from omk.system.files import read_head
+from omk.system.paths import relative_name
 from omk.system.repository import repository_root
 from omk.system.secrets import git
 from omk.system.secrets.credentials import credential_paths, credential_texts
@@ -108,8 +109,9 @@ class SecretFiles:
         real = Path(os.path.realpath(path))
         if may_hold_secrets(path.name) or may_hold_secrets(real.name) or not real.is_file():
             return False
-        sources = {*self._denied, *self._credentials}
-        return real.is_relative_to(self.root) and sources.isdisjoint((path, real, *real.parents))
+        sources = (*self._denied, *self._credentials)
+        in_source = path in sources or any(relative_name(real, x) for x in sources)
+        return bool(relative_name(real, self.root)) and not in_source
 
     def names_a_path(self, word: str) -> bool:
         """Whether the project, or something in its first two levels, is called that."""

@@ -87,7 +87,9 @@ class Redactor:
         self._harmless: set[str] = set()
         self._exempt: tuple[set[str], set[str]] = set(), set()
         """The names, and their values."""
+        self._clean: set[str] = set()
         self._results: dict[str, str] = {}
+        """For the texts that are not clean."""
         self._remembered = 0
         self._fresh = False
 
@@ -141,7 +143,7 @@ class Redactor:
         """A copy with each string redacted, or `value` itself if it holds no secret."""
         self._prepare()
         with self._lock:
-            changed: T = map_strings(value, self._redacted)
+            changed: T = map_strings(value, self._redacted, self._clean)
             return changed
 
     def json(self, line: bytes) -> bytes:
@@ -172,8 +174,9 @@ class Redactor:
         """Leave alone what only looks like a secret in `value`: a key made up for a test."""
 
         def note(text: str) -> str:
-            found = {text[x.start : x.end] for x in find_shapes(text, one_byte_each(text))}
-            self._harmless |= found - self._secrets.keys()
+            for start, end, _ in find_shapes(text, one_byte_each(text)):
+                if text[start:end] not in self._secrets:
+                    self._harmless.add(text[start:end])
             return text
 
         with self._lock:
@@ -243,7 +246,12 @@ class Redactor:
         values = {value for name, value in self._searched if exempt and _is_in(name, exempt)}
         self._exempt = exempt, values
         self.generation += 1
-        self._results, self._remembered = {}, 0
+        self._forget_results()
+
+    def _forget_results(self) -> None:
+        self._clean.clear()
+        self._results.clear()
+        self._remembered = 0
 
     def _secret(self, name: str, value: str, marked: bool) -> Secret:
         if not (secret := self._secrets.get(value)):
@@ -269,14 +277,17 @@ class Redactor:
         return {text[x.start : x.end] for x in find_shapes(text, one_byte_each(text))}
 
     def _redacted(self, text: str) -> str:
-        if len(text) < 3:
+        if text in self._clean or len(text) < 3:
             return text
         if (result := self._results.get(text)) is None:
-            result = replace_spans(text, self._spans(text))
+            spans = self._spans(text)
+            result = replace_spans(text, spans) if spans else text
             self._remembered += len(text) + 100
             if self._remembered > _MAX_REMEMBERED:
-                self._results, self._remembered = {}, 0
-            self._results[text] = self._results[result] = result
+                self._forget_results()
+            self._clean.add(result)
+            if spans:
+                self._results[text] = result
         return text if result == text else result
 
     def _spans(self, text: str, shapes: bool = True) -> list[Found]:

@@ -78,6 +78,12 @@ _MAX_GAP = 300
 """Characters between two lines of a key: a path and a line number, or a header."""
 MAX_KEY_CHARACTERS = 16 * 1024
 
+_SHORT = 200
+_IN_EVERY_SHAPE = re.compile(
+    rb"[-_][\w-]{16}|a[ks]ia|aiza|ya29\.|eyj|bearer |basic |://|key|token|secret|passw"
+)
+"""In lower case. Most texts are ids and paths, which this one search settles."""
+
 _UNFINISHED = (
     rf"(?:(?<![A-Za-z0-9])(?:{'|'.join(_KINDS)}|A[KS]IA|AIza|ya29\.|eyJ|Bearer |Basic )[\w.+/-]*+"
     r"|://[\w-]++|(?:[?&]sig|Signature)=[\w%+/~-]*+"
@@ -97,8 +103,14 @@ def in_public_key(text: str, start: int) -> bool:
     return bool(re.search(r"(?:ssh-\w+|nistp\d+) [\w+/]*\Z", text[max(0, start - 1500) : start]))
 
 
-def find_shapes(text: str, plain: bytes) -> Iterator[SecretSpan]:
+def find_shapes(text: str, plain: bytes) -> Iterable[SecretSpan]:
     """`plain` is the text with one byte for each character. Spans may overlap."""
+    if len(text) < _SHORT and not _IN_EVERY_SHAPE.search(plain.lower()):
+        return ()
+    return _shapes(text, plain)
+
+
+def _shapes(text: str, plain: bytes) -> Iterator[SecretSpan]:
     for mark in "-_":
         for match in _after(mark).finditer(text):
             prefix = match[match.lastindex or 0]

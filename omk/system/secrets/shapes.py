@@ -41,7 +41,7 @@ _IN_WORD = lazy_pattern(r"(?<=[A-Za-z0-9+_-])(?<!\\[nrt])(?<!%3D)(?<!^[+-])", re
 def _after(mark: str) -> re.Pattern[str]:
     """Finds the end of a prefix that ends in `mark`, with the rest of the key."""
     by_length: dict[int, list[str]] = {}
-    for prefix in _KINDS:
+    for prefix in sorted(_KINDS, key=len, reverse=True):  # or `sk-` would hide `csk-`
         if prefix.endswith(mark):
             by_length.setdefault(len(prefix), []).append(prefix)
     behind = "|".join(f"(?<=({'|'.join(same)}))" for same in by_length.values())

@@ -163,6 +163,8 @@ async def test_handlers_change_what_passes_through_them(make_session, server):
     assert sent.system.endswith("Be kind.") and sent.body["seed"] == 7
     assert "\n".join(sent.user_texts).split() == ["ONLY", "NOW", "a", "hint"]
     assert sent.results[0].split() == ["changed", "added"]
+    assert sent.messages[-2].calls[0].arguments == {"command": "echo asked"}
+    assert session.tree.context()[0].content == [Text("GO")]
 
 
 async def test_a_message_that_an_extension_reuses_is_sent_as_it_is_now(server, make_session):
@@ -177,8 +179,6 @@ async def test_a_message_that_an_extension_reuses_is_sent_as_it_is_now(server, m
         await session.prompt("go")
         await session.ctx.complete([note])
         assert all(x.user_texts[0].startswith(note.content) for x in server.requests[-2:])
-    assert sent.messages[-2].calls[0].arguments == {"command": "echo asked"}
-    assert session.tree.context()[0].content == [Text("GO")]
 
 
 async def test_a_handlers_wrong_value_is_taken_back(make_session, server):

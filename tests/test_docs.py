@@ -12,7 +12,7 @@ from tests.support.setup import ROOT
 from tests.support.ui import ScriptedUI
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def examples(page):

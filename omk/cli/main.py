@@ -18,6 +18,7 @@ def main() -> None:
     if sys.getfilesystemencoding() == "ascii":
         # Commands and paths could hold no other letters, and only a new Python can change that.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    _keep_bytecode()
     # Start-up makes many objects and almost no garbage.
     gc.set_threshold(100_000, 10, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,6 +37,18 @@ def main() -> None:
             stream.flush()
     gc.freeze()  # spares the exit a last collection
     sys.exit(code)
+
+
+def _keep_bytecode() -> None:
+    """An installation that is read-only and was never compiled would be compiled at each start."""
+    package = __file__.rsplit("/", 2)[0]
+    if sys.pycache_prefix or sys.dont_write_bytecode or os.access(package, os.W_OK):
+        return
+    # Only an installer compiles this file. Others are there once the owner has run omk.
+    if not os.access(f"{package}/__pycache__/__main__.{sys.implementation.cache_tag}.pyc", os.F_OK):
+        from omk.config.paths import cache_dir
+
+        sys.pycache_prefix = str(cache_dir() / "bytecode")
 
 
 def _may_outlive_terminal(argv: list[str]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from omk.config.paths import cache_dir
 from tests.real.programs import need
 from tests.support.process import run
 from tests.support.server import Call
@@ -40,7 +41,7 @@ def test_an_installed_omk_works(configured, project, source, tmp_path, way):
     if way == "wheel":
         outside(pip, "wheel", "-q", "--no-deps", "-w", tmp_path, source)
         (target,) = tmp_path.glob("omk-*.whl")
-    outside(pip, "install", "-q", "--no-deps", target)
+    outside(pip, "install", "-q", "--no-deps", "--no-compile", target)
     # The libraries are borrowed, which spares a download of some hundred megabytes.
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
@@ -50,7 +51,9 @@ def test_an_installed_omk_works(configured, project, source, tmp_path, way):
     assert (packages / "omk" / "py.typed").exists()
 
     configured.script(Call("write", path="new.txt", content="x"), "Made.")
-    assert run([omk, "-p", "make it"], cwd=project).stdout == "Made.\n"
+    read_only = [need("bwrap"), "--dev-bind", "/", "/", "--ro-bind", venv, venv]
+    assert run([*read_only, omk, "-p", "make it"], cwd=project).stdout == "Made.\n"
+    assert list(cache_dir().glob("bytecode/**/omk/runtime/session.*.pyc"))
     assert run([omk, "doctor"], cwd=project).returncode == 0
     with Terminal([omk, "-c"], env=dict(os.environ), cwd=project) as app:
         app.wait_for("Made.")

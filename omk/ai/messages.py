@@ -117,6 +117,13 @@ class UserMessage(_Message, tag="user"):
     """A message from the user."""
 
     content: str | list[Content]
+    command: str | UnsetType = UNSET
+    """The `/name arguments` that the user typed, if `content` is that skill or template."""
+
+    @property
+    def as_typed(self) -> str:
+        """The text to give back to the editor."""
+        return self.command or text_of(self.content)
 
 
 class AssistantMessage(_Message, tag="assistant"):

@@ -116,7 +116,7 @@ class Navigator:
             raise OmkError("Invalid entry ID for forking")
         asked = SessionBeforeFork(entry_id, "before")
         moved = await self._switch("fork", asked, lambda: self._copy(entry.parent_id))
-        return Moved(True, text_of(entry.message.content)) if moved else moved
+        return Moved(True, entry.message.as_typed) if moved else moved
 
     async def clone(self) -> Moved:
         tree = self._conversation.tree
@@ -222,5 +222,5 @@ class Navigator:
 
 def _prompt_in(entry: Entry | None) -> str | None:
     if isinstance(entry, MessageEntry) and isinstance(entry.message, UserMessage):
-        return text_of(entry.message.content)
+        return entry.message.as_typed
     return text_of(entry.content) if isinstance(entry, CustomMessageEntry) else None

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from omk.ai.messages import Image, text_of
+from omk.ai.messages import Image, UserMessage, text_of
 from omk.api.events import Delivery, InputSource
 from omk.api.services.jobs import Jobs
 from omk.api.services.permissions import Permissions
@@ -305,7 +305,9 @@ class Controls:
         messages = self._session.queues.take_back()
         if messages:
             blocks = [block for message in messages for block in message.content]
-            text = "\n\n".join(text_of(message.content) for message in messages)
+            text = "\n\n".join(
+                x.as_typed if isinstance(x, UserMessage) else text_of(x.content) for x in messages
+            )
             self.restore(text, [block for block in blocks if isinstance(block, Image)])
         return bool(messages)
 

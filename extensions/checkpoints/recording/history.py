@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from omk.api import Context, CustomEntry, Entry, MessageEntry, UserMessage, text_of
+from omk.api import Context, CustomEntry, Entry, MessageEntry, UserMessage
 
 CALLS = "checkpoint.calls"
 STEP = "checkpoint.step"
@@ -132,7 +132,7 @@ def arrival(ctx: Context, id: str | None) -> str | None:
 
 def prompt_of(entry: Entry) -> str | None:
     if isinstance(entry, MessageEntry) and isinstance(entry.message, UserMessage):
-        return text_of(entry.message.content)
+        return entry.message.as_typed
     return None
 
 

@@ -40,7 +40,7 @@ class CommandExpander:
         variables = resources.variables(resource, self._ctx.session.header.id)
         prompt = resource.expand(typed.arguments, variables)
         content: list[Content] = [Text(prompt), *images]
-        message = UserMessage(content)
+        message = UserMessage(content, text)
         event = CommandUse(
             typed.name, typed.arguments, resource.path, resource.source.scope, variables, message
         )

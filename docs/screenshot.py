@@ -21,7 +21,8 @@ from omk.tui.dashboard import DashboardApp
 from omk.view.theme import Theme, load_theme
 
 SIZE = (120, 39)
-LOW_SIZE = (120, 24)
+DASHBOARD_SIZE = (120, 24)
+REVIEW_SIZE = (120, 18)  # low, so that the README's commands fit on a screen with it
 CELL_WIDTH, CELL_HEIGHT, MARGIN, TITLE_BAR = 8.4, 19, 12, 34
 FONTS = "ui-monospace,'SF Mono',Menlo,Consolas,'DejaVu Sans Mono',monospace"
 
@@ -118,7 +119,7 @@ async def play(project: Path) -> dict[str, str]:
         await pilot.press("enter")
         compared = await picture_when(lambda: app.ui.dialogs.current)
         await pilot.press("escape")
-        await pilot.resize_terminal(*LOW_SIZE)
+        await pilot.resize_terminal(*REVIEW_SIZE)
         await picture_when(lambda: not (app.ui.dialogs.current or app.controls.is_busy))
         app.controls.submit("/diff session")
         await picture_when(lambda: app.ui.dialogs.current)
@@ -130,7 +131,7 @@ async def play(project: Path) -> dict[str, str]:
 async def watch_dashboard(project: Path) -> str:
     """Once its sessions have come to rest, on the first that is verified."""
     app = DashboardApp(Settings(), project)
-    async with app.run_test(size=LOW_SIZE) as pilot, asyncio.timeout(120):
+    async with app.run_test(size=DASHBOARD_SIZE) as pilot, asyncio.timeout(120):
         wanted = ["verified", "verified", "waiting", "working"]
         while sorted(session.state for session in live_sessions()) != wanted:
             await pilot.pause(0.2)

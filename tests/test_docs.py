@@ -36,6 +36,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
 @pytest.mark.parametrize(
     ("source", "printed"),
     list(zip(examples("embedding.md"), ["none\n", "[stock]\n12", "none\nnone\n"], strict=True)),

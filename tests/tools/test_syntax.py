@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import psutil
 import pytest
 
 from omk.tools.files import syntax
@@ -113,5 +114,24 @@ async def test_a_script_is_parsed_and_never_run(tools, project):
 async def test_a_parser_in_trouble_does_not_fail_the_change(tools, project, monkeypatch):
     deep = "[" * 200_000
     assert (await tools.text("write", path="a.json", content=deep)).startswith("Successfully")
-    monkeypatch.setattr(syntax, "SECONDS", 0.001)
-    assert (await tools.text("write", path="a.py", content="x = 1\n")).endswith("bytes to a.py")
+    with monkeypatch.context() as patched:
+        patched.setattr(syntax, "SECONDS", 0.001)
+        slow = "x = 1\n" * 50_000 + "def (\n"
+        assert (await tools.text("write", path="a.py", content=slow)).endswith("bytes to a.py")
+    assert "parse error" in await tools.text("write", path="b.py", content="def (\n")
+
+
+async def test_one_parser_serves_many_changes_and_is_replaced_if_it_dies(tools):
+    def parsers():
+        children = psutil.Process().children()
+        return [
+            x for x in children if x.status() != "zombie" and "syntax_worker" in x.cmdline()[-1]
+        ]
+
+    await tools.text("write", path="a.py", content="x = 1\n")
+    [first] = parsers()
+    assert "parse error" in await tools.text("write", path="b.py", content="def (\n")
+    assert parsers() == [first]
+    first.kill()
+    first.wait()
+    assert "parse error" in await tools.text("write", path="c.py", content="def (\n")

@@ -8,12 +8,13 @@ from omk.system.patterns import lazy_pattern
 from omk.system.text import one_line
 from omk.tools.files.bom import text_of_bytes
 from omk.tools.files.diffs import readable
-from omk.tools.files.workers import run_worker
+from omk.tools.files.workers import KeptWorker
 
 MAX_PARSED = 1024**2
 SECONDS = 3
 _MAX_NAMED = 10
 _SHEBANG = lazy_pattern(r"#!\S*/(?:env +(?:-\S+ +)*)?([a-z]+)")
+_WORKER = KeptWorker("syntax_worker.py")
 _BY_PROGRAM = {"python": "python", "bash": "bash", "sh": "bash", "node": "javascript"}
 _SUFFIXES = {
     "bash": ".sh .bash",
@@ -68,12 +69,10 @@ async def new_errors(changes: Iterable[tuple[Path, str, bytes, bytes]]) -> list[
     if not jobs:
         return []
     try:
-        done = await run_worker(
-            "syntax_worker.py", stdin=json.dumps(jobs).encode(), timeout=SECONDS, limit=MAX_PARSED
-        )
+        rows = await _WORKER.ask(json.dumps([SECONDS, jobs]).encode())
     except OSError:
         return []
-    found = [json.loads(row) for row in done.stdout.split(b"\n")[:-1][:_MAX_NAMED]]
+    found = [json.loads(row) for row in rows[:_MAX_NAMED]]
     return [
         readable(f"{name} now has a parse error at line {line}: {one_line(problem)}")
         + (f" in `{one_line(readable(text))}`." if text else ".")

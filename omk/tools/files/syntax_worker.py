@@ -1,4 +1,4 @@
-"""Finds new parse errors, as a program of its own: jobs on stdin, a JSON line for each error.
+"""Finds new parse errors, as a program of its own: a line of jobs in, a line for each error out.
 
 A false alarm costs more than a missed error, and a file may use syntax that is newer than these
 parsers. So an error counts only if something confirms it: another parser, or plain evidence
@@ -8,12 +8,14 @@ such as an unmatched bracket.
 import json
 import os
 import re
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _SHOWN_WIDTH = 120
+_IDLE_SECONDS = 120
 _TEMPLATE = re.compile(r"\{%|<%|(?<![$=])\{\{[-~ ]*[.$\w]|^\s*#\s*(?:if|else)|^\s*//\s*@flow")
 _VARIABLE = re.compile(r"[:=,\[]\s*(?:\$[{(\w]|@\w+@|%\w+%|__\w+__)")
 _NEWER_PYTHON = re.compile(
@@ -196,8 +198,9 @@ _PARSERS: dict[str, Callable[[str, str], ParseError | None]] = {
     "bash": _bash,
 }
 
-if __name__ == "__main__":
-    for job in json.load(sys.stdin):
+
+def _answer(jobs: list[dict[str, str]]) -> None:
+    for job in jobs:
         try:
             found = new_error(job["language"], job["path"], job["old"], job["new"])
         except Exception:  # too deep, not Unicode, or no bash: the other files are still checked
@@ -206,3 +209,14 @@ if __name__ == "__main__":
             line = _line(job["new"], found.line).strip()
             shown = line if len(line) <= _SHOWN_WIDTH else ""  # half a secret would not be masked
             print(json.dumps([job["name"], found.line, found.problem, shown]), flush=True)
+    print(flush=True)
+
+
+if __name__ == "__main__":
+    # The alarm ends the process, even in the middle of a parser that is not written in Python.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    for request in sys.stdin:
+        seconds, jobs = json.loads(request)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        _answer(jobs)
+        signal.setitimer(signal.ITIMER_REAL, _IDLE_SECONDS)

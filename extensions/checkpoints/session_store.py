@@ -52,6 +52,10 @@ class SessionStore:
         while pending := [task for task in self._writes if not task.done()]:
             await asyncio.wait(pending)
 
+    async def close(self) -> None:
+        if self._store:
+            await self._store.stop_watching()
+
     def warn(self, text: str) -> None:
         self.ctx.ui.notify(text, "warning")
 

@@ -11,7 +11,7 @@ class CheckpointSettings(Struct, rename="camel", forbid_unknown_fields=True):
     """The limits of snapshots and of their store."""
 
     enabled: bool = True
-    max_files: Annotated[int, Meta(ge=1)] = 100_000
+    max_files: Annotated[int, Meta(ge=1)] = 250_000
     max_file_mb: Annotated[float, Meta(gt=0)] = 10
     max_new_mb: Annotated[float, Meta(gt=0)] = 1024
     """What one snapshot may add."""

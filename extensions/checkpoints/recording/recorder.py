@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from .recording import Recording
 
 _WARM_UP_DELAY_SECONDS = 0.25
-"""The first scan of a run waits this long, so that it does not slow the request down."""
+"""A scan beside a request waits this long, so that it does not slow the request down."""
 _REUSE_SNAPSHOT_SECONDS = 0.1
 """A command that follows another this closely starts on the snapshot that ended the other."""
 _STATUS_DELAY_SECONDS = 0.5
@@ -79,6 +79,8 @@ class Recorder:
         self._upkeep_due = False
         self._run = _RunStart(None, 0, time.time())
         self._run_has_snapshot = False
+        self._run_has_scanned = False
+        """After one scan, a run goes by the kernel's reports."""
         self._resumed = True
         self._sessionless_log = ""
         self._warned = {stores.unavailable_reason}
@@ -92,9 +94,8 @@ class Recorder:
         self._run = _RunStart(ctx.session.leaf_id, len(ctx.session.entries), time.time())
         self._latest = None
         self._run_has_snapshot = False
-        if not self._stores.unavailable_reason:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(_WARM_UP_DELAY_SECONDS, self._warm_up)
+        self._run_has_scanned = False
+        self._start_timer()
 
     async def call_starts(self, event: ToolRunStart, ctx: Context) -> None:
         call_id = "" if ctx.agent else event.tool_call_id
@@ -104,20 +105,21 @@ class Recorder:
         await self.end((ctx.agent, event.tool_call_id))
 
     async def run_ends(self, event: Event, ctx: Context) -> None:
-        self._stop_timer()
         entries = ctx.session.entries[self._run.entry_count :]
         # A run with one user message is known to begin there. Any other needs a mark.
         if sum(prompt_of(entry) is not None for entry in entries) != 1:
             ctx.store(RUN, {"after": self._run.leaf_id})
         await self._stores.settle()
+        self._stop_timer()
 
     async def shutdown(self, _: Event, ctx: Context) -> None:
-        self._stop_timer()
         for call in list(self._calls):
             await self.end(call)
         await self._stores.settle()
+        self._stop_timer()
         if self._upkeep:
             await asyncio.wait([self._upkeep])
+        await self._stores.close()
 
     async def begin(
         self, call: object, effects: Effects | None, ctx: Context, call_id: str = ""
@@ -195,7 +197,9 @@ class Recorder:
         """None if there are no snapshots here."""
         if not self._stores.unavailable_reason:
             try:
-                return await store.take_full()
+                quick = self._run_has_scanned
+                self._run_has_scanned = True
+                return await store.take_full(quick=quick)
             except SnapshotsUnavailable as error:
                 self._stores.unavailable_reason = str(error)
                 self._on_change()
@@ -229,6 +233,8 @@ class Recorder:
         after = await self._take_full(store) if recording.scanning else None
         await recording.finish(after)
         self._latest = _TimedSnapshot(after, began, time.monotonic()) if after else None
+        if after and self._stores.ctx.running and store.tracker.scan_is_due:
+            self._start_timer()
         if not recording.record.edits:
             return
         self._on_change()
@@ -260,9 +266,18 @@ class Recorder:
     def _warm_up(self) -> None:
         async def take(_: Context) -> None:
             with contextlib.suppress(OmkError):  # it is reported if a command goes unrecorded
-                await (await self._stores.open()).take_full()
+                store = await self._stores.open()
+                self._run_has_scanned = True
+                await store.take_full()
 
         self._omk.background(take)
+
+    def _start_timer(self) -> None:
+        """Scan while the model thinks, unless a command comes first."""
+        self._stop_timer()
+        if not self._stores.unavailable_reason:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(_WARM_UP_DELAY_SECONDS, self._warm_up)
 
     def _stop_timer(self) -> None:
         if self._timer:

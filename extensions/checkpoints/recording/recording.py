@@ -125,7 +125,7 @@ class Recording:
         """Rebuild the snapshot from before the record, which no call waited for."""
         olds = {edit.path: edit.old for edit in reversed(self.record.edits)}
         covered = olds.keys() - await self._store.ignored(olds)
-        now = await self._store.take()
+        now = await self._store.take(quick=True)
         self.add(Record(first=await self._store.amended(now, {x: olds[x] for x in covered})))
 
     def close(self) -> None:

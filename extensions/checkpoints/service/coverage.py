@@ -25,7 +25,7 @@ async def find_uncovered(stores: SessionStore, paths: Sequence[Path]) -> Uncover
             root = store.root
             unseen = set[str]()
             if any(x.is_relative_to(root) or root.is_relative_to(x) for x in places):
-                unseen = (await store.take_full()).listing.unseen | {".git/"}
+                unseen = (await store.take_full(quick=True)).listing.unseen | {".git/"}
                 unseen |= {f"{folder}/.git/" for folder in store.notes.nested}
             return await in_thread(lambda: _classify(_not_held(places, root, unseen), root))
         except OmkError:

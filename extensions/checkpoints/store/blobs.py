@@ -70,10 +70,10 @@ class ObjectFiles:
                 saved.modes[path] = mode & 0o777
         return saved
 
-    def put(self, content: bytes) -> str:
-        """Store a file's contents, and return their id."""
-        id = _id(b"blob", content)
-        self._write(id, b"blob", content)
+    def put(self, content: bytes, kind: bytes = b"blob") -> str:
+        """Store a file's contents, or another kind of object, and return its id."""
+        id = _id(kind, content)
+        self._write(id, kind, content)
         return id
 
     def numbered(self, blobs: Iterable[Blob | None]) -> str:
@@ -82,8 +82,7 @@ class ObjectFiles:
         content = b"".join(
             b"%b %09d\0%b" % (x.mode.encode(), n, bytes.fromhex(x.id)) for x, n in rows
         )
-        self._write(id := _id(b"tree", content), b"tree", content)
-        return id
+        return self.put(content, b"tree")
 
     def read(self, id: str) -> bytes | None:
         """None if only git can find it, as in a pack."""

@@ -18,7 +18,7 @@ async def diff(store: Store, edits: Edits) -> str:
 async def diff_trees(store: Store, old: str, new: str) -> str:
     options = ("-r", "-p", "--full-index")
     try:
-        text = await store.git("diff-tree", *options, old, new, limit=MAX_DIFF_BYTES)
+        text = await store.git.reader()("diff-tree", *options, old, new, limit=MAX_DIFF_BYTES)
     except OmkError as error:
         raise OmkError(f"{error} Ask for one file or folder.") from None
     return text.decode(errors="replace")
@@ -26,7 +26,8 @@ async def diff_trees(store: Store, old: str, new: str) -> str:
 
 async def patch(store: Store, edits: Edits) -> bytes:
     """What `git apply` takes, binary files included."""
-    return await store.git("diff-tree", "-r", "-p", "--binary", *await _trees(store, edits))
+    old, new = await _trees(store, edits)
+    return await store.git.reader()("diff-tree", "-r", "-p", "--binary", old, new)
 
 
 async def line_counts(store: Store, edits: Edits) -> dict[str, tuple[int, int]]:
@@ -34,7 +35,7 @@ async def line_counts(store: Store, edits: Edits) -> dict[str, tuple[int, int]]:
     with store.busy():
         old = store.objects.numbered(old for old, _ in edits.values())
         new = store.objects.numbered(new for _, new in edits.values())
-        lines = Git.split_paths(await store.git("diff-tree", "-z", "--numstat", old, new))
+        lines = Git.split_paths(await store.git.reader()("diff-tree", "-z", "--numstat", old, new))
     paths = list(edits)
     rows = (line.split("\t") for line in lines)
     return {paths[int(n)]: (int(added), int(removed)) for added, removed, n in rows if added != "-"}

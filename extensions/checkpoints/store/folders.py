@@ -11,6 +11,7 @@ from omk.api.services.snapshots import FileMode, Omitted, SnapshotFolder
 
 from ..settings import MB
 from .blobs import LINK, Blob, ObjectFiles, within
+from .borrowed import copy_now
 from .git import StoreGit
 from .omitted import sort_omitted
 from .scan import Scanner, covers
@@ -44,6 +45,7 @@ class OtherFolder(SnapshotFolder):
         async with self._one_at_a_time:
             with self._store.busy():
                 self._store.touch(id)
+                await copy_now(self._store.git)  # a copy's repository reads `objects` too
                 self._git.folder.mkdir(mode=0o700, exist_ok=True)
                 self._git.create()
                 self.index.with_suffix(".lock").unlink(missing_ok=True)  # its owner was killed

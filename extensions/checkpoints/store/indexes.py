@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from omk.api import FileLock, GitError
 
@@ -23,10 +23,11 @@ class IndexPool:
         self.main = Scanner(git, scope, settings)
         self._scanners = {git.folder: self.main}
 
-    async def scan(self) -> Scan:
+    async def scan(self, touched: Collection[str]) -> Scan:
         with self._free_scanner() as scanner:
+            await scanner.seed()
             try:
-                return await scanner.scan()
+                return await scanner.scan(touched)
             except GitError:
                 scanner.start_over()  # a file changed while git read it, or the index is damaged
                 return await scanner.scan()

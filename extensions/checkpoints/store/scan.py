@@ -1,13 +1,14 @@
 """Brings a private index up to date with the working tree. The caller holds that index's lock."""
 
+import asyncio
 import contextlib
 import hashlib
 import os
 import stat
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from omk.api import Git, OmkError, in_thread
@@ -15,23 +16,15 @@ from omk.api.services.snapshots import SnapshotsUnavailable
 
 from ..settings import MB, CheckpointSettings
 from .blobs import USUAL_PERMISSIONS, on_disk, replace
-from .git import StoreGit
+from .git import MAX_ARGUMENTS, StoreGit
+from .notes import IndexNotes
 from .scope import Scope
 
 _SCAN_SECONDS = 30
 _MAX_NESTING = 20
 _EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_IGNORED = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
-
-
-class IndexNotes(Struct):
-    """What a scan has learned that a git index cannot hold."""
-
-    nested: set[str] = set()
-    """Repositories inside the root."""
-    modes: dict[str, int] = {}
-    """Unusual permissions, by path. Git keeps only the executable bit."""
-    large: set[str] = set()
 
 
 class Scan(Struct):
@@ -44,6 +37,12 @@ class Scan(Struct):
     notes: IndexNotes
     added: int
     """At most this many bytes were stored."""
+    count: int
+    """How many files the tree has."""
+    skipped: set[str]
+    """The unseen files that no rule ignores: they are too large, unreadable or no plain files."""
+    forced: set[str]
+    """The files that belong in the tree although a rule ignores them."""
 
 
 class _Status(Struct):
@@ -67,16 +66,7 @@ class Scanner:
         self._rules: object = None
         self._forced: set[str] = set()
         self._indexed = 0
-
-    def notes(self) -> IndexNotes:
-        import json  # it takes the lone surrogates of names that are not UTF-8
-
-        try:
-            return msgspec.convert(
-                json.loads((self._git.folder / "notes").read_bytes()), IndexNotes
-            )
-        except (OSError, ValueError):
-            return IndexNotes()
+        self._tree: str | None = None
 
     def start_over(self) -> None:
         """Forget the index, which is only a cache of what the files hold."""
@@ -84,26 +74,37 @@ class Scanner:
         self._git.create()
         self._rules = None
 
-    async def scan(self) -> Scan:
-        import json
+    async def seed(self) -> None:
+        """If there is no index yet, take what can be had from the user's."""
+        if (self._git.folder / "index").exists() or not self._scope.user_index().is_file():
+            return
+        from .seed import seed
 
+        with contextlib.suppress(OmkError, OSError):  # the scan then reads every file
+            if tree := await seed(self._git, self._scope, self._settings):
+                self._set_head(tree)
+
+    async def scan(self, touched: Collection[str] = ()) -> Scan:
+        """Files that are known to be `touched` are read even if their sizes and dates are alike."""
         git = self._git
-        notes = self.notes()
-        known = msgspec.to_builtins(notes, order="sorted")
+        notes = IndexNotes.read(git.folder)
+        known = notes.encode()
         (git.folder / "index.lock").unlink(missing_ok=True)  # its owner was killed
         status = await self._status(notes)
-        rules_changed = any(_is_rules(p) for p in (*status.changed, *status.gone, *status.new))
+        rules_changed = any(is_rules(p) for p in (*status.changed, *status.gone, *status.new))
+        rules_changed |= self._head() != self._tree  # another omk may have seen them change
         try:
             if rules_changed or self._rules != self._rules_now(status, notes):
                 await self._follow_rules(status, notes)
             status.new |= await in_thread(self._forced_in, status.ignored)
+            overlooked = await self._overlooked(touched, status)
+            status.changed |= overlooked
             was_large = notes.large
-            add, unseen, size = await in_thread(self._classify, status, notes)
+            add, skipped, size = await in_thread(self._classify, status, notes)
             remove = status.gone | (status.changed - add)
-            if remove:
-                await git(
-                    "update-index", "--force-remove", "-z", "--stdin", stdin=Git.join_paths(remove)
-                )
+            if remove or overlooked:
+                dropped = Git.join_paths(remove | overlooked)
+                await git("update-index", "--force-remove", "-z", "--stdin", stdin=dropped)
             if add:
                 options = ("--add", "--remove", "--replace", "-z", "--stdin")
                 await git("update-index", *options, stdin=Git.join_paths(sorted(add)))
@@ -113,12 +114,30 @@ class Scanner:
         self._indexed += len(add & status.new) - len(remove)
         tree = None if add or remove or status.staged else self._head()
         if tree is None:
-            tree = (await git("write-tree")).decode().strip()
+            tree = await git.write_tree()
             self._set_head(tree)
-        if (now := msgspec.to_builtins(notes, order="sorted")) != known:
-            replace(git.folder / "notes", json.dumps(now).encode())
-        unseen |= status.ignored - add
-        return Scan(tree, unseen, sorted(notes.large - was_large), notes, size)
+        self._tree = tree
+        if notes.encode() != known:
+            notes.write(git.folder)
+        return Scan(
+            tree,
+            unseen=skipped | (status.ignored - add),
+            newly_large=sorted(notes.large - was_large),
+            notes=notes,
+            added=size,
+            count=self._indexed,
+            skipped=skipped,
+            forced=self._forced,
+        )
+
+    async def _overlooked(self, touched: Collection[str], status: _Status) -> set[str]:
+        """The touched files in the index that git takes for unchanged."""
+        listed = status.changed | status.new | status.gone | status.ignored
+        paths = {x for x in touched if x not in listed and os.path.lexists(self._git.root / x)}
+        if not paths:
+            return set()
+        named = ("--", *paths) if len(paths) <= MAX_ARGUMENTS else ()
+        return paths.intersection(Git.split_paths(await self._git("ls-files", "-z", *named)))
 
     async def _status(self, notes: IndexNotes) -> _Status:
         git = self._git
@@ -146,19 +165,15 @@ class Scanner:
 
     def _rules_now(self, status: _Status, notes: IndexNotes) -> object:
         files = [self._scope.user_index()]
-        files += [self._git.root / path for path in sorted(status.ignored) if _is_rules(path)]
-        return self._scope.rules(notes.nested), [(file, _stamp(file)) for file in files]
+        files += [self._git.root / path for path in sorted(status.ignored) if is_rules(path)]
+        return self._scope.rules(notes.nested), [(file, stamp(file)) for file in files]
 
     async def _follow_rules(self, status: _Status, notes: IndexNotes) -> None:
         """Let go of files that are ignored by now, but keep those that the user's git tracks."""
         git = self._git
-        ask = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
         rules = self._rules_now(status, notes)
-        self._forced = set()
-        if (index := self._scope.user_index()).is_file():
-            with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
-                self._forced = set(Git.split_paths(await git(*ask, index=index)))
-        ignored = set(Git.split_paths(await git(*ask))) - self._forced - status.gone
+        self._forced, listed = await asyncio.gather(forced_files(git, self._scope), git(*_IGNORED))
+        ignored = set(Git.split_paths(listed)) - self._forced - status.gone
         status.changed -= ignored
         status.gone |= ignored
         status.ignored |= ignored
@@ -194,7 +209,7 @@ class Scanner:
                 found = os.lstat(file)
             except OSError:
                 continue
-            if not _can_store(file, path, found.st_mode):
+            if not can_store(file, path, found.st_mode):
                 unseen.add(path)
             elif found.st_size > settings.max_file_mb * MB:
                 unseen.add(path)
@@ -203,6 +218,9 @@ class Scanner:
                 add.add(path)
                 size += found.st_size
                 notes.modes.pop(path, None)
+                notes.linked.discard(path)
+                if found.st_nlink > 1:
+                    notes.linked.add(path)
                 if stat.S_ISREG(found.st_mode) and found.st_mode & 0o777 not in USUAL_PERMISSIONS:
                     notes.modes[path] = found.st_mode & 0o777
         if size > settings.max_new_mb * MB:
@@ -231,6 +249,14 @@ class Scanner:
         replace(self._git.folder / "HEAD", f"{id}\n".encode())
 
 
+async def forced_files(git: StoreGit, scope: Scope) -> set[str]:
+    """The files that the user's git tracks although a rule ignores them."""
+    if (index := scope.user_index()).is_file():
+        with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
+            return set(Git.split_paths(await git(*_IGNORED, index=index)))
+    return set()
+
+
 def covers(unseen: set[str], path: str) -> bool:
     """Whether `unseen` names the path or a folder above it."""
     folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
@@ -247,7 +273,7 @@ def _parse(output: bytes) -> _Status:
     return status
 
 
-def _can_store(file: str, path: str, mode: int) -> bool:
+def can_store(file: str, path: str, mode: int) -> bool:
     """One path that git refuses would fail the whole snapshot."""
     parts = path.lower().split("/")
     if stat.S_ISLNK(mode):
@@ -255,7 +281,7 @@ def _can_store(file: str, path: str, mode: int) -> bool:
     return stat.S_ISREG(mode) and ".git" not in parts and os.access(file, os.R_OK)
 
 
-def _is_rules(path: str) -> bool:
+def is_rules(path: str) -> bool:
     return path.endswith(".gitignore")
 
 
@@ -263,9 +289,9 @@ def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and os.path.realpath(path) == str(path)  # noqa: PTH112
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def stamp(path: Path) -> tuple[int, int, int] | None:
     try:
         found = path.stat()
     except OSError:
         return None
-    return found.st_mtime_ns, found.st_size
+    return found.st_mtime_ns, found.st_size, found.st_ino

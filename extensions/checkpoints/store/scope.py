@@ -51,6 +51,11 @@ class Scope:
             path == own or path.startswith((f"{own}/", f"{own}.outputs/")) for own in self._own
         )
 
+    def own_among(self, paths: Iterable[str]) -> list[str]:
+        """`is_own` for many paths, of which few or none are."""
+        starts = tuple(self._own)
+        return [x for x in paths if (x.startswith(starts) or ".jsonl" in x) and self.is_own(x)]
+
     def is_state(self, path: str) -> bool:
         """Whether an ignored file is omk's, and so no command's work."""
         return self.is_own(path) or f"{path}/".startswith((f"{self.name(self.state)}/", ".omk/"))
@@ -72,6 +77,9 @@ class Scope:
 
     def user_index(self) -> Path:
         return git_folder(self.root) / "index"
+
+    def user_objects(self) -> Path:
+        return _common_folder(self.root) / "objects"
 
     async def head(self) -> list[Head]:
         """Empty outside a repository. It is read without git, as every call needs it."""

@@ -22,15 +22,17 @@ from omk.api.services.snapshots import Omitted, SnapshotExpired, SnapshotsUnavai
 from ..settings import MB, CheckpointSettings
 from ..wording import list_paths
 from .blobs import Blob, Edits, ObjectFiles, replace
-from .git import StoreGit
+from .borrowed import copy_in_background
+from .git import MAX_ARGUMENTS, StoreGit
 from .ignored import MAX_FILE_BYTES, select
-from .indexes import IndexPool
 from .listings import Listing, Listings
 from .markers import Marker
+from .notes import IndexNotes
 from .omitted import sort_omitted
 from .records import Records
-from .scan import IndexNotes, Scan, covers
+from .scan import Scan, covers
 from .scope import Scope
+from .tracker import Tracker
 
 _FOLDERS = ("objects", "snapshots", "listings", "changes", "running", "indexes", "unsaved")
 _WITH_IGNORED = ".all"
@@ -62,15 +64,14 @@ class Store:
         self.objects = ObjectFiles(self.git.objects, self.root)
         self.records = Records(self.folder)
         self.listings = Listings(self.folder, self.objects)
-        self._indexes = IndexPool(self.git, scope, settings)
-        self._notes: IndexNotes | None = None
+        self.tracker = Tracker(self.git, scope, settings, self.objects, self.read)
         self._one_at_a_time = asyncio.Lock()
         self._edits: dict[Pair, Edits] = {}
         scope.leave_out(self.folder.parent)
 
     @property
     def notes(self) -> IndexNotes:
-        return self._notes or self._indexes.main.notes()
+        return self.tracker.last.notes if self.tracker.last else IndexNotes.read(self.folder)
 
     def create(self) -> None:
         """Make the store's folders if they are missing. The user may delete them at any time."""
@@ -80,7 +81,7 @@ class Store:
                 (self.folder / name).mkdir(mode=0o700, exist_ok=True)
             replace(self.folder / "project", bytes(self.root) + b"\n")
             if not (self.folder / "HEAD").exists():
-                self._indexes.main.start_over()
+                self.tracker.indexes.main.start_over()
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -95,16 +96,23 @@ class Store:
         except OSError as error:
             raise OmkError(f"Cannot write to {self.folder}: {error.strerror}.") from None
 
-    async def take(self) -> str:
-        """Snapshot the files that are not ignored."""
-        with self.busy():
-            return (await self._scan()).tree
+    async def take(self, *, quick: bool = False) -> str:
+        """Snapshot the files that are not ignored.
 
-    async def take_full(self) -> FullSnapshot:
-        """Snapshot the files that are not ignored, and list the small ignored ones."""
+        A `quick` one goes by the kernel's reports where it can, and so looks at no other file.
+        """
         with self.busy():
-            scan = await self._scan()
+            return (await self._scan(quick)).tree
+
+    async def take_full(self, *, quick: bool = False) -> FullSnapshot:
+        """Like `take`, and list the small ignored files too."""
+        with self.busy():
+            scan = await self._scan(quick)
             return FullSnapshot(scan.tree, await in_thread(self._list, scan))
+
+    async def stop_watching(self) -> None:
+        async with self._one_at_a_time:
+            await in_thread(self.tracker.close)
 
     async def amended(
         self, id: str, files: Mapping[str, Blob | None], *, with_ignored: bool = False
@@ -197,6 +205,8 @@ class Store:
         }
 
     async def differences(self, old: str, new: str) -> Edits:
+        if (known := self.tracker.last_edits.get((old, new))) is not None:
+            return known
         return {} if old[:40] == new[:40] else (await self._differences([(old, new)]))[0]
 
     async def files(self, id: str) -> list[str]:
@@ -206,8 +216,7 @@ class Store:
 
     async def blobs_at(self, id: str, paths: Collection[str]) -> dict[str, Blob]:
         """At least the files at and below these paths."""
-        # Many paths would not fit on a command line, and one listing is cheaper than many.
-        named = ("--", *paths) if len(paths) <= 200 else ()
+        named = ("--", *paths) if len(paths) <= MAX_ARGUMENTS else ()
         lines = Git.split_paths(await self.git("ls-tree", "-r", "-z", id[:40], *named))
         rows = (line.split("\t", 1) for line in lines)
         return {path: Blob(head[:6], head[-40:]) for head, path in rows}
@@ -216,12 +225,14 @@ class Store:
         loose = await in_thread(lambda: {id: self.objects.read(id) for id in set(ids)})
         found = {id: content for id, content in loose.items() if content is not None}
         asked = "".join(f"{id}\n" for id in loose.keys() - found.keys()).encode()
-        output = await self.git("cat-file", "--batch", stdin=asked, limit=1 << 40) if asked else b""
+        if not asked:
+            return found
+        output = await self.git.reader()("cat-file", "--batch", stdin=asked, limit=1 << 40)
         at = 0
         while at < len(output):
             end = output.index(b"\n", at)
             id, kind, *size = output[at:end].decode().split()
-            if kind != "blob":
+            if kind not in ("blob", "tree"):
                 raise OmkError(f"The snapshots in {self.folder} are damaged: {id} is {kind}.")
             at = end + 2 + int(size[0])
             found[id] = output[end + 1 : at - 1]
@@ -253,7 +264,13 @@ class Store:
         return self.folder / "snapshots" / id
 
     def _save_note(self, id: str, unseen: Iterable[str]) -> None:
-        replace(self._note(id), zlib.compress(Git.join_paths(unseen), 1))
+        note = self._note(id)
+        data = zlib.compress(Git.join_paths(sorted(unseen)), 1)
+        with contextlib.suppress(FileNotFoundError):
+            if note.read_bytes() == data:
+                os.utime(note)
+                return
+        replace(note, data)
 
     async def _differences(self, pairs: Sequence[Pair]) -> list[Edits]:
         asked = "".join(f"{old[:40]} {new[:40]}\n" for old, new in pairs).encode()
@@ -273,15 +290,19 @@ class Store:
             await self.git(
                 "update-index", "-z", "--index-info", stdin=Git.join_paths(lines), index=index
             )
-            return (await self.git("write-tree", index=index)).decode().strip()
+            return await self.git.write_tree(index)
 
-    async def _scan(self) -> Scan:
+    async def _scan(self, quick: bool = False) -> Scan:
         if self.scope.refusal:
             raise SnapshotsUnavailable(self.scope.refusal)
         async with self._one_at_a_time:
-            scan = await self._indexes.scan()
+            last = self.tracker.last
+            # The last one may have been pruned, or deleted with the store.
+            quick = quick and last is not None and self.has(last.tree)
+            scan = await (self.tracker.update() if quick else self.tracker.scan())
             self._save_note(scan.tree, scan.unseen)
-        self._notes = scan.notes
+        if not quick:
+            await copy_in_background(self.git)
         self.objects.added += scan.added
         if scan.newly_large:
             self._warn(

@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from omk.api import FileLock, in_thread, run_process
+from omk.api import FileLock, in_thread
 from omk.api.services.snapshots import SnapshotExpired
 
 from ..settings import MB, CheckpointSettings
 from .blobs import on_disk, replace
+from .borrowed import copy_now
 from .markers import live_markers
 from .store import Store
 
@@ -50,6 +51,7 @@ async def maintain(store: Store, keep_since: float) -> int | None:
     if lock is None:
         return None
     try:
+        await copy_now(store.git)  # git packs no store that lacks objects
         if not packed:  # older git packs loose objects that no ref names only beside a pack
             await store.git("pack-objects", "-q", str(store.git.objects / "pack/pack"), stdin=b"")
         if daily or full:
@@ -59,16 +61,7 @@ async def maintain(store: Store, keep_since: float) -> int | None:
             replace(folder / "size", b"%d" % size)
             await in_thread(_remove_unused, folder.parent)
         else:
-            git = store.git.launcher
-            argv = ["sh", "-c", _RUN_DETACHED, "sh", *git.argv(*_PACKING, "repack", "-adknq")]
-            await run_process(
-                argv,
-                cwd=folder,
-                env=git.environment(),
-                stdin=lock.descriptor,
-                timeout=10,
-                disown=True,
-            )
+            await store.git.detach(_RUN_DETACHED, [], [*_PACKING, "repack", "-adknq"], lock)
         replace(folder / "added", b"0")
     finally:
         lock.release()

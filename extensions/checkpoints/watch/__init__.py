@@ -1,0 +1,1 @@
+"""What the kernel reports about files, where it does: on Linux, for local file systems."""

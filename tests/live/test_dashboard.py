@@ -376,3 +376,17 @@ def test_screen(theme, size, project, snap_compare):
     assert snap_compare(app, terminal_size=size, run_before=settle)
     for lock in locks:
         lock.release()
+
+
+def test_a_session_is_verified_only_while_its_files_are_the_verified_ones(live, server, repository):
+    server.fallback = worker
+    id = live.start("--verify", "add plums")
+    live.reaches(id, "verified")
+    verified = (repository / "notes").read_text()
+    (repository / "notes").write_text("mine\n")
+    live.reaches(id, "idle", activity="The files have changed since they were verified.")
+    (repository / "notes").write_text(verified)
+    live.reaches(id, "verified")
+    live.run("stop", id)
+    live.run("send", id, "/undo")
+    live.reaches(id, "idle")

@@ -88,6 +88,7 @@ class EvidenceLog:
         if now != self.last_seen:
             self.last_seen = now
             self._on_files_changed(ctx)
+            await ctx.publish("verify:snapshot", now)
         statuses = []
         for command in dict.fromkeys(x.command for x in self._evidence):
             newest_first = [x for x in reversed(self._evidence) if x.command == command]

@@ -20,6 +20,7 @@ _MAX_TEXT = 200
 _MAX_FILES = 1000
 _VERDICT = "omk.verdict"
 _LANDED = "omk.landed"
+_STALE = "The files have changed since they were verified."
 
 
 class StatusTracker:
@@ -34,11 +35,13 @@ class StatusTracker:
         self._controls = controls
         self._calls: dict[str, str] = {}
         self._retry: str | None = None
-        self._verdict: CustomMessage | None = None
+        self._verdict = _last_verdict(session) if state == "verified" else None
         self._has_new_verdict = False
         self._at_rest: State = state if state in ("verified", "failed") else "idle"
         self._summary: str | None = None
         self._files: list[str] | None = None
+        self._snapshot: str | None = None
+        """Of the files as they are now, if they have changed since the last verdict."""
 
     @property
     def is_busy(self) -> bool:
@@ -60,6 +63,8 @@ class StatusTracker:
                 self._retry = f"{event.label}: {event.error_message}"
             case CustomEvent("changes:files", list(files)):
                 self._files = [str(file) for file in files[:_MAX_FILES]]
+            case CustomEvent("verify:snapshot", str(snapshot)):
+                self._snapshot = snapshot
             case loop.TurnStart():
                 self._retry = None
             case loop.MessageEnd(UserMessage()):
@@ -67,6 +72,7 @@ class StatusTracker:
             case loop.MessageEnd(CustomMessage() as message) if message.custom_type == _VERDICT:
                 self._verdict = message
                 self._has_new_verdict = True
+                self._snapshot = None
             case loop.MessageEnd(CustomMessage() as message) if message.custom_type == _LANDED:
                 self._verdict = None  # the work no longer waits for the user
                 self._files = []
@@ -114,6 +120,9 @@ class StatusTracker:
             record.state = self._at_rest
             if self._summary is not None:
                 record.activity = self._summary
+            if self._at_rest == "verified" and self._is_verdict_stale():
+                self._summary = self._summary or record.activity
+                record.state, record.activity = "idle", _STALE
         if record.state != before or not record.since:
             record.since = time.time()
         return record
@@ -140,6 +149,12 @@ class StatusTracker:
         details = self._verdict.details if self._verdict else None
         return "verified" if isinstance(details, dict) and details.get("verified") else "idle"
 
+    def _is_verdict_stale(self) -> bool:
+        if self._snapshot is None:
+            return False
+        details = self._verdict.details if self._verdict else None
+        return isinstance(details, dict) and details.get("snapshot") != self._snapshot
+
     def _doing(self) -> str:
         if self._session.compactor.compacting:
             return "compacting"
@@ -149,3 +164,8 @@ class StatusTracker:
     def _shown(self, text: str) -> str:
         # Masked before it is cut, or half a secret could be left.
         return one_line(self._session.ctx.mask(text[:4000]))[:_MAX_TEXT] if text else ""
+
+
+def _last_verdict(session: Session) -> CustomMessage | None:
+    messages = (x for x in reversed(session.tree.context()) if isinstance(x, CustomMessage))
+    return next((x for x in messages if x.custom_type == _VERDICT), None)

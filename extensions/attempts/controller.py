@@ -52,6 +52,8 @@ class AttemptsController:
             )
             for number, route in enumerate(plan.routes, 1)
         ]
+        if cluster := services.cluster:
+            await ctx.occupy("Connecting to the cluster", lambda: cluster.connect(ctx))
         briefing = task_briefing(task, images, checks, ctx)
         baseline = await services.verify.begin(checks, ctx)
         contest = Contest(
@@ -117,6 +119,8 @@ async def _model(route: str | None, services: Services, ctx: Context) -> str:
         return ctx.model.ref
     name = services.agents.model_for(route, "", ctx)
     if name.startswith("cli/"):
+        if services.cluster:
+            raise OmkError(f"{name} is a program on this machine. Leave out --cluster to use it.")
         services.agents.require_program(name.removeprefix("cli/"), ctx)
         return name
-    return (await ctx.find_model(name)).ref
+    return (await ctx.find_model(name, needs_key=services.cluster is None)).ref

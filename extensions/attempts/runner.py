@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from omk.api import Context, Event, OmkError, ToolExecutionStart, TurnEnd, TurnStart, one_line
 from omk.api.services.agents import AgentFailed, Role, Worker
+from omk.api.services.cluster import WorkerLost
 from omk.api.services.copies import CopyUnavailable, KeptCopy, WorkingCopy
 from omk.api.services.verify import Baseline, Verdict
 
@@ -62,7 +63,9 @@ class AttemptRunner:
             else:
                 self._end_early("failed", str(error))
         except OmkError as error:
-            self.blocks_others = isinstance(error, CopyUnavailable)
+            self.blocks_others = isinstance(error, CopyUnavailable) and not isinstance(
+                error, WorkerLost
+            )
             self._end_early("failed", str(error))
         finally:
             self.refresh()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from omk.api import Extension, OmkError
 from omk.api.services.agents import Agents
+from omk.api.services.cluster import Cluster, copies_of
 from omk.api.services.copies import Copies
 from omk.api.services.snapshots import Snapshots
 from omk.api.services.verify import Verify
@@ -11,17 +12,18 @@ from omk.api.services.verify import Verify
 
 @dataclass(frozen=True)
 class Services:
-    """The four services, all of which have loaded."""
+    """The four services, all of which have loaded, and the cluster if there is one."""
 
     agents: Agents
     copies: Copies
     snapshots: Snapshots
     verify: Verify
+    cluster: Cluster | None
 
 
 def require_services(omk: Extension) -> Services:
     agents = omk.service(Agents)
-    copies = omk.service(Copies)
+    copies = copies_of(omk)
     snapshots = omk.service(Snapshots)
     verify = omk.service(Verify)
     if not (agents and copies and snapshots and verify):
@@ -29,4 +31,4 @@ def require_services(omk: Extension) -> Services:
             "Attempts need the agents, copies, checkpoints and verify extensions, and one of them "
             "is off or did not load. /runtime shows which."
         )
-    return Services(agents, copies, snapshots, verify)
+    return Services(agents, copies, snapshots, verify, omk.service(Cluster))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from omk.api import Block, CommandUse, Context, Extension, MarkdownFile, OmkError, ToolCheck
 from omk.api.services.permissions import Approver, Permissions
@@ -79,6 +79,19 @@ class PermissionsService(Permissions):
 
     async def matches(self, rule: str, check: ToolCheck, ctx: Context) -> bool:
         return await self.guard().matches(rule, check, ctx)
+
+    def as_settings(self, ctx: Context) -> dict[str, Any]:
+        guard = self.guard()
+        config = guard.config
+        rules = [*config.rules, *guard.answers(ctx).rules]
+        # "Always" allows less than the same rule in the settings would.
+        written = [x for x in rules if x.kind != "allow" or x.covers_losses]
+        kinds = {kind: [x.text for x in written if x.kind == kind] for kind in ("allow", "deny")}
+        settings: dict[str, Any] = {"permissions": kinds}
+        if config.sandbox != "off":
+            box = {"mode": config.sandbox, "network": config.network, "writable": config.writable}
+            settings["sandbox"] = box
+        return settings
 
     def advise(self, check: ToolCheck, verdict: Literal["allow", "ask"], reason: str) -> None:
         self.guard().advise(check, verdict, reason)

@@ -23,7 +23,8 @@ usage: omk workflow run FILE|NAME [options] [omk's options, such as --model]
 options (resume has those of the earlier run):
   --args JSON        What main gets as its args
   --agent NAME       Who answers: omk (default), fake, or an agent CLI such as codex
-  --concurrency N    Nodes at a time (4)
+  --concurrency N    Nodes at a time (4, or as many as the cluster takes)
+  --cluster ADDRESS  Run the nodes on a Dask cluster, or on local:N workers here
   --budget USD       Start no further request once this is spent
   --resume RUN       Reuse the finished nodes of a journal, a run's id, or "last"
   --strict-resume    After the first node that must run again, reuse nothing

@@ -17,6 +17,7 @@ from omk.api import (
     and_more,
     short_path,
 )
+from omk.api.services.cluster import Cluster
 
 from . import arguments, cli, library
 from .errors import RunFailed
@@ -63,7 +64,8 @@ async def run_recipe(omk: Extension, name: str, text: str, ctx: Context) -> None
     hint = RECIPES[name].hint
     if not text and not hint.startswith("["):
         raise OmkError(f"Say what it is about: /{name} {hint.upper()}")
-    options = RunOptions(library.named(ctx)[name], text, concurrency=_RECIPE_CONCURRENCY)
+    concurrency = None if omk.service(Cluster) else _RECIPE_CONCURRENCY
+    options = RunOptions(library.named(ctx)[name], text, concurrency=concurrency)
     await _run_for_a_person(omk, options, f"/{name} {text}".strip(), ctx)
 
 

@@ -19,6 +19,7 @@ from omk.api import (
     Effects,
     Event,
     OmkError,
+    Remote,
     ToolCheck,
     TurnEnd,
     resolve_path,
@@ -26,6 +27,7 @@ from omk.api import (
 from omk.api.calls import as_call
 from omk.api.schema import InvalidAnswer, InvalidSchema, SchemaValidator
 from omk.api.services.agents import AgentFailed, Agents, Role
+from omk.api.services.cluster import Cluster, ClusterUnavailable, WorkerLost
 from omk.api.services.copies import CopyUnavailable, WorkingCopy
 
 from .errors import NodeFailed
@@ -34,6 +36,8 @@ from .resume import EVERYTHING, ResumeCache
 from .work import IsolatedWork, WorkRecord
 
 Ask = Callable[[str], Awaitable[str]]
+MAX_LOST_WORKERS = 2
+"""How often a node starts anew because its worker was lost."""
 
 
 class NodeOptions(msgspec.Struct, forbid_unknown_fields=True):
@@ -58,6 +62,7 @@ class NodeEnvironment:
     """What all nodes of one run share."""
 
     agents: Agents
+    cluster: Cluster | None
     ctx: Context
     journal: Journal
     cache: ResumeCache
@@ -83,6 +88,7 @@ class Node:
         self.label = label
         self.facts: dict[str, Any] = {}
         """Fields for the journal, however the node ends."""
+        self._attempts = 0
         self._agent: Agent | None = None
         self._copy: WorkingCopy | None = None
         self._used_paths: list[Path] = []
@@ -91,14 +97,30 @@ class Node:
 
     async def run(self, given: dict[str, Any]) -> dict[str, Any]:
         """The `result`, `work` and `used` of its last line in the journal. Raises NodeFailed."""
+        options, role = self._validate(given)
+        lost = 0
+        while True:
+            try:
+                return await self._run_once(options, role)
+            except NodeFailed as failure:
+                lost += 1
+                if failure.kind != "worker_lost" or lost > MAX_LOST_WORKERS:
+                    raise
+                self._add_attempt(kind=failure.kind, errors=[str(failure)])
+
+    async def _run_once(self, options: NodeOptions, role: Role) -> dict[str, Any]:
         try:
-            return await self._run(*self._validate(given))
+            return await self._run(options, role)
         except NodeFailed:
             raise
         except AgentFailed as error:
             raise NodeFailed(error.kind, str(error)) from None
         except InvalidAnswer as error:
             raise NodeFailed(error.kind, str(error), error.answer) from None
+        except WorkerLost as error:
+            raise NodeFailed("worker_lost", str(error)) from None
+        except ClusterUnavailable as error:
+            raise NodeFailed("cluster_failed", str(error)) from None
         except (InvalidSchema, CopyUnavailable) as error:
             raise NodeFailed("internal_error", str(error)) from None
         except OmkError as error:
@@ -124,7 +146,8 @@ class Node:
     async def _run(self, options: NodeOptions, role: Role) -> dict[str, Any]:
         validator = None if options.schema is None else SchemaValidator(options.schema)
         self._require_budget()
-        self._environment.journal.add("agent_run", call=self.call)
+        if self._environment.cluster is None or self._environment.adapter == "fake":
+            self._record_turn(None)
         async with AsyncExitStack() as cleanup:
             cleanup.callback(self._note_duration, time.monotonic())
             if self._environment.adapter == "fake":
@@ -163,16 +186,24 @@ class Node:
             read_only=role.read_only or options.read_only,
             tools=role.tools if options.tools is None else options.tools,
         )
+        cluster = self._environment.cluster
+        is_outside = self._agents.is_outside(role)
         if options.isolation:
             name = f"node-{self.call} {self.label}"
-            self._copy = await self._environment.work.open_copy(name, options.based_on)
+            work = self._environment.work
+            self._copy = await work.open_copy(name, options.based_on, here=is_outside)
             cleanup.push_async_callback(self._leave_copy, self._copy)
         elif role.isolated:
             raise NodeFailed("internal_error", f'{role.name} needs isolation="worktree".')
         cwd = await self._allowed_folder(options.cwd, role) if options.cwd else None
+        remote = self._copy.remote if self._copy else None
+        if cluster and not (self._copy or is_outside):
+            remote = await cleanup.enter_async_context(cluster.slot(self._ctx))
+        if cluster:
+            self._record_turn(remote)
         budget = self._environment.budget
         worker = await self._agents.start(
-            role, self._ctx, label=self.label, copy=self._copy, cwd=cwd, cap=budget
+            role, self._ctx, label=self.label, copy=self._copy, cwd=cwd, cap=budget, remote=remote
         )
         self._agent = worker.agent
         cleanup.push_async_callback(self._close, worker.agent)
@@ -228,14 +259,23 @@ class Node:
         else:
             self._used_paths.append(path)
 
+    def _record_turn(self, remote: Remote | None) -> None:
+        worker = self.facts["worker"] = remote.worker if remote else None
+        self._environment.journal.add("agent_run", call=self.call, worker=worker)
+
     def _note_duration(self, started: float) -> None:
-        self.facts["durationMs"] = round((time.monotonic() - started) * 1000)
+        self._add_to("durationMs", round((time.monotonic() - started) * 1000))
+
+    def _add_to(self, fact: str, amount: float) -> None:
+        """An attempt whose worker was lost counts too."""
+        self.facts[fact] = self.facts.get(fact, 0) + amount
 
     async def _close(self, agent: Agent) -> None:
         await agent.close()
-        self.facts |= {"model": agent.model.ref, "session": agent.id, "cost": agent.cost}
+        self.facts |= {"model": agent.model.ref, "session": agent.id}
+        self._add_to("cost", agent.cost)
         if agent.unpriced:
-            self.facts["unpriced"] = agent.unpriced
+            self._add_to("unpriced", agent.unpriced)
 
     async def _work(self, based_on: str | None) -> dict[str, Any]:
         work = WorkRecord()
@@ -245,15 +285,15 @@ class Node:
         return msgspec.structs.asdict(work)
 
     async def _leave_copy(self, copy: WorkingCopy) -> None:
-        if await copy.close():
-            self.facts["kept"] = str(copy.path)
+        if kept := await copy.close():
+            self.facts["kept"] = str(kept.path)
 
     async def _ask_fake(self, prompt: str) -> str:
         # By the first prompt, so that a repair goes on with the same rule.
         response = await self._environment.fake(self.prompt)
         cost = max(float(response.get("cost", 0)), 0)
         self._environment.budget.spent += cost
-        self.facts["cost"] = self.facts.get("cost", 0) + cost
+        self._add_to("cost", cost)
         if kind := response.get("fail"):
             raise NodeFailed(str(kind), str(response.get("stderr", kind)))
         return str(response.get("text", ""))
@@ -266,4 +306,8 @@ class Node:
                 "errors": str(problem).split("\n"),
                 "rawText": problem.answer[:MAX_TEXT_LENGTH],
             }
-        self._environment.journal.add("attempt", call=self.call, n=number, **fields)
+        self._add_attempt(**fields)
+
+    def _add_attempt(self, **fields: Any) -> None:
+        self._attempts += 1
+        self._environment.journal.add("attempt", call=self.call, n=self._attempts, **fields)

@@ -28,6 +28,8 @@ class NodeRunner:
         self._calls = itertools.count(1)
         self.mistakes: list[int] = []
         """The calls that the script's author got wrong."""
+        self.cluster_failure: str | None = None
+        """Why a node found no worker. The run then fails, whatever the script makes of it."""
 
     async def agent(
         self, prompt: str, options: dict[str, Any], label: str | None, phase: str | None
@@ -89,3 +91,5 @@ class NodeRunner:
         )
         if failure.kind == "internal_error":
             self.mistakes.append(node.call)
+        elif failure.kind == "cluster_failed":
+            self.cluster_failure = str(failure)

@@ -72,6 +72,10 @@ class Progress:
                 self.phases.setdefault(_text(line, "phase"), []).append(self.nodes[call])
             case "agent_run" if node:
                 node.state = "working"
+                node.note = f"on {worker}" if (worker := _text(line, "worker")) else ""
+            case "attempt" if node and line.get("kind") == "worker_lost":
+                node.state = "waiting"
+                node.note = "its worker was lost"
             case "agent_end" if node:
                 self._end(node, line)
             case "log":
@@ -151,6 +155,8 @@ class Progress:
         else:
             seconds = _number(line, "durationMs") / 1000
             node.note = f"{short_time(seconds)} · {dollars(cost, unpriced)}"
+            if worker := _text(line, "worker"):
+                node.note += f" · on {worker}"
 
 
 def replay(journal: Path) -> Progress:

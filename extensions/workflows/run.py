@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from omk.api import Context, CostCap, Extension, OmkError, listed, one_line, short_path
+from omk.api.services.cluster import ClusterUnavailable
 from omk.api.services.verify import Unfinished, Verdict
 
 from .display import RunDisplay
@@ -31,9 +32,12 @@ _STEPS = (
     *("find", "shell", "check", "is_test", "verdict", "combine", "apply"),
     *("write", "save", "ask", "conversation", "compare_page", "pull_request"),
 )
+_USUAL_CONCURRENCY = 4
 _MAX_TITLE_LENGTH = 200
+_MAX_WAITING_FOR_SLOTS = 999
 _MAX_LOG_LENGTH = 10_000
 _MAX_COPIES_NAMED = 5
+_OUTSIDE_AGENTS_STAY = "{} is a program on this machine, so only checks run on the cluster."
 
 
 @dataclass
@@ -43,7 +47,8 @@ class RunOptions:
     script: Path
     args: Any = None
     agent: str = "omk"
-    concurrency: int = 4
+    concurrency: int | None = None
+    """None is four, or on a cluster as many as it has slots for."""
     budget: float | None = None
     resume: str | None = None
     strict: bool = False
@@ -68,6 +73,8 @@ class WorkflowRun:
 
     def __init__(self, omk: Extension, options: RunOptions, ctx: Context) -> None:
         self._services = services = Services.require(omk)
+        if options.concurrency is None and services.cluster is None:
+            options.concurrency = _USUAL_CONCURRENCY
         self.options = options
         self._ctx = ctx
         self._require_adapter()
@@ -86,10 +93,13 @@ class WorkflowRun:
             services.verify, services.snapshots, ctx, leads=not options.by_model
         )
         self._process = ScriptProcess(self._handle, self._log, lambda: self._budget.spent)
-        work = IsolatedWork(services.agents, services.snapshots, services.copies, ctx)
+        work = IsolatedWork(
+            services.agents, services.snapshots, services.copies, services.local_copies, ctx
+        )
         self._steps = Steps(services, ctx, journal, self._cache, work, self._verdicts)
         environment = NodeEnvironment(
             agents=services.agents,
+            cluster=services.cluster,
             ctx=ctx,
             journal=journal,
             cache=self._cache,
@@ -99,7 +109,7 @@ class WorkflowRun:
             fake=self._process.fake,
             by_model=options.by_model,
         )
-        self.nodes = NodeRunner(environment, options.concurrency)
+        self.nodes = NodeRunner(environment, options.concurrency or _MAX_WAITING_FOR_SLOTS)
 
     async def finish(self, on_result: Callable[[Any], Awaitable[None]] | None = None) -> Any:
         """Run the script, and return its result. Raises OmkError.
@@ -138,6 +148,7 @@ class WorkflowRun:
         options = self.options
         if options.resume and not self._reusable:
             self._log("resume_empty: that run has no finished node to reuse.")
+        await self._connect()
         await self._cache.note_files()
         job = ScriptJob(
             str(options.script),
@@ -146,7 +157,24 @@ class WorkflowRun:
             strict=options.strict,
             fake=options.agent == "fake",
         )
-        return await self._process.run(job, self._ctx)
+        try:
+            result = await self._process.run(job, self._ctx)
+        except OmkError:
+            self._require_cluster_lasted()
+            raise
+        self._require_cluster_lasted()
+        return result
+
+    async def _connect(self) -> None:
+        if cluster := self._services.cluster:
+            try:
+                await cluster.connect(self._ctx)
+            except ClusterUnavailable as error:
+                raise RunFailed("cluster_failed", str(error)) from None
+
+    def _require_cluster_lasted(self) -> None:
+        if reason := self.nodes.cluster_failure:
+            raise RunFailed("cluster_failed", reason)
 
     def _why_unsuccessful(self, result: Any) -> str | None:
         if self.progress.all_failed:
@@ -158,6 +186,8 @@ class WorkflowRun:
     def _require_adapter(self) -> None:
         try:
             if self.options.agent not in ("omk", "fake"):
+                if self._services.cluster:
+                    self._ctx.ui.notify(_OUTSIDE_AGENTS_STAY.format(self.options.agent), "warning")
                 self._services.agents.require_program(self.options.agent, self._ctx)
         except OmkError as error:
             raise RunFailed("adapter_missing", str(error)) from None

@@ -37,7 +37,11 @@ class WorkRecord(msgspec.Struct):
 class IsolatedWork:
     """Keeps track of one run's unmerged work, and of the copies that hold it."""
 
-    def __init__(self, agents: Agents, snapshots: Snapshots, copies: Copies, ctx: Context) -> None:
+    def __init__(
+        self, agents: Agents, snapshots: Snapshots, copies: Copies, local: Copies, ctx: Context
+    ) -> None:
+        """With a cluster, `copies` are on its workers. `local` ones are always on this machine."""
+        self._local = local
         self._agents = agents
         self._snapshots = snapshots
         self._copies = copies
@@ -54,13 +58,13 @@ class IsolatedWork:
         if work.copy:
             self._holders.setdefault(work.snapshots[-1], []).append(work.copy)
 
-    async def open_copy(self, name: str, based_on: str | None) -> WorkingCopy:
+    async def open_copy(self, name: str, based_on: str | None, *, here: bool) -> WorkingCopy:
         """A copy of the files as they are now, or as an earlier piece of work has them."""
         if based_on:
             start = (await self._stages_of(based_on))[-1]
         else:
             start = await self._copies.current(self._ctx)
-        return await self._copies.create(name, start, self._ctx)
+        return await (self._local if here else self._copies).create(name, start, self._ctx)
 
     async def collect(self, copy: WorkingCopy, based_on: str | None) -> WorkRecord:
         """All that a node's copy now holds, the work that it was based on included."""
@@ -110,7 +114,7 @@ class IsolatedWork:
         patch = await self._agents.save_patch(stages[0], stages[-1], self._ctx)
         work = WorkRecord([change.path for change in changes], str(patch), snapshots=stages)
         if copy:
-            work.worktree = str(copy.path)
+            work.worktree = None if copy.remote else str(copy.path)
             work.copy = copy.id
         self._stages[str(patch)] = stages
         return work
@@ -130,7 +134,7 @@ class IsolatedWork:
     async def _stages_from_patch(self, patch_file: str) -> list[str]:
         """For work of which only the patch is left: what it makes of the files as they are now."""
         patch = self._own_patch(patch_file)
-        async with self._copies.prepare(await self._copies.current(self._ctx), self._ctx) as copy:
+        async with self._local.prepare(await self._copies.current(self._ctx), self._ctx) as copy:
             git = Git(copy.path, env={"GIT_DIR": "/dev/null"}, isolated=True)  # no repository
             done = await git.run("apply", "--whitespace=nowarn", patch)
             if not done.ok:

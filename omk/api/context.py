@@ -358,8 +358,11 @@ class Context(Protocol):
     def models(self) -> list[Model]:
         """The models that there are credentials for."""
 
-    async def find_model(self, pattern: str) -> Model:
-        """The model that a route or a pattern would ask first. Raises what `set_model` would."""
+    async def find_model(self, pattern: str, *, needs_key: bool = True) -> Model:
+        """The model that a route or a pattern would ask first. Raises what `set_model` would.
+
+        A model that a cluster's workers will ask needs no key on this machine.
+        """
 
     async def set_model(self, pattern: str) -> None:
         """Takes what `--model` takes. Raises OmkError for no match or no credentials."""

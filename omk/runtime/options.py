@@ -40,6 +40,8 @@ class SessionOptions(ResourceOptions, kw_only=True):
 
     extensions: Sequence[str | Path | Callable[..., Any]] = ()  # type: ignore[assignment]
     """Paths, package sources, or `activate` functions."""
+    bundled: Sequence[str] | None = None
+    """The names of the bundled extensions to load. None is all."""
 
     persist: bool = True
     session: str | Path | None = None

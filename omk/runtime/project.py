@@ -50,6 +50,7 @@ class Project:
         self._quiet = options.quiet
         self._declined = False
         """Whether the user has turned down the rest of a project whose subfolder they trust."""
+        self._only_bundled = options.bundled
         self._inline = [given for given in options.extensions if callable(given)]
         self._wanted = options.resource_options()
 
@@ -190,6 +191,7 @@ class Project:
 
     async def _load_extensions(self, ctx: Context, *, bundled: bool = True) -> None:
         found = find_extensions(self._cwd, self._settings, self._wanted, self._packages)
-        await self._extensions.load(
-            found + (bundled_sources() if bundled else []), self._inline, ctx
-        )
+        if bundled:
+            only = self._only_bundled
+            found += (x for x in bundled_sources() if only is None or x.path.name in only)
+        await self._extensions.load(found, self._inline, ctx)

@@ -359,9 +359,10 @@ class SessionContext:
     def models(self) -> list[Model]:
         return list(self._workspace.models.available())
 
-    async def find_model(self, pattern: str) -> Model:
+    async def find_model(self, pattern: str, *, needs_key: bool = True) -> Model:
         route = self._session.route
-        return route.require_first(await route.find(pattern))
+        chain = await route.find(pattern)
+        return route.require_first(chain) if needs_key else chain.links[0].model
 
     async def set_model(self, pattern: str) -> None:
         await self._session.route.select_pattern(pattern)

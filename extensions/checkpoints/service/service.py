@@ -27,6 +27,7 @@ from omk.api.services.snapshots import (
     OwnChanges,
     OwnEdits,
     RecordedChanges,
+    SnapshotExchange,
     SnapshotFolder,
     Snapshots,
     SnapshotsUnavailable,
@@ -196,6 +197,11 @@ class SnapshotService(Snapshots):
         from ..store.folders import OtherFolder
 
         return OtherFolder(await self._working_store(), path, state)
+
+    async def exchange(self) -> SnapshotExchange:
+        from ..store.packs import StoreExchange
+
+        return StoreExchange(await self._stores.open())
 
     async def uncovered(self, paths: Sequence[Path]) -> Uncovered:
         from .coverage import find_uncovered

@@ -35,7 +35,7 @@ from .scope import Scope
 from .tracker import Tracker
 
 _FOLDERS = ("objects", "snapshots", "listings", "changes", "running", "indexes", "unsaved")
-_WITH_IGNORED = ".all"
+WITH_IGNORED = ".all"
 """Ends the id of a snapshot that holds ignored files too. What it did not see is listed apart."""
 _RAW = re.compile(r"([0-9a-f]{40} [0-9a-f]{40})\n|:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]*)\0")
 
@@ -126,8 +126,8 @@ class Store:
             return id
         with self.busy():
             tree = await self.write_tree(id[:40], files)
-            if with_ignored or id.endswith(_WITH_IGNORED):
-                tree += _WITH_IGNORED
+            if with_ignored or id.endswith(WITH_IGNORED):
+                tree += WITH_IGNORED
                 unseen = {path for path in unseen if not _holds_any(path, files)}
             elif self.has(tree):
                 unseen |= self.unseen(tree)
@@ -146,6 +146,10 @@ class Store:
         with self.busy():
             scan = await self._scan()
         return await in_thread(sort_omitted, self.scope, scan.unseen, scan.notes.large)
+
+    def adopt(self, tree: str) -> None:
+        """Make a snapshot of a tree whose objects have come from another store."""
+        self._save_note(tree, ())
 
     def touch(self, id: str) -> None:
         """Keep a snapshot that is in use from being pruned as old."""

@@ -19,7 +19,9 @@ _CLAUDE_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS", "AWS_BEARER_TOK
 
 def hidden(folders: Iterable[Path] = ()) -> list[Path]:
     """The user's own are not hidden if they hold one of the sandbox's `folders`."""
-    own = [agent_dir() / name for name in ("auth.json", "models.json", "mcp-auth", "live")]
+    own = [
+        agent_dir() / name for name in ("auth.json", "models.json", "mcp-auth", "live", "cluster")
+    ]
     opened = list(folders)
     return own + [x for x in credential_paths() if not any(is_within(y, [x]) for y in opened)]
 

@@ -4,9 +4,11 @@ import contextlib
 import re
 import shlex
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from omk.api import Context, Extension, OmkError, ShellResult, in_thread
+from omk.api.services.cluster import WorkerLost, copies_of
 from omk.api.services.copies import Copies, Copy, CopyUnavailable
 from omk.api.services.snapshots import Snapshots, SnapshotsUnavailable
 from omk.api.services.verify import Check, Evidence
@@ -20,6 +22,8 @@ _PIPEFAIL = "(set -o pipefail) 2>/dev/null && set -o pipefail; "
 _FIRST_PROGRAM = re.compile(r"\s*(?:\w+=[\w.,:-]* +)*([A-Za-z][\w.+-]*)(?:\s|$)")
 # What a shell exits with when it cannot start a program.
 _NOT_RUNNABLE = (126, 127)
+_MAX_LOST_WORKERS = 2
+T = TypeVar("T")
 
 
 class CheckRunner:
@@ -40,7 +44,7 @@ class CheckRunner:
 
     @property
     def copies(self) -> Copies:
-        if (service := self._omk.service(Copies)) is None:
+        if (service := copies_of(self._omk)) is None:
             raise CopyUnavailable("The copies extension did not load.")
         return service
 
@@ -67,8 +71,30 @@ class CheckRunner:
         """Run them on the user's files, or on a snapshot. Raises CopyUnavailable for that."""
         if snapshot is None:
             return await self._run_in_place(checks, ctx)
-        async with self.copies.prepare(snapshot, ctx, ignored_files=True) as copy:
+
+        async def run_all(copy: Copy) -> list[Evidence]:
             return [await self.run_in_copy(x, copy, snapshot, ctx) for x in checks]
+
+        return await self.with_copy(snapshot, run_all, ctx, ignored_files=True)
+
+    async def with_copy(
+        self,
+        snapshot: str,
+        job: Callable[[Copy], Awaitable[T]],
+        ctx: Context,
+        *,
+        ignored_files: bool,
+    ) -> T:
+        """Checks cost nothing and change nothing, so those of a lost worker just run again."""
+        lost = 0
+        while True:
+            try:
+                async with self.copies.prepare(snapshot, ctx, ignored_files=ignored_files) as copy:
+                    return await job(copy)
+            except WorkerLost:
+                lost += 1
+                if lost > _MAX_LOST_WORKERS:
+                    raise
 
     async def run_in_copy(self, check: Check, copy: Copy, snapshot: str, ctx: Context) -> Evidence:
         running = copy.run(_shell_code(check), ctx, timeout=self._timeout(check))

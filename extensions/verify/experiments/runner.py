@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec.structs import replace
 
 from omk.api import Context, OmkError, in_thread
+from omk.api.services.copies import Copy
 from omk.api.services.verify import Check, Evidence, NewTests, OriginalTests
 
 from ..checks import failures
@@ -86,13 +87,16 @@ class ExperimentRunner:
     ) -> tuple[list[Evidence], list[str]]:
         """The results, and those of the `watched` files that the checks have rewritten."""
         ctx = self.ctx
-        ignored_files = not self.trees.have_ignored_files
-        async with self._runner.copies.prepare(tree, ctx, ignored_files=ignored_files) as copy:
+
+        async def run_all(copy: Copy) -> tuple[list[Evidence], list[str]]:
             evidence = [await self._runner.run_in_copy(x, copy, tree, ctx) for x in checks]
             if not watched:
                 return evidence, []
             changes = await self.snapshots.changes(copy.base, await copy.snapshot())
-        return evidence, [x.path for x in changes if x.kind == "modified" and x.path in watched]
+            return evidence, [x.path for x in changes if x.kind == "modified" and x.path in watched]
+
+        ignored_files = not self.trees.have_ignored_files
+        return await self._runner.with_copy(tree, run_all, ctx, ignored_files=ignored_files)
 
     async def run_before(self, check: Check) -> Evidence:
         """A check on the files from before the run."""

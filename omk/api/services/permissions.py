@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from omk.agent.events import Amend, Block, ToolCheck
 from omk.api.context import Context
@@ -42,6 +42,9 @@ class Permissions(Protocol):
 
     async def matches(self, rule: str, check: ToolCheck, ctx: Context) -> bool:
         """Whether a call matches a rule such as `Bash(git *)`, or might. Raises InvalidRule."""
+
+    def as_settings(self, ctx: Context) -> dict[str, Any]:
+        """The allow and deny rules and the sandbox in force, as keys for another omk's settings."""
 
     def advise(self, check: ToolCheck, verdict: Literal["allow", "ask"], reason: str) -> None:
         """From a `tool_check` handler: have this call allowed or asked about. Rules still win."""

@@ -229,6 +229,34 @@ class SnapshotFolder(Protocol):
         """What `take` leaves out."""
 
 
+class SnapshotExchange(Protocol):
+    """Snapshots as git objects, to move them to the store of another machine."""
+
+    def has(self, id: str) -> bool:
+        """Whether this store has a snapshot."""
+
+    def has_ignored_files(self, id: str) -> bool:
+        """Whether it came from `with_ignored`."""
+
+    async def files(self, id: str) -> dict[str, str]:
+        """By path, a text that is the same wherever the mode and the content are."""
+
+    async def objects(self, id: str, beyond: Sequence[str]) -> list[str]:
+        """The ids of the objects that a snapshot has, and that none of these others has."""
+
+    async def lacking(self, objects: Sequence[str]) -> list[str]:
+        """Those that are not in this store."""
+
+    async def pack(self, objects: Sequence[str]) -> bytes:
+        """These objects, for another store's `unpack`."""
+
+    async def unpack(self, pack: bytes) -> None:
+        """Add the objects to this store."""
+
+    def adopt(self, id: str) -> None:
+        """Once all of its objects are here, make another store's snapshot one of this store's."""
+
+
 class Snapshots(Protocol):
     """Takes, compares, combines and restores snapshots. It is usable from `session_start` on.
 
@@ -338,3 +366,6 @@ class Snapshots(Protocol):
 
     async def folder(self, path: Path, state: Path) -> SnapshotFolder:
         """`path` as a place for snapshots. Its index is kept in the folder `state`."""
+
+    async def exchange(self) -> SnapshotExchange:
+        """The way to and from other machines."""

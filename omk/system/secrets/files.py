@@ -46,6 +46,7 @@ def is_env_file(name: str) -> bool:
 
 
 def may_hold_secrets(name: str) -> bool:
+    """Whether a file's name marks it as one for secrets, as `.env` and `server.key` do."""
     return is_env_file(name) or name.endswith(_KEY_ENDINGS) or name in _OTHER_FILES
 
 

@@ -101,6 +101,7 @@ _FLAGS: dict[str, list[tuple[str, str | None, str]]] = {
         ("-na --no-approve", None, "do not trust it for this run"),
     ],
     "other": [
+        ("--set", "KEY=VALUE…", "change a setting for this run, as in compaction.enabled=false"),
         ("--offline", None, "use the network for nothing but the model"),
         ("--verbose", None, "show all that was loaded, and in print mode the progress"),
         ("-h --help", None, "show this help"),
@@ -208,7 +209,9 @@ def options_of(args: argparse.Namespace) -> "SessionOptions":
     return SessionOptions(
         background=args.bg,
         trust=_trust(args),
-        settings=_limits(args) | ({"fullMessageUpdates": True} if args.full_updates else {}),
+        settings=_settings(args)
+        | _limits(args)
+        | ({"fullMessageUpdates": True} if args.full_updates else {}),
         route=args.route,
         model=args.model,
         provider=args.provider,
@@ -273,6 +276,22 @@ def _active_tools(args: argparse.Namespace) -> list[str] | None:
     if args.no_tools:
         return []
     return None if args.tools is None else _names(args.tools)
+
+
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    """A value is JSON, or else plain text."""
+    settings = {}
+    for given in args.set:
+        import json
+
+        key, _, text = given.partition("=")
+        if not key.strip() or text.strip() in ("", "null"):
+            raise UsageError(f'--set takes KEY=VALUE, as in verify.maxRounds=3, not "{given}".')
+        try:
+            settings[key.strip()] = json.loads(text)
+        except ValueError:
+            settings[key.strip()] = text
+    return settings
 
 
 def _limits(args: argparse.Namespace) -> dict[str, Any]:

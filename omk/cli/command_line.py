@@ -61,6 +61,8 @@ class CommandLine:
                     self._argv, session.workspace.extensions.flags.declared.values()
                 )
                 arguments.refuse_unknown(args)
+            if args.set and (unread := session.settings.unread_overrides()):
+                raise UsageError(unread[0])
             if mode in ("rpc", "acp") and (args.files or args.messages):
                 raise UsageError(f"--mode {mode} takes its prompts over stdin, not as arguments.")
             resize = session.settings.current.images.auto_resize

@@ -84,6 +84,14 @@ class SettingsStore:
             if (near := closest(key, self.claimed, LIKELY_TYPO))
         ]
 
+    def unread_overrides(self) -> list[str]:
+        """What is wrong with those keys of `--set` that neither omk nor an extension reads."""
+        own = {key: value for key, value in self.overrides.items() if key not in self.claimed}
+        layer = SettingsLayer(Settings, Path("--set"), own)
+        misspelt = own.keys() - layer.data.keys()
+        unread = [f'--set: nothing reads "{key}".' for key in (*layer.unknown, *misspelt)]
+        return [*layer.warnings, *unread]
+
     @property
     def broken(self) -> list[str]:
         """Those of the warnings that say that a whole file could not be read."""

@@ -18,7 +18,7 @@ from omk.api import (
     ShellResult,
     ToolError,
 )
-from omk.api.services.copies import CopyUnavailable, SetupFailed
+from omk.api.services.copies import CopyUnavailable, Seal, SealUnavailable, SetupFailed
 
 
 class _Operation(Struct, tag=True):
@@ -62,6 +62,7 @@ class OpenCopy(_Operation):
     name: str | None
     """That of an agent's copy. None for one to run checks in."""
     ignored_files: bool
+    seal: Seal | None
 
 
 class RunCommand(_Operation):
@@ -181,7 +182,7 @@ class AskPart(Struct, omit_defaults=True):
 class Failure(Struct):
     """An error on its way to the client."""
 
-    type: Literal["provider", "command", "tool", "setup", "copy", "other"]
+    type: Literal["provider", "command", "tool", "setup", "seal", "copy", "other"]
     message: str
     details: Any = None
     code: int | None = None
@@ -199,6 +200,8 @@ class Failure(Struct):
                 return cls("command", text, error.details, error.exit_code)
             case ToolError():
                 return cls("tool", text, error.details)
+            case SealUnavailable():
+                return cls("seal", text)
             case CopyUnavailable():
                 return cls("setup" if isinstance(error, SetupFailed) else "copy", text)
         return cls("other", text if isinstance(error, OmkError) else repr(error))
@@ -211,7 +214,8 @@ class Failure(Struct):
         text = f"On the worker {worker}: {self.message}"
         if self.type == "provider":
             return ProviderError(self.kind, text, self.retry_after, status=self.code)
-        return {"setup": SetupFailed, "copy": CopyUnavailable}.get(self.type, OmkError)(text)
+        kinds = {"setup": SetupFailed, "seal": SealUnavailable, "copy": CopyUnavailable}
+        return kinds.get(self.type, OmkError)(text)
 
 
 class Call(Struct):

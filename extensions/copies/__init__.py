@@ -40,10 +40,9 @@ def activate(omk: Extension) -> None:
             await enter_worktree(project, copies.snapshots(), settings, in_worktree, ctx)
 
     @omk.on("shell_start")
-    def run_in_copy(event: ShellStart, ctx: Context) -> None:
-        if copy := copies.prepared_at(event.cwd or ctx.cwd):
-            event.command = copy.view.command(event.command)
-            event.outer_wrapper += copy.view.wrapper()
+    def run_in_copy(event: ShellStart, ctx: Context) -> Block | None:
+        copy = copies.prepared_at(event.cwd or ctx.cwd)
+        return copy.view.enter(event) if copy else None
 
     @omk.on("tool_check")
     def keep_tools_in_copy(event: ToolCheck, ctx: Context) -> Amend | Block | None:

@@ -236,7 +236,7 @@ class Guard:
             bounds = bounds.in_copy(copy)
         try:
             event.wrapper += credentials.without_keys(ctx)
-            event.wrapper += await self._sandbox.wrapper(event.command, cwd, bounds, bases)
+            event.wrapper += await self._sandbox.wrapper(event, cwd, bounds, bases)
         except OmkError as error:
             return Block(str(error))
         return None

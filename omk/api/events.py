@@ -337,7 +337,7 @@ class ShellStart(Event, tag="shell_start"):
     """A tool or an extension is about to run shell code. A sandbox adds its argv to `wrapper`."""
 
     accepts = (Block,)
-    changeable = ("command", "wrapper", "outer_wrapper")
+    changeable = ("command", "wrapper", "outer_wrapper", "fallback_wrapper", "temp")
     in_subagents = True
     command: str
     read_only: bool
@@ -347,6 +347,10 @@ class ShellStart(Event, tag="shell_start"):
     """An argv that goes before `wrapper` and confines nothing, such as the mounts of a copy."""
     cwd: Path | None = None
     """Where it will start, if that is not `ctx.cwd`."""
+    fallback_wrapper: list[str] = []
+    """It takes the place of `wrapper` if that stays empty, since sandboxes cannot be nested."""
+    temp: Path | None = None
+    """The folder for a sandbox to show as /tmp, if that must not be the session's shared one."""
 
 
 class BashExecutionStart(Event, tag="bash_execution_start"):

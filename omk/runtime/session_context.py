@@ -194,7 +194,8 @@ class SessionContext:
             raise OmkError(refusal.reason or "An extension blocked the command.")
         if read_only and not event.wrapper:
             raise OmkError("A read-only command needs the sandbox, which is not available.")
-        return [*event.outer_wrapper, *event.wrapper, *shell_argv(event.command, self.settings)]
+        wrapper = event.wrapper or event.fallback_wrapper
+        return [*event.outer_wrapper, *wrapper, *shell_argv(event.command, self.settings)]
 
     async def run_shell(
         self,

@@ -28,7 +28,7 @@ from omk.api import (
 )
 from omk.api.services.agents import Agents
 from omk.api.services.cluster import WorkerLost
-from omk.api.services.copies import Copies, CopyUnavailable, KeptCopy, copies_folder
+from omk.api.services.copies import Copies, CopyUnavailable, KeptCopy, copies_folder, current_seal
 from omk.api.services.permissions import Permissions
 
 from ..protocol import (
@@ -103,7 +103,7 @@ class RemoteCopy:
         self._name = name or ""
         self._outgoing = await self._shared.transfer.send(self.base, self._link)
         self._both_have = [self._outgoing.sent]
-        order = OpenCopy(self.id, self._outgoing.sent, name, ignored_files)
+        order = OpenCopy(self.id, self._outgoing.sent, name, ignored_files, current_seal())
         opened = await self._link.call(order, OpenedCopy)
         self.environment = opened.environment
         self._places = Places(self.path, self.original, opened.path, self._link.root)

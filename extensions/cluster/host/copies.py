@@ -21,7 +21,7 @@ from omk.api import (
     ToolRun,
     in_thread,
 )
-from omk.api.services.copies import Copies, Copy
+from omk.api.services.copies import Copies, Copy, sealed
 from omk.api.services.permissions import Permissions
 from omk.api.worker import ToolRunner, WorkerRuntime
 
@@ -71,6 +71,10 @@ class HostedCopies:
         permissions.add_approver(_approve_as_the_user_did)
 
     async def open(self, order: OpenCopy) -> OpenedCopy:
+        with sealed(order.seal):
+            return await self._prepare(order)
+
+    async def _prepare(self, order: OpenCopy) -> OpenedCopy:
         async with AsyncExitStack() as cleanup:
             environment = None
             if order.name is None:

@@ -17,7 +17,7 @@ from . import dependencies, setup
 from .build_output import age_build_output
 from .includes import bring, files_to_bring
 from .relocation import redirect_file, retarget_link
-from .repository import create_repository
+from .repository import commit_base, create_repository
 
 
 def shared_folders(root: Path, omitted: Omitted) -> dict[str | None, Path]:
@@ -63,8 +63,13 @@ class Preparation:
             by_setup = await copy.changed(installation.snapshot, installation.prepared)
             prepared = await self._snapshots.combine(snapshot, installation.prepared, by_setup)
         await self._write_files(prepared, omitted, installation)
-        if await create_repository(self._root, copy.path) and isinstance(copy, AgentCopy):
+        if seal := copy.view.seal:
+            await seal.prepare()
+        has_repository = await create_repository(self._root, copy.path, history=not seal)
+        if has_repository and isinstance(copy, AgentCopy):
             await copy.commit_base(prepared)
+        elif has_repository and seal:  # a check may ask git for the files
+            await commit_base(copy.path, copy.folder, prepared)
         modes = await copy.folder.modes()
         state.file_count = len(modes)
         await on_disk(age_build_output, copy.path, modes)
@@ -94,7 +99,11 @@ class Preparation:
         state = self._slot.state
         sources = [*state.clones.values(), *(state.overlays.values() if self._setup else ())]
         parts = self._setup, state.mounted, state.overlays, state.clones, digest(map(Path, sources))
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+        return hashlib.sha256(ascii((*parts, *self._left_out_of_clones())).encode()).hexdigest()
+
+    def _left_out_of_clones(self) -> list[Path]:
+        seal = self._copy.view.seal
+        return list(seal.hidden_dependencies()) if seal and self._slot.state.clones else []
 
     async def _reusable(self, inputs: str, snapshot: str) -> Installation | None:
         """The slot's installation, if it is right for this snapshot and nobody has altered it."""
@@ -178,6 +187,9 @@ class Preparation:
                     target.mkdir(exist_ok=True)
                 elif clone:
                     await dependencies.clone(Path(source), target, self._copy.view.redirect)
+        for path in self._left_out_of_clones():
+            if path.resolve().is_relative_to(self._slot.folder):  # a link may lead to the user's
+                await on_disk(remove, path)
 
     def _has_room(self, target: Path, *, fresh: bool) -> bool:
         if not make_parents(self._slot.tree, target.relative_to(self._slot.tree).as_posix()):

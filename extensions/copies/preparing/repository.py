@@ -19,10 +19,10 @@ _SHARED_REFS = ("refs/heads", "refs/tags", "refs/remotes")
 _AUTHOR = {"user.name": "omk", "user.email": "omk@localhost"}
 
 
-async def create_repository(root: Path, tree: Path) -> bool:
+async def create_repository(root: Path, tree: Path, *, history: bool = True) -> bool:
     """One with the project's refs, HEAD and index, but no stash, remote or hook.
 
-    Returns False if the project has none that git can read.
+    Without `history` it is empty. Returns False if the project has none that git can read.
     """
     await on_disk(remove, tree / ".git")
     if not os.path.lexists(root / ".git"):
@@ -39,6 +39,12 @@ async def create_repository(root: Path, tree: Path) -> bool:
     settings = Git.split_paths(
         (await git.run("config", "-z", "--get-regexp", _COPIED_CONFIG)).stdout
     )
+    if not history:
+        await Git(tree, isolated=True).output("init", "-q", "--template=")
+        await on_disk(
+            (tree / ".git" / "config").write_bytes, os.fsencode(_config(settings, "sha1"))
+        )
+        return True
     files = {
         "HEAD": head,
         "packed-refs": refs,

@@ -23,6 +23,8 @@ def redirect_call(check: ToolCheck, view: CopyView, cwd: Path) -> Amend | Block 
         moves[path] = _in_copy(path, view)
         if any(moves[path].is_relative_to(overlay.target) for overlay in overlays):
             return Block(f"{path} is an installed dependency, which only a command can change.")
+    if view.seal and (refusal := view.seal.call_refusal(check.effects, moves)):
+        return Block(refusal)
     moves = {path: moved for path, moved in moves.items() if moved != path}
     if not moves:
         return None

@@ -6,13 +6,14 @@ import re
 import shlex
 from pathlib import Path
 
-from omk.api import agent_dir
-from omk.api.services.copies import CopyUnavailable
+from omk.api import Block, ShellStart, agent_dir
+from omk.api.services.copies import CopyUnavailable, current_seal
 
 from ..preparing.repository import history_mounts
 from ..slots import Slot
 from .mounts import Overlay, mount_argv
 from .redirect import Redirect, with_python_startup
+from .seal import CopySeal
 
 # These would lead a command to the user's repository, or share build output between trees.
 _REMOVED_VARIABLES = (
@@ -30,6 +31,8 @@ class CopyView:
         self.tree = slot.tree
         self.in_setup = False
         """Writes to dependencies then go to a layer that outlasts this use of the slot."""
+        seal = current_seal()
+        self.seal = CopySeal(seal, root, slot) if seal else None
         self._slot = slot
 
     @property
@@ -59,9 +62,24 @@ class CopyView:
 
     def state_folders(self) -> list[Path]:
         """Where omk keeps plans and artifacts in the project. Agents are sent there to read."""
+        if self.seal:
+            return []
         marks = (mark for mark in self.root.glob(".omk/*/.gitignore") if mark.is_file())
         folders = (mark.parent for mark in marks if mark.read_bytes() == b"*\n")
         return [folder for folder in folders if folder.name != "worktrees"]
+
+    def enter(self, event: ShellStart) -> Block | None:
+        """Have a command that is about to start run in the copy."""
+        seal = None if self.in_setup else self.seal
+        if seal and (refusal := seal.command_refusal(event.command)):
+            return Block(refusal)
+        event.command = self.command(event.command)
+        event.outer_wrapper += self.wrapper()
+        if seal:
+            event.outer_wrapper += seal.hiding_wrapper()
+            event.fallback_wrapper = seal.confining_wrapper()
+            event.temp = seal.temp
+        return None
 
     def command(self, code: str) -> str:
         """Shell code that names the project by its full path must not lead back there."""

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from omk.api import Context, Event, Extension, Text, ToolResultEvent, in_thread, text_of
+from omk.api import Context, Event, Extension, ShellStart, Text, ToolResultEvent, in_thread, text_of
 
 from ..rules.rule import Rule
 from . import git_access, placeholders
@@ -26,12 +26,15 @@ class CommandSandbox:
         omk.on("tool_result")(self._after_call)
         omk.on("agent_settled")(self._after_run)
 
-    async def wrapper(self, code: str, cwd: Path, bounds: Bounds, bases: set[Path]) -> list[str]:
+    async def wrapper(
+        self, event: ShellStart, cwd: Path, bounds: Bounds, bases: set[Path]
+    ) -> list[str]:
         """Raises OmkError."""
         self._scratch = self._scratch or tempfile.TemporaryDirectory(
             prefix="omk-sandbox-", ignore_cleanup_errors=True
         )
-        scratch = Path(self._scratch.name)
+        scratch = event.temp or Path(self._scratch.name)
+        code = event.command
         workspace = bounds.mode == "workspace"
         self._setup.update(bounds.setup(bases))
         self._in_workspace |= workspace

@@ -3,8 +3,9 @@
 Snapshot ids are those of the `Snapshots` service, which also compares, combines and merges them.
 """
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol
 
@@ -30,6 +31,44 @@ class CopyUnavailable(OmkError):
 
 class SetupFailed(CopyUnavailable):
     """The `workspace.setup` command failed in a copy. The message ends with its output."""
+
+
+class SealUnavailable(CopyUnavailable):
+    """A seal is to confine commands, and bubblewrap cannot do that here."""
+
+
+class Seal(Struct):
+    """Keeps what runs in a copy from learning any other state of the project.
+
+    A sealed copy has no git history. Its agent's tools cannot read omk's snapshots, sessions and
+    other copies, or write outside it. Only `workspace.setup` is exempt.
+    """
+
+    hidden: list[str] = []
+    """The full paths of further files and folders to hide."""
+    shown: list[str] = []
+    """Paths to show although their folder is hidden. More may be added while the copy is open."""
+    confines: bool = True
+    """Commands are held to it by bubblewrap. If not, they are refused only by what they name."""
+    network: bool = False
+
+
+_seal: ContextVar[Seal | None] = ContextVar("seal", default=None)
+
+
+@contextmanager
+def sealed(seal: Seal | None) -> Iterator[None]:
+    """Seal each copy that the body makes, those of a verdict and of sub-agents included."""
+    outer = _seal.set(seal)
+    try:
+        yield
+    finally:
+        _seal.reset(outer)
+
+
+def current_seal() -> Seal | None:
+    """The seal that a copy which is made now must have."""
+    return _seal.get()
 
 
 class KeptCopy(Struct, frozen=True):

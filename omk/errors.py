@@ -18,3 +18,7 @@ class Stopped(OmkError):
 
     def __init__(self, message: str = "Stopped.") -> None:
         super().__init__(message)
+
+
+class Repeating(OmkError):
+    """The cause of a run's end if the model made the same calls again and again."""

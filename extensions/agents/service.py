@@ -81,12 +81,21 @@ class AgentsService:
         label: str = "",
         copy: Copy | None = None,
         cwd: Path | None = None,
+        resume: str | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cap: CostCap | None = None,
         remote: Remote | None = None,
     ) -> Worker:
         return await self.launcher.start(
-            role, ctx, label=label, copy=copy, cwd=cwd, tools=tools, cap=cap, remote=remote
+            role,
+            ctx,
+            label=label,
+            copy=copy,
+            cwd=cwd,
+            resume=resume,
+            tools=tools,
+            cap=cap,
+            remote=remote,
         )
 
     async def resume_copy(self, stored: Mapping[str, str], ctx: Context) -> WorkingCopy | None:

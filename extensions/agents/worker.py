@@ -48,10 +48,10 @@ class RoleWorker:
 def _classify(error: OmkError) -> AgentFailed:
     if error.exit_code == _BUDGET_EXIT_CODE:
         # The whole text says how to go on in the top session, which is not the way here.
-        return AgentFailed("budget_exhausted", getattr(error, "brief", str(error)))
+        return AgentFailed("budget_exhausted", getattr(error, "brief", str(error)), error)
     if isinstance(error.__cause__, WorkerLost):
         return AgentFailed("worker_lost", str(error))
     refused = isinstance(error, ProviderError) and error.kind == "refused"
     if refused or isinstance(error.__cause__, Declined):
         return AgentFailed("refusal", str(error))
-    return AgentFailed("nonzero_exit", str(error))
+    return AgentFailed("nonzero_exit", str(error), error)

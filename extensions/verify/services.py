@@ -88,6 +88,18 @@ class VerifyService(Verify):
     ) -> Verdict:
         return await self._controller.get().judge.judge(checks, base, ctx, snapshot)
 
+    async def with_new_tests(
+        self, checks: Sequence[Check], old: str, new: str, ctx: Context
+    ) -> str:
+        from .experiments.new_tests import old_code_with_new_tests
+        from .experiments.runner import ExperimentRunner, Trees
+
+        controller = self._controller.get()
+        split = await controller.judge.split(checks, old, new, ctx)
+        trees = Trees(old, new, have_ignored_files=False)
+        runner = ExperimentRunner(controller.runner, checks, split, trees, ctx)
+        return await old_code_with_new_tests(runner)
+
     async def confirm(self, verdict: Verdict, ctx: Context) -> Verdict:
         return await self._controller.get().judge.confirm(verdict, ctx)
 

@@ -157,7 +157,7 @@ from omk.config.paths import agent_dir, claude_dir, data_dir, offline, short_pat
 from omk.config.settings.definitions import Settings
 from omk.config.settings.layer import respell
 from omk.config.settings.sections import Scope, SettingsSection
-from omk.errors import OmkError, Stopped, UsageError
+from omk.errors import OmkError, Repeating, Stopped, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.sessions.listing import SessionSummary
 from omk.sessions.search import Archive, ArchivedMessage
@@ -292,6 +292,7 @@ __all__ = [
     "QuestionChanged",
     "QueueUpdate",
     "Remote",
+    "Repeating",
     "ReplyContent",
     "ReplyPart",
     "Request",

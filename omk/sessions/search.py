@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from omk.ai.messages import Message
 from omk.sessions.context import message_of
 from omk.sessions.entries import Entry, iso_to_ms
 from omk.sessions.file import read_lines
 from omk.sessions.lines import read_entry
 from omk.sessions.listing import SessionSummary, header_of, session_files, summarize_file
 from omk.sessions.scope import SessionScope
+from omk.sessions.store import SessionStore
 from omk.sessions.text import full_text, role_of
 from omk.system.text import one_line
 from omk.system.wire import Record
@@ -93,6 +95,11 @@ class Archive:
             wanted = self._scope.checkout_of(header.cwd) is not None
             if wanted and (summary := summarize_file(file, status)):
                 yield summary
+
+    def branch(self, session: SessionSummary) -> list[Message]:
+        """Every message of its active branch, also those that a summary has replaced."""
+        tree = SessionStore(Path(session.cwd), self.folder, persist=False).read(session.path)
+        return [message for entry in tree.branch() if (message := message_of(entry))]
 
     def read(self, session: SessionSummary, words: str = "") -> Iterator[ArchivedMessage]:
         """In the file's order. With `words`, excerpts of the entries that hold them all."""

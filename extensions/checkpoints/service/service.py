@@ -193,6 +193,16 @@ class SnapshotService(Snapshots):
         stamps = await in_thread(stamp_files, store.root, await store.omitted())
         return await in_thread(changes_since, store.folder / "marks", mark, stamps)
 
+    async def export(self, id: str, objects: Path) -> str:
+        from ..store.exchange import export
+
+        return await export(await self._stores.open(), id, objects)
+
+    async def adopt(self, tree: str, objects: Path) -> str:
+        from ..store.exchange import adopt
+
+        return await adopt(await self._working_store(), tree, objects)
+
     async def folder(self, path: Path, state: Path) -> SnapshotFolder:
         from ..store.folders import OtherFolder
 

@@ -36,11 +36,15 @@ async def try_new_tests(runner: ExperimentRunner) -> Finding[NewTests]:
     return Finding[NewTests](outcome, _UNTOLD if outcome == "unknown" else None)
 
 
-async def _run_on_old_code(runner: ExperimentRunner, tests: list[Check]) -> NewTests:
+async def old_code_with_new_tests(runner: ExperimentRunner) -> str:
     split = runner.split
     trees = runner.trees
+    return await runner.mix(trees.old, trees.new, split.tests | split.machinery, split.new_tests)
+
+
+async def _run_on_old_code(runner: ExperimentRunner, tests: list[Check]) -> NewTests:
     checks = [replace(x, command=selection.reporting_every_failure(x.command)) for x in tests]
-    tree = await runner.mix(trees.old, trees.new, split.tests | split.machinery, split.new_tests)
+    tree = await old_code_with_new_tests(runner)
     outcome: NewTests = "vacuous"
     for check, result in zip(checks, await runner.run(checks, tree), strict=True):
         if not result.passed:

@@ -22,9 +22,11 @@ FailureKind = Literal["nonzero_exit", "refusal", "budget_exhausted", "stopped", 
 class AgentFailed(OmkError):
     """A sub-agent gave no answer. `nonzero_exit` means that its model or its program failed."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
+    def __init__(self, kind: FailureKind, message: str, cause: OmkError | None = None) -> None:
         super().__init__(message)
         self.kind = kind
+        self.cause = cause
+        """What the run ended with, such as a `ProviderError`."""
 
 
 @dataclass(frozen=True)
@@ -114,12 +116,14 @@ class Agents(Protocol):
         label: str = "",
         copy: Copy | None = None,
         cwd: Path | None = None,
+        resume: str | None = None,
         tools: Sequence[Tool | Callable[..., Any]] = (),
         cap: CostCap | None = None,
         remote: Remote | None = None,
     ) -> Worker:
         """Start an agent in `copy`, in `cwd` or in the session's folder, with these extra tools.
 
+        `resume` is the id of an earlier agent whose conversation it continues.
         For another route or effort, pass `dataclasses.replace(role, route=…)`. An agent
         whose copy is on a worker runs there. `remote` is a worker for one that has no copy.
         """

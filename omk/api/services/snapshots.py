@@ -364,6 +364,12 @@ class Snapshots(Protocol):
     async def omitted_changes(self, mark: str) -> list[Change]:
         """How those files have changed since `mark_omitted`. Caches and bytecode do not count."""
 
+    async def export(self, id: str, objects: Path) -> str:
+        """Copy a snapshot to a repository's folder of objects. Returns the id of its git tree."""
+
+    async def adopt(self, tree: str, objects: Path) -> str:
+        """A snapshot of a git tree in a repository's folder of objects, without its submodules."""
+
     async def folder(self, path: Path, state: Path) -> SnapshotFolder:
         """`path` as a place for snapshots. Its index is kept in the folder `state`."""
 

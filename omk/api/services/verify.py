@@ -242,6 +242,11 @@ class Verify(Protocol):
         and asks nothing.
         """
 
+    async def with_new_tests(
+        self, checks: Sequence[Check], old: str, new: str, ctx: Context
+    ) -> str:
+        """A snapshot with the code of `old` and the tests' side of `new`. It runs nothing."""
+
     async def confirm(self, verdict: Verdict, ctx: Context) -> Verdict:
         """If only changed tests stand in the way, show their diff and ask the user.
 

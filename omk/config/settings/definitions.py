@@ -52,6 +52,8 @@ class BudgetSettings(Record):
     """US dollars that all your sessions together may spend in one day."""
     max_repeats: Count = 5
     """Stop a model that has repeated a call this often with the same result. 0 never does."""
+    warn_model: bool = True
+    """Whether the model is told when four fifths of a cap are used."""
 
 
 class SubAgentSettings(Record):

@@ -115,6 +115,8 @@ class Budget:
 
     def nearly_spent(self) -> str | None:
         """Which limit is near, in words for the model."""
+        if not self.limits.warn_model:
+            return None
         caps, seconds = self.limits, time.monotonic() - self._since
         if caps.max_cost is not None and self._cost >= NEAR * caps.max_cost - 1e-9:
             return f"{dollars(self._cost)} of {dollars(caps.max_cost)} is spent"

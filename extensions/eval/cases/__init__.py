@@ -1,0 +1,1 @@
+"""Makes, confirms and stores cases."""

@@ -1,0 +1,1 @@
+"""Turns trials into pass rates, advice, a table and a page."""

@@ -1,0 +1,183 @@
+"""`omk eval run`, through the command line."""
+
+import json
+import signal
+
+import pytest
+
+from extensions.eval import arguments
+from omk.api import UsageError
+from omk.api.services.copies import copies_folder
+from tests.extensions.eval.rig import (
+    SECRET,
+    files,
+    priced,
+    rows,
+    script_models,
+    solve,
+    source,
+)
+from tests.support.calls import bash, overwrite
+from tests.support.server import Fail, Gate, Say
+
+
+def only_double(request):
+    return solve(request) if "double" in request.user_texts[0] else priced("That is too hard.")
+
+
+def test_models_are_measured_and_the_users_files_are_left_alone(cases, project, server, run_omk):
+    cheat = priced(overwrite("tests/all.sh", "true\n"))
+    script_models(server, small=[only_double], large=[solve], mock=[cheat])
+    before = files(project)
+
+    done = run_omk("eval", "run", "--models", "mock/small,mock/large,mock/mock", "--json")
+
+    assert done.returncode == 0, done.stderr
+    small, large, cheater = rows(done)
+    assert (small["model"], small["cases"], small["passed"]) == ("mock/small", 2, 1)
+    assert (large["passed"], cheater["passed"]) == (2, 0)
+    assert large["cost"] == pytest.approx(0.4)
+    assert large["costPerSolved"] == pytest.approx(0.2)
+    assert large["seconds"] > 0
+    assert "[6/6]" in done.stderr
+    assert "Too few cases to tell mock/large from mock/small" in done.stderr
+    assert "Suggested: --ladder mock/small,mock/large" in done.stderr
+    assert files(project) == before
+    assert SECRET not in "".join(x.text for x in server.requests)
+    assert rows(run_omk("eval", "report", "--json")) == rows(done)
+
+
+def test_a_kill_loses_no_reply_that_was_paid_for(cases, server, start_omk, run_omk):
+    gate = Gate(headers=False)
+    held = []
+
+    def stall_once(request):
+        if held or "triple" in request.user_texts[0]:
+            return priced("It is done.")
+        held.append(request)
+        return Say("Never sent.", gate=gate)
+
+    script_models(server, small=[solve, stall_once])
+    command = ("eval", "run", "--models", "mock/small", "--jobs", "1", "--json")
+    first = start_omk(*command)
+    gate.wait()
+    first.process.send_signal(signal.SIGKILL)
+
+    done = run_omk(*command)
+
+    [row] = rows(done)
+    assert "1 of 2 trials are done" in done.stderr
+    assert (row["passed"], done.returncode) == (2, 0)
+    # Only the request that the kill cut short was sent again, and the edit before it stood.
+    assert len(server.requests) == 5
+    assert "You were interrupted" in server.last.text
+    assert row["cost"] == pytest.approx(0.04, abs=0.005)
+    assert not [x for x in copies_folder().rglob("state.json") if json.loads(x.read_text())["work"]]
+
+
+def test_the_budget_pauses_a_trial_but_its_own_limit_fails_it(cases, server, run_omk):
+    busy = [priced(bash(f"echo {number}")) for number in range(9)]
+    script_models(server, small=busy)
+    command = ("eval", "run", "--models=mock/small", "--cases", cases[0], "--case-cost=0.04")
+
+    paused = run_omk(*command, "--max-cost", "0.02", "--json")
+    ended = run_omk(*command, "--max-cost", "1")
+
+    assert paused.returncode == 4
+    assert "has cost $0.020, and --max-cost is $0.020" in paused.stderr
+    assert rows(paused)[0]["cases"] == 0
+    assert ended.returncode == 0
+    assert "it used up its $0.040 (--case-cost)" in ended.stderr
+    assert "0/1" in ended.stdout
+    assert len(server.requests) == 4
+    assert "is spent" not in server.last.text
+
+
+def test_errors_of_the_provider_or_the_set_up_are_no_failures(cases, server, run_omk, store):
+    file = store / f"cases/{cases[1]}.json"
+    broken = {"checks": [{"name": "gone", "command": "no-such-runner"}]}
+    file.write_text(json.dumps(json.loads(file.read_text()) | broken))
+    script_models(server, small=[Fail(500, "overloaded")], large=[solve])
+    command = ("eval", "run", "--models", "mock/small,mock/large", "--json")
+
+    done = run_omk(*command)
+    script_models(server, small=[solve])
+    again = run_omk(*command)
+
+    assert done.returncode == 1
+    assert [(x["cases"], x["passRate"]) for x in rows(done)] == [(0, None), (1, 1)]
+    assert "Not counted: 1 trial of mock/large: the case does not hold here" in done.stderr
+    assert "overloaded" in done.stderr
+    assert [(x["cases"], x["passed"]) for x in rows(again)] == [(1, 1), (1, 1)]
+
+
+def test_a_variant_has_its_own_prompt_toolsets_and_settings(cases, server, run_omk):
+    def follow(request):
+        return solve(request) if "Be diligent" in request.system else priced("No.")
+
+    script_models(server, small=[priced("Hm."), follow])
+    variants = (
+        "keen=--append-system-prompt 'Be diligent' --with jobs",
+        "once=--append-system-prompt 'Be diligent' --set verify.maxRounds=1",
+    )
+    flags = [word for x in variants for word in ("--variant", x)]
+
+    done = run_omk("eval", "run", "--models=mock/small", "--cases", cases[0], "--json", *flags)
+
+    assert [(x["variant"], x["passed"]) for x in rows(done)] == [
+        (None, 0),
+        ("keen", 1),
+        ("once", 0),
+    ]
+    assert [x for x in server.requests if "job_start" in x.tools] == server.requests[2:5]
+
+
+def test_hidden_tests_judge_once_and_cannot_be_replaced(cases, server, run_omk):
+    look = priced(bash("ls tests"))
+    fake = priced(overwrite("tests/test_double.sh", "true\n"))
+    script_models(server, small=[look, fake], large=[priced(overwrite("calc.sh", source(1)))])
+    models = "--models=mock/small,mock/large"
+
+    done = run_omk("eval", "run", models, "--cases", cases[0], "--hide-tests", "--json")
+
+    assert [x["passed"] for x in rows(done)] == [0, 1]
+    last = [x for x in server.requests if x.model == "small"][-1]
+    assert last.results[0].split() == ["all.sh", "test_shell.sh"]
+    assert len(last.user_texts) == 1
+
+
+@pytest.mark.parametrize(
+    ("more", "error"),
+    [
+        (["--models", "mock/small,nobody/none"], "nobody/none"),
+        (["--models=mock/small", "--variant", "x=--set compactoin.enabled=false"], "compactoin"),
+        (["--models=mock/small", "-ns", "stray"], 'No option takes "stray"'),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_paid(cases, server, run_omk, store, more, error):
+    done = run_omk("eval", "run", *more)
+
+    assert done.returncode in (1, 2)
+    assert error in done.stderr
+    assert not (server.requests or list(store.glob("runs/*")))
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ("rn", "Did you mean run"),
+        ("run", "Name the models"),
+        ("run --models a,a", "twice"),
+        ("run --models a --repeat 0", "above 0"),
+        ("run --models a --max-cost nan", "such as 2.50"),
+        ("run --models a --case-time 3d", "such as 90s"),
+        ("run --models a --variant ../x=-ns", "takes a name"),
+        ("run --models a --variant x=--model=b", "with --models"),
+        ("run --models a --until true", "own checks"),
+        ("run --models a --hide nowhere", "does not exist"),
+        ("list --models a", "does not take --models"),
+    ],
+)
+def test_a_wrong_command_line_names_its_fault(project, line, error):
+    with pytest.raises(UsageError, match=error):
+        arguments.run_options(arguments.parse(line.split()), project)

@@ -145,6 +145,7 @@ ACTIONS = {
     "app.dashboard.reply": _bind("r", "Answer or send a message"),
     "app.dashboard.review": _bind("d", "Review its changes"),
     "app.dashboard.land": _bind("l", "Land its worktree"),
+    "app.dashboard.finish": _bind("shift+l", "Land, then remove its worktree"),
     "app.dashboard.stop": _bind("s", "Stop it, or take it off the list"),
     "app.dashboard.new": _bind("n", "New task in a worktree"),
     "app.dashboard.newHere": _bind("shift+n", "New task in the main checkout"),

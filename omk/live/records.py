@@ -134,8 +134,15 @@ def live_sessions(*, include_seen: bool = False) -> list[LiveSession]:
     """Those that are running, and those that have ended unseen, oldest state first."""
     ids = (file.stem for file in live_folder().glob("*.json"))
     found = [record for record in map(read_session, ids) if record]
-    shown = [x for x in found if x.pid is not None or include_seen or not x.seen]
+    shown = [x for x in found if include_seen or _is_listed(x)]
     return sorted(shown, key=lambda record: record.since)
+
+
+def _is_listed(record: LiveSession) -> bool:
+    if record.pid is not None:
+        return True
+    # Nothing is left to do about one whose worktree has been removed.
+    return not record.seen and (not record.is_in_worktree or Path(record.checkout).exists())
 
 
 class SessionList:
@@ -160,7 +167,7 @@ class SessionList:
                         is_same = id in known and known[id][0] == stamp
                         self._known[id] = known[id] if is_same else (stamp, read_session(id))
         records = (record for _, record in self._known.values())
-        return [x for x in records if x and (x.pid is not None or not x.seen)]
+        return [x for x in records if x and _is_listed(x)]
 
 
 def _has_died(record: LiveSession | None) -> bool:

@@ -65,6 +65,11 @@ def test_tasks_start_in_worktrees_and_land_in_turn_with_a_conflict_sent_back(
     board.wait_for(re.compile(r"add-apples.*Landed 1 commit"))
     assert sorted((repository / "notes").read_text().split()) == ["apples", "first", "pears"]
     assert sh(repository, "git status --porcelain") == ""
+    board.wait_for("L clean up")
+    time.sleep(PAUSE_SECONDS)
+    board.press("L")
+    until(lambda: "apples" not in sh(repository, "git worktree list; git branch"))
+    board.wait_for("1 session ·")
     board.press("q")
     assert board.wait() == 0 and board.left_changed() == []
 

@@ -101,13 +101,15 @@ async def reply(session: LiveSession, text: str) -> str:
     return f"Sent to {name_of(session)}."
 
 
-async def land(session: LiveSession) -> str:
+async def land(session: LiveSession, *, remove: bool) -> str:
     """The session does it, so a conflict or a failed check goes to its own model."""
     if not session.is_in_worktree:
         raise OmkError("It works in the main checkout, so there is nothing to land. Use /commit.")
     if session.state in ("working", "waiting"):
         raise OmkError(f"{name_of(session)} is still at work. Wait until it has finished.")
-    await _deliver(client.send, session, "/land --yes")
+    await _deliver(client.send, session, "/land --yes --remove" if remove else "/land --yes")
+    if remove:
+        return f"Once {name_of(session)} has landed, it ends and its worktree is removed."
     return f"Landing {name_of(session)}. It is checked on the merged result first."
 
 

@@ -98,7 +98,7 @@ class DashboardScreen(FullScreen[None]):
         offers = [("attach", "attach"), ("reply", "answer" if session.question else "reply")]
         offers.append(("review", "review"))
         if session.is_in_worktree and session.state not in ("working", "waiting"):
-            offers.append(("land", "land"))
+            offers.append(("land", "land") if session.files else ("finish", "clean up"))
         stop = ("stop", "stop" if session.pid else "dismiss")
         return [*offers, ("new", "new task"), stop, ("search", "search")]
 
@@ -168,8 +168,8 @@ class DashboardScreen(FullScreen[None]):
         elif action in ("attach", "review"):
             command = "/diff session" if action == "review" else None
             self.start(self._then_look(actions.attach(session, self._lend_terminal, command)))
-        elif action == "land":
-            self._request(session, partial(actions.land, session))
+        elif action in ("land", "finish"):
+            self._request(session, partial(actions.land, session, remove=action == "finish"))
         elif action == "stop":
             self._request(session, partial(actions.stop, session))
         elif session.question is None:

@@ -5,8 +5,10 @@ import random
 import shutil
 from dataclasses import replace
 
+from tests.bench.stopwatch import PATIENCE
 from tests.bench.workload import markdown, prose
 from tests.config.files import write
+from tests.support.wait import until
 
 MCP_SERVER = "mcp-server-everything"
 
@@ -19,7 +21,7 @@ def with_setup(benchmark):
         name=f"{benchmark.name}+setup",
         rows=tuple(replace(row, title=f"{row.title}; full set-up") for row in benchmark.rows),
         beside_codex=False,
-        prepare=(*benchmark.prepare, *installs),
+        prepare=(*benchmark.prepare, *installs, _start_app_once),
     )
 
 
@@ -29,6 +31,13 @@ def install_mcp_server(harness):
     assert program, f"{MCP_SERVER} is not on PATH: see docs/performance.md"
     servers = {"everything": {"command": program, "args": ["stdio"]}}
     write(harness.agent_dir, {"mcp.json": {"mcpServers": servers}})
+
+
+def _start_app_once(harness):
+    """A server may offer more when it can ask the user, so omk remembers the app's lists apart."""
+    if harness.name == "omk":
+        with harness.terminal():
+            until(lambda: any(harness.agent_dir.glob("mcp-lists/*.json")), timeout=PATIENCE)
 
 
 def _add_settings(harness, **settings):

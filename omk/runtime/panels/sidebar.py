@@ -31,7 +31,7 @@ _SHOWN_EVENTS = (
     events.ThinkingLevelChanged,
 )
 _STEPS = (loop.MessageEnd, loop.ToolExecutionStart, loop.ToolExecutionEnd)
-_STEP_SECONDS = 0.1
+_STEP_SECONDS = 0.25
 """Steps that come faster than this share one refresh."""
 
 

@@ -111,6 +111,8 @@ class Secrets:
     async def admit(self, event: Event) -> Block | None:
         """Before handlers see an event, since a hook may send it on."""
         match event:
+            case MessageUpdate():  # nearly all events; `reply` has filtered them
+                return None
             case ToolCheck(effects=None):
                 return self._refusal(encode(event.input).decode())
             case ToolCheck(effects=Effects() as effects):
@@ -136,10 +138,12 @@ class Secrets:
 
     def release(self, event: Event, *, handled: bool) -> Event:
         """The event as subscribers get it. If it was `handled`, text may have been added."""
+        if isinstance(event, MessageUpdate):
+            return event
         if _is_incoming(event):
             if handled:
                 self._redact_incoming(event)
-        elif isinstance(event, WireEvent) and not isinstance(event, MessageUpdate):
+        elif isinstance(event, WireEvent):
             return self.redactor.data(event)
         return event
 

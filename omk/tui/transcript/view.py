@@ -1,7 +1,5 @@
 """Draws the rows of a transcript that are in sight, and turns keys and the mouse into moves."""
 
-import asyncio
-import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +9,7 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
 
+from omk.tui.transcript.pace import FRAME_SECONDS, FramePace
 from omk.tui.transcript.paint import LEFT, RIGHT, StripPainter, line_states, with_badge
 from omk.view.text.rows import Run
 from omk.view.theme import Theme
@@ -23,7 +22,6 @@ from omk.view.transcript.viewport import START, Position, PositionedRow, Viewpor
 if TYPE_CHECKING:
     from omk.tui.transcript.search_bar import SearchBar
 
-FRAME_SECONDS = 1 / 30
 _WHEEL_ROWS = 3
 
 
@@ -58,8 +56,7 @@ class TranscriptView(Widget):
         self._opening: Timer | None = None
         self._loads = transcript.loads
         self._rows: list[PositionedRow] = []
-        self._drawn_at = 0.0
-        self._frame: asyncio.TimerHandle | None = None
+        self._pace = FramePace(lambda: self.call_next(self._draw))
         self._selection: Selection | None = None
         self._pressed: Point | None = None
         self._pointer = Offset()
@@ -77,14 +74,13 @@ class TranscriptView(Widget):
         return self._search is not None
 
     def on_mount(self) -> None:
-        self.transcript.on_change = self._request_frame
+        self.transcript.on_change = lambda: self._request_frame(can_wait=True)
         self._loads = self.transcript.loads
         self.call_next(self._draw)
 
     def on_unmount(self) -> None:
         self.transcript.on_change = lambda: None
-        if self._frame:
-            self._frame.cancel()
+        self._pace.cancel()
 
     def set_theme(self, theme: Theme) -> None:
         self._theme = theme
@@ -278,20 +274,18 @@ class TranscriptView(Widget):
             search.remove()
         self._request_frame()
 
-    def _request_frame(self) -> None:
+    def _request_frame(self, *, can_wait: bool = False) -> None:
         if self._loads != self.transcript.loads:
             self._loads = self.transcript.loads
             self._rows = []
             self._viewport.top = None
             self.dismiss()
             self.on_mouse_up()
-        if self._frame is None and self.is_mounted:
-            wait = self._drawn_at + FRAME_SECONDS - time.monotonic()
-            self._frame = asyncio.get_running_loop().call_later(wait, self.call_next, self._draw)
+        if self.is_mounted:
+            self._pace.request(can_wait=can_wait)
 
     def _draw(self) -> None:
-        self._frame = None
-        self._drawn_at = time.monotonic()
+        self._pace.drawing()
         if changed := self._compose_frame():
             self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
 

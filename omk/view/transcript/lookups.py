@@ -41,6 +41,7 @@ class LookupsItem(Item):
         self._calls: list[ToolCallItem] = []
         self._places: dict[ToolCallItem, int] = {}
         self._is_read: dict[ToolCallItem, bool] = {}  # filled in when drawn, since it asks the disk
+        self._names: dict[ToolCallItem, Run] = {}
 
     def expect(self, call: ToolCallItem) -> None:
         """Calls are listed in this order, whichever ends first."""
@@ -70,7 +71,9 @@ class LookupsItem(Item):
         if searches:
             counts.append(f"{searches:,} search{'' if searches == 1 else 'es'}")
         name = "look" if reads and searches else "read" if reads else "find"
-        names = dict.fromkeys(_name(call, context.cwd) for call in self._calls[:_MAX_NAMED])
+        named = self._calls[:_MAX_NAMED]
+        self._names |= {call: _name(call, context.cwd) for call in named if call not in self._names}
+        names = dict.fromkeys(self._names[call] for call in named)
         subject = joined(([run] for run in names), ", ")
         if len(self._calls) > _MAX_NAMED:
             subject.append((", …", "dim"))

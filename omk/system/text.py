@@ -17,7 +17,7 @@ _REDRAWN_LINE = lazy_pattern(r"^[^\n\r\x08]*+[\r\x08].*", re.MULTILINE)
 
 def printable(text: str) -> str:
     """`text` without escape sequences or control characters. Tabs and line feeds stay."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+    return text if text.isprintable() else _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def last_frames(text: str) -> str:

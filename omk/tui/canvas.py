@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from rich.segment import Segment
-from rich.style import Style
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -29,8 +28,7 @@ class Canvas(Widget):
         self.set_theme(theme)
 
     def set_theme(self, theme: Theme) -> None:
-        self._theme = theme
-        self._page = Style(color=theme.foreground, bgcolor=theme.background)
+        self._style = theme.on_page
         self.refresh()
 
     @property
@@ -57,11 +55,10 @@ class Canvas(Widget):
         width = self.size.width
         rows = self._rows_for(width)
         if y >= len(rows):
-            return Strip.blank(width, self._page)
-        style = self._theme.style
-        fill = self._page + style(rows[y].fill)
-        segments = [Segment(text, fill + style(spec)) for text, spec in rows[y].runs]
-        return Strip(segments).adjust_cell_length(width, fill)
+            return Strip.blank(width, self._style("", ""))
+        row = rows[y]
+        segments = [Segment(text, self._style(row.fill, spec)) for text, spec in row.runs]
+        return Strip(segments).adjust_cell_length(width, self._style(row.fill, ""))
 
     def _rows_for(self, width: int) -> list[TextRow]:
         if width != self._width:

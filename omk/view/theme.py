@@ -92,6 +92,7 @@ class Theme:
         for key, (token, share) in _TINTS.items():
             self._colors[key] = _mix(page, colors[token] or ink, share)
         self._styles: dict[str, Style] = {}
+        self._page_styles: dict[tuple[str, str], Style] = {}
 
     def hex(self, token: str) -> str:
         """`#rrggbb` for a token or a tone, also where the theme leaves it to the terminal."""
@@ -101,6 +102,13 @@ class Theme:
         """The style for words such as `bold accent on:selectedBg`. Later words win."""
         if (style := self._styles.get(spec)) is None:
             style = self._styles[spec] = Style.chain(Style(), *map(self._word, spec.split()))
+        return style
+
+    def on_page(self, fill: str, spec: str) -> Style:
+        """The style of a run in a row with this fill, over the page's own colours."""
+        if (style := self._page_styles.get((fill, spec))) is None:
+            page = Style(color=self.foreground, bgcolor=self.background)
+            style = self._page_styles[fill, spec] = page + self.style(f"{fill} {spec}")
         return style
 
     def _word(self, word: str) -> Style:

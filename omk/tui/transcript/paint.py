@@ -73,9 +73,8 @@ class StripPainter:
         self.strips: list[Strip] = []
         self.width = 0
         self._states: list[LineState] = []
-        self._theme = theme
-        self._page = Style(color=theme.foreground, bgcolor=theme.background)
-        self._styles: dict[tuple[str, str], Style] = {}
+        self._style = theme.on_page
+        self._page = self._style("", "")
 
     def paint(self, line_states: list[LineState], size: Size) -> list[int]:
         """Renew `strips`. Returns the lines that changed."""
@@ -100,11 +99,6 @@ class StripPainter:
         left = Segment("▐", edge) if state.marked else Segment(" ", self._page)
         right = Segment(" ▐", self._style("", "border")) if state.bar else Segment("  ", self._page)
         return Strip(_merged([left, *segments, right]), room + LEFT + RIGHT)
-
-    def _style(self, fill: str, spec: str) -> Style:
-        if (style := self._styles.get((fill, spec))) is None:
-            style = self._styles[fill, spec] = self._page + self._theme.style(f"{fill} {spec}")
-        return style
 
 
 def _merged(segments: list[Segment]) -> list[Segment]:

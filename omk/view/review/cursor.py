@@ -6,6 +6,8 @@ from omk.api.review import ChangedFile, DiffHunk, LineNote, Review
 from omk.view.review.file_lines import Entry, FileLines
 
 _NO_FILE = ChangedFile("", "")
+_MAX_PREPARED_CHARACTERS = 100_000
+"""A larger patch would hold up keys for a file that the user may never open."""
 
 
 class ReviewCursor:
@@ -18,6 +20,7 @@ class ReviewCursor:
         self.line = 0
         self.anchor: int | None = None
         self.lines = FileLines(_NO_FILE)
+        self._next = self.lines
         self.open(0)
 
     @property
@@ -57,9 +60,17 @@ class ReviewCursor:
         """Go to a file's first note, or else to its first change."""
         files = self._review.files
         self.file_index = max(0, min(file_index, len(files) - 1))
-        self.lines = FileLines(files[self.file_index] if files else _NO_FILE)
+        file = files[self.file_index] if files else _NO_FILE
+        self.lines = self._next if self._next.file is file else FileLines(file)
         self.anchor = None
         self.line = min(self.lines.place(self._review.notes), default=self.lines.first_change(0))
+
+    def prepare_next(self) -> None:
+        """Colour the start of the next file, which is half the work of showing it."""
+        for file in self._review.files[self.file_index + 1 : self.file_index + 2]:
+            if file is not self._next.file and len(file.patch) <= _MAX_PREPARED_CHARACTERS:
+                self._next = FileLines(file)
+                self._next.runs(0)
 
     def reload(self) -> None:
         """Stay as near as can be, after the review's files have been read again."""

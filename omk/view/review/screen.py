@@ -1,5 +1,6 @@
 """The review screen: lays out its parts, and turns keys and clicks into actions."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from omk.api.review import LineNote, Review
@@ -18,6 +19,8 @@ from omk.view.text.rows import Run, width_of
 _NEED_NO_FILE = ("scope", "revision", "undo", "send", "commit", "reload")
 _SIDE_BY_SIDE_WIDTH = 120
 _FAR = 1 << 30
+_PAUSE_SECONDS = 0.015
+"""Long enough for the screen to have been drawn."""
 
 
 class ReviewScreen(FullScreen[ReviewEnd]):
@@ -37,6 +40,7 @@ class ReviewScreen(FullScreen[ReviewEnd]):
         self._wants_side_by_side: bool | None = None
         self._list_width = self._page = 0
         self._line_at: dict[int, int] = {}
+        self._preparing: asyncio.TimerHandle | None = None
 
     def heading(self, width: int) -> list[list[Run]]:
         return review_heading(self._review, width)
@@ -51,6 +55,12 @@ class ReviewScreen(FullScreen[ReviewEnd]):
             self._cursor.line = self._line_at[y]
             if is_double:
                 self.perform("comment")
+
+    def _prepare_when_idle(self) -> None:
+        if self._preparing:
+            self._preparing.cancel()
+        loop = asyncio.get_running_loop()
+        self._preparing = loop.call_later(_PAUSE_SECONDS, self._cursor.prepare_next)
 
     def scroll(self, rows: int) -> None:
         self._pane.scroll(rows)
@@ -70,6 +80,7 @@ class ReviewScreen(FullScreen[ReviewEnd]):
         for y, row in enumerate(pane, 1):
             if row.line is not None:
                 self._line_at[y] = row.line
+        self._prepare_when_idle()
         diff = [file_heading(self._cursor, right), *(row.runs for row in pane)]
         if not left:
             return diff

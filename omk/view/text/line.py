@@ -10,7 +10,11 @@ from omk.view.text.rows import Run, TextRow, cells, width_of
 
 def flatten(runs: Iterable[Run]) -> list[Run]:
     """`runs` made printable, with a space for each line break and tab."""
-    return [(printable(text).replace("\n", " ").replace("\t", " "), style) for text, style in runs]
+    return [run if run[0].isprintable() else (_flat(run[0]), run[1]) for run in runs]
+
+
+def _flat(text: str) -> str:
+    return printable(text).replace("\n", " ").replace("\t", " ")
 
 
 def cut(runs: Iterable[Run], width: int) -> list[Run]:

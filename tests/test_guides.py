@@ -111,8 +111,11 @@ class Reader:
         printed = done.stdout.replace(str(self.folder), "~/shop").replace(os.environ["HOME"], "~")
         if "--bg" in command:
             self.ids[shown.split()[-1]] = printed.split()[-1]
-        pattern = ".*".join(map(re.escape, steady(shown).split("…")))
-        assert re.fullmatch(pattern, steady(printed), re.DOTALL), f"$ {command}\n{printed}"
+        shown, found = steady(shown), steady(printed)
+        if command == "omk ps":  # it lists first the session that finished first
+            shown, found = ("\n".join(sorted(x.splitlines())) for x in (shown, found))
+        pattern = ".*".join(map(re.escape, shown.split("…")))
+        assert re.fullmatch(pattern, found, re.DOTALL), f"$ {command}\n{printed}"
 
 
 @pytest.fixture
@@ -130,7 +133,10 @@ def test_getting_started_and_then_several_tasks(reader):
     reader.follow("several-tasks.md")
 
 
-@pytest.mark.parametrize("page", ["ci.md", "writing-an-extension.md"])
-def test_a_guide_that_begins_with_the_sample_project(reader, page):
+def test_ci(reader):
     reader.follow("getting-started.md", up_to="## Give omk the task")
-    reader.follow(page)
+    reader.follow("ci.md")
+
+
+def test_writing_an_extension(reader):
+    reader.follow("writing-an-extension.md")

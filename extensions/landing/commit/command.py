@@ -9,6 +9,7 @@ from omk.api import (
     OmkError,
     Picker,
     Stopped,
+    UsageError,
     listed,
     one_line,
     plural,
@@ -24,13 +25,17 @@ from ..secrets import ALLOW_SECRETS, files_with_secrets, message_with_secret, st
 from .committing import make_commit, planned_tree
 from .plan import CommitPlan, plan_commit
 
-_OPTIONS = ("--yes", "--whole", ALLOW_SECRETS)
+_WITH_UNSURE = "--with-unsure"
+_WITHOUT_UNSURE = "--without-unsure"
+_OPTIONS = ("--yes", "--whole", _WITH_UNSURE, _WITHOUT_UNSURE, ALLOW_SECRETS)
 _UNSENT = "commit.message"
 """The entry that keeps a message whose commit failed."""
 
 
 async def run_commit(omk: Extension, args: str, ctx: Context) -> None:
     options, message = parse("commit", args, _OPTIONS)
+    if {_WITH_UNSURE, _WITHOUT_UNSURE} <= options:
+        raise UsageError(f"/commit takes {_WITH_UNSURE} or {_WITHOUT_UNSURE}, but not both.")
     require_idle(ctx)
     repository = await Repository.of_session(ctx)
     await repository.require_trust(COMMIT_HOOKS)
@@ -108,9 +113,17 @@ class Commit:
         if not unsure:  # those changes are in an earlier commit
             return edits, plan
         text = f"Changed while a command of the model's ran: {listed(sorted(unsure), MAX_NAMED)}."
-        if not self._asks:
-            ctx.ui.notify(f"{text} That counts as the session's work, as in /diff.")
+        if _WITH_UNSURE in self._options:
+            ctx.ui.notify(f"{text} That counts as the session's work.")
             return edits, plan
+        if _WITHOUT_UNSURE in self._options:
+            ctx.ui.notify(f"{text} That stays uncommitted.")
+            return sure, careful
+        if not self._asks:
+            raise OmkError(
+                f"Nothing was committed. {text} That may be your own work. /commit {_WITH_UNSURE} "
+                f"commits it too, and /commit {_WITHOUT_UNSURE} leaves it out."
+            )
         choices = [Choice(True, "Yes, commit those too"), Choice(False, "No, I made those changes")]
         picker = Picker(
             title="Did the command make these changes?",

@@ -80,9 +80,9 @@ async def test_tangled_lines_commit_nothing_until_whole(desk, project, before, w
     sh(project, after)
     index = git(project, "ls-files -s")
     with pytest.raises(OmkError, match=r"cannot be told apart in [abc]\."):
-        await desk.type("/commit --yes Work")
+        await desk.type("/commit --yes --with-unsure Work")
     assert git(project, "rev-list --count HEAD") == "1" and git(project, "ls-files -s") == index
-    await desk.type("/commit --yes --whole Work")
+    await desk.type("/commit --yes --with-unsure --whole Work")
     assert git(project, "status --porcelain") == ""
 
 
@@ -239,6 +239,21 @@ async def test_a_file_saved_during_a_command_can_be_left_out(desk, project):
     await desk.run(sed(1, "one"), "python3 -c \"open('b', 'w').write('saved')\"")
     await desk.type("/commit Work", "I made those")
     assert git(project, "status --porcelain") == " M b"
+
+
+@pytest.mark.parametrize(("option", "left"), [("--with-unsure", ""), ("--without-unsure", " M b")])
+@pytest.mark.parametrize("command", ["sh ../save", "touch b; sh ../save"])
+async def test_unasked_what_may_be_the_users_is_not_committed(desk, project, command, option, left):
+    (project.parent / "save").write_text("echo saved >b")
+    await desk.run(sed(1, "one"), command)
+    desk.user.interactive = False
+    with pytest.raises(OmkError, match=rf"Nothing was committed.* ran: b\..*/commit {option}"):
+        await desk.type("/commit Work")
+    assert git(project, "rev-list --count HEAD") == "1"
+    with pytest.raises(OmkError, match="not both"):
+        await desk.type("/commit --with-unsure --without-unsure Work")
+    await desk.type(f"/commit {option} Work")
+    assert git(project, "status --porcelain") == left
 
 
 async def test_hooks_see_the_commit_and_may_change_it(desk, project, monkeypatch):

@@ -35,6 +35,7 @@ class Worker:
         self.busy = False
         self.named = set()
         """The files that its running call has named."""
+        self.runs_command = False
         self.disturbed = False
         self.may_remove = set()
         """Others' lines that its model deleted, or that it cannot tell from its own."""
@@ -110,7 +111,7 @@ class History:
                 self._note("call", worker.name, *call)
                 before = self._files()
                 worker.branches[prompt].add(self.branch)
-                worker.named = named
+                worker.named, worker.runs_command = named, call[0] == "bash"
                 worker.disturbed = any(x.named for x in self.workers if x is not worker)
                 running = worker.omk.ask("go", call)[0] == "running"
                 self._called(worker, before, named)
@@ -156,7 +157,7 @@ class History:
         self._overlap(worker, before, named)
 
     def _overlap(self, actor, before, named):
-        """Only an omk that names a file can be told apart from a call that has named it too."""
+        """Only an omk that names a file can be told apart from a tool that has declared it."""
         now = self._files()
         for worker in self.workers:
             if worker.busy and worker is not actor:
@@ -164,6 +165,8 @@ class History:
                 # A line that someone takes away and brings back during the run is theirs.
                 run = [*worker.wrote.values()][-1]
                 run[:] = [(name, line) for name, line in run if line.encode() in now.get(name, b"")]
+                if worker.runs_command and sys.platform == "linux":  # where saves are counted
+                    continue
                 for name in worker.named - named:
                     if now.get(name) != before.get(name):
                         worker.may_remove |= _lines({name: now.get(name, b"")})

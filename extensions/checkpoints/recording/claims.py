@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -29,6 +30,9 @@ class Claim(Struct):
     """Files that the call changes for certain."""
     named: set[str] = set()
     """Files and folders that its shell code says it changes."""
+    fills: dict[str, int] = {}
+    formats: dict[str, int] = {}
+    """How often its shell code says that it writes each of those, and that it formats each."""
     removed: set[str] = set()
     copied: set[str] = set()
     scans: bool = False
@@ -49,7 +53,11 @@ def claim_of(effects: Effects | None, cwd: Path, scope: Scope, by_agent: bool) -
         claim.named = {name for name in claim.named if not scope.in_agent_folder(name)}
     if cwd.is_relative_to(copies_folder()):  # there, the project's paths lead to the copy
         outside = {name for name in claim.named if name.startswith("/")}
-        return Claim(claim.declared, outside) if claim.declared or outside else None
+        return (
+            Claim(claim.declared, outside, claim.fills, claim.formats)
+            if claim.declared or outside
+            else None
+        )
     return claim if claim.scans or claim.declared else None
 
 
@@ -64,6 +72,8 @@ def _claim(effects: Effects, cwd: Path, scope: Scope) -> Claim:
             claim.scans = True
             rewritten = code.paths([x for each in code.readings for x in each.files_rewritten()])
             named = _names([*code.writes, *rewritten], scope)
+            claim.fills = Counter(name for x in code.fills for name in _names([x], scope))
+            claim.formats = Counter(name for x in code.formats for name in _names([x], scope))
             claim.removed = {scope.name(located(folder)) for folder in code.removed_folders}
             copies = (x for command in code.readings for x in command.files_copied()[:-1])
             claim.copied = _names(code.paths([*copies]), scope)
@@ -93,11 +103,12 @@ def attribute(
             ours = not record.cut_short and _follows_from_names(edit, record, copied)
             by_path[path] = [edit if ours else structs.replace(edit, author="unsure")]
     rivals = [_ConcurrentRecord(other) for other in others]
-    return [
-        structs.replace(edit, author=_author_given(edit, rivals))
-        for edits in by_path.values()
-        for edit in edits
-    ]
+    judged = []
+    for edit in (edit for edits in by_path.values() for edit in edits):
+        author = _author_given(edit, rivals)
+        doubted = author == "ours" and edit.path in record.doubted
+        judged.append(structs.replace(edit, author="unsure" if doubted else author))
+    return judged
 
 
 def is_cache(path: str) -> bool:

@@ -14,6 +14,7 @@ from ..store.records import Edit, Record, Records
 from ..store.scan import covers
 from ..store.store import FullSnapshot, Store
 from .claims import Claim, attribute
+from .doubts import Doubts
 from .history import Step
 
 
@@ -26,6 +27,7 @@ class Recording:
         self._store = store
         self._marker = marker
         self._holders: Counter[str] = Counter()
+        self._doubts = Doubts(store)
 
     @classmethod
     async def open(cls, store: Store, record: Record | None = None) -> "Recording":
@@ -72,6 +74,7 @@ class Recording:
                 copied=claim.copied,
             )
         )
+        self._doubts.expect(claim)
 
     async def release(self, claim: Claim) -> None:
         """Record what became of the call's files. Later changes to them are not its work."""
@@ -130,6 +133,7 @@ class Recording:
 
     def close(self) -> None:
         """A record that has not ended by now counts as cut short."""
+        self._doubts.close()
         if self._marker:
             self._marker.release()
 
@@ -145,7 +149,8 @@ class Recording:
             if new != held[path]
         ]
         modes = {path: mode for path, mode in saved.modes.items() if held[path] is None}
-        self.add(Record(edits, modes, saved.missed, released=paths))
+        doubted = await in_thread(self._doubts.settle, paths, edits)
+        self.add(Record(edits, modes, saved.missed, doubted=doubted, released=paths))
 
     async def _save(
         self, paths: set[str], max_mb: float, known: Collection[str] = ()

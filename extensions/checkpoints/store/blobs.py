@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 LINK = "120000"
+EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 USUAL_PERMISSIONS = (0o644, 0o664, 0o755, 0o775)
 _TRIES = 5
 

@@ -76,6 +76,8 @@ class Record(Struct, omit_defaults=True):
     # The rest is needed only until it has ended.
     held: dict[str, Blob | None] = {}
     """What was at the paths that calls are changing now."""
+    doubted: set[str] = set()
+    """Files that a command named, and that someone else may have saved too."""
     released: set[str] = set()
     """Paths to drop from `held` when this line is added to the earlier ones."""
     removed: set[str] = set()

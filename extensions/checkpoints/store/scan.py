@@ -15,14 +15,13 @@ from omk.api import Git, OmkError, in_thread
 from omk.api.services.snapshots import SnapshotsUnavailable
 
 from ..settings import MB, CheckpointSettings
-from .blobs import USUAL_PERMISSIONS, on_disk, replace
+from .blobs import EMPTY_FILE, USUAL_PERMISSIONS, on_disk, replace
 from .git import MAX_ARGUMENTS, StoreGit
 from .notes import IndexNotes
 from .scope import Scope
 
 _SCAN_SECONDS = 30
 _MAX_NESTING = 20
-_EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _IGNORED = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
 
@@ -154,8 +153,8 @@ class Scanner:
                 return status
             # Nor into a nested repository, unless the index has a file in there. So a dummy is
             # added, which the next status reports as deleted.
-            lines = [f"0 {_EMPTY_FILE}\t{path}" for path in replaced]
-            lines += [f"100644 {_EMPTY_FILE}\t{folder}/.omk-look-inside" for folder in nested]
+            lines = [f"0 {EMPTY_FILE}\t{path}" for path in replaced]
+            lines += [f"100644 {EMPTY_FILE}\t{folder}/.omk-look-inside" for folder in nested]
             await git("update-index", "-z", "--index-info", stdin=Git.join_paths(lines))
             notes.nested |= nested
             self._rules = None

@@ -20,6 +20,7 @@ from omk.api import Git, OmkError, data_dir, in_thread, open_private
 from omk.api.services.snapshots import Omitted, SnapshotExpired, SnapshotsUnavailable
 
 from ..settings import MB, CheckpointSettings
+from ..watch.saves import SaveCounter
 from ..wording import list_paths
 from .blobs import Blob, Edits, ObjectFiles, replace
 from .borrowed import copy_in_background
@@ -65,6 +66,7 @@ class Store:
         self.records = Records(self.folder)
         self.listings = Listings(self.folder, self.objects)
         self.tracker = Tracker(self.git, scope, settings, self.objects, self.read)
+        self.saves = SaveCounter()
         self._one_at_a_time = asyncio.Lock()
         self._edits: dict[Pair, Edits] = {}
         scope.leave_out(self.folder.parent)
@@ -112,7 +114,7 @@ class Store:
 
     async def stop_watching(self) -> None:
         async with self._one_at_a_time:
-            await in_thread(self.tracker.close)
+            await asyncio.gather(in_thread(self.tracker.close), in_thread(self.saves.close))
 
     async def amended(
         self, id: str, files: Mapping[str, Blob | None], *, with_ignored: bool = False

@@ -55,8 +55,30 @@ class ShellCode:
         """The paths that it may write to."""
         words = self._guess([x for script in self.scripts for x in script.writes])
         words += [x for command in self._guessed for x in command.files_written()]
-        found = self.paths(words)
-        for *sources, target in filter(None, (x.files_copied() for x in self._guessed)):
+        return self.paths(words) + self._copies_in_folders(self._guessed)
+
+    @cached_property
+    def fills(self) -> list[Path]:
+        """The files that it gives new contents, once for each command or redirection that does."""
+        redirected = (x for script in self.scripts for x in script.writes)
+        found = [path for word in redirected for path in {*self.paths(self._guess([word]))}]
+        for command in self.commands:
+            readings = self._with_guesses(command.readings)
+            named = self.paths([x for reading in readings for x in reading.files_filled()])
+            found += {*named, *self._copies_in_folders(readings)}
+        return found
+
+    @cached_property
+    def formats(self) -> list[Path]:
+        """The files that it hands to a formatter, once for each command that does."""
+        each = (
+            [x for y in command.readings for x in y.files_formatted()] for command in self.commands
+        )
+        return [path for words in each for path in {*self.paths(words)}]
+
+    def _copies_in_folders(self, commands: list[Command]) -> list[Path]:
+        found = []
+        for *sources, target in filter(None, (x.files_copied() for x in commands)):
             for folder in filter(os.path.isdir, self.paths([target])):
                 found += [folder / x.name for x in self.paths(sources)]
         return found
@@ -94,7 +116,10 @@ class ShellCode:
 
     @cached_property
     def _guessed(self) -> list[Command]:
-        return [Command([], [*x.words[:1], *self._guess(x.words[1:])]) for x in self.readings]
+        return self._with_guesses(self.readings)
+
+    def _with_guesses(self, commands: list[Command]) -> list[Command]:
+        return [Command([], [*x.words[:1], *self._guess(x.words[1:])]) for x in commands]
 
     @cached_property
     def readings(self) -> list[Command]:

@@ -47,6 +47,7 @@ _READ_ONLY_GIT = _set(
 )
 _READS_NO_CONTENT = _set("ls echo printf stat test cd basename dirname realpath readlink du which")
 _WRITING = _set("rm rmdir mv tee touch truncate chmod chown mkdir shred unlink")
+_KEEP_CONTENTS = _set("rm rmdir touch chmod chown mkdir unlink")
 _COPYING = _set("cp ln install rsync")
 _REWRITING = re.compile(
     r"(?!.* --(check|diff|dry-run|cached|staged)\b)(?:(?P<verb>ruff format|ruff check(?=.* --fix)"
@@ -168,6 +169,18 @@ class Command:
             return []
         operands = self.operands()
         return operands[1:] if found["verb"] else operands  # a subcommand is no file
+
+    def files_filled(self) -> list[Word]:
+        """The arguments that may name files which get new contents, other than by formatting."""
+        if self.program in _KEEP_CONTENTS:
+            return []
+        named = self.files_rewritten() if self.program == "git" else self.files_written()
+        removed = self.files_removed()
+        return [x for x in named if x not in removed]
+
+    def files_formatted(self) -> list[Word]:
+        """What a formatter is told to change, and may well leave as it is."""
+        return [] if self.program == "git" else self.files_rewritten()
 
     def files_copied(self) -> list[Word]:
         """The sources, and last their target."""

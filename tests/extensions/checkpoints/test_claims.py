@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import sys
 
 import pytest
 
@@ -55,11 +56,12 @@ async def test_only_a_branchs_first_write_is_followed_by_a_snapshot(desk):
     start = await desk.snapshots.current()
     await desk.run(edit("a", "0", "1"))
     assert desk.snapshots.first() == start
-    (stores()[0] / "index").unlink()
+    await desk.snapshots.current()  # which waits for any scan that the run has begun
+    taken = set(stores()[0].glob("snapshots/*"))
     await desk.session.ctx.call_tool("write", {"path": "b", "content": ""})
     await desk.session.ctx.call_tool("bash", {"command": "cat a"})
     await desk.session.close()
-    assert not (stores()[0] / "index").exists()
+    assert set(stores()[0].glob("snapshots/*")) == taken
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,9 @@ async def test_what_a_command_did_not_name_is_asked_about(paused, answer, prompt
         "git checkout -- notes",
         "ruff format -q --no-cache src/a.py",
         "echo x >>~/.profile",
+        "echo b=1 >>src/a.py; sed -i s/1/2/ src/a.py; ruff format -q --no-cache src/a.py",
+        "cp notes src/x; touch new; (echo 1; echo 2) >out 2>&1",
+        "for f in notes src/a.py; do perl -i -pe s/1/2/ $f; done",
     ],
 )
 async def test_what_a_command_named_is_restored_unasked(open_desk, project, home, command):
@@ -116,6 +121,52 @@ async def test_what_a_command_named_is_restored_unasked(open_desk, project, home
     assert files() != before
     await desk.type("/undo")
     assert files() == before
+
+
+COUNTED = pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts saves")
+
+
+@pytest.mark.parametrize("save", ["echo mine >>$F", "(cat $F; echo mine) >../t; mv ../t $F"])
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        pytest.param("sed -i s/1/2/ src/*.py", "src/a.py", marks=COUNTED),
+        pytest.param("echo b=2 >>src/a.py", "src/a.py", marks=COUNTED),
+        pytest.param("cp src/a.py .", "a.py", marks=COUNTED),
+        pytest.param("echo b=2 >.env", ".env", marks=COUNTED),
+        ("ruff format -q --no-cache src/a.py", "src/a.py"),
+        ("ruff format -q --no-cache src/neat.py", "src/neat.py"),
+        ("ruff format -q --no-cache src", "src/a.py"),
+        ("chmod +x src/a.py", "src/a.py"),
+        ("touch new", "new"),
+        ("rm src/a.py", "src/a.py"),
+        ("mv src lib", "lib/a.py"),
+        ("rm -r src; mkdir src", "src/a.py"),
+    ],
+)
+async def test_a_save_during_a_command_that_names_the_file_is_asked_about(
+    paused, command, file, save
+):
+    desk, during = paused
+    sh(desk.cwd, "git init -q; mkdir src; echo a=1 >src/a.py; echo 'a = 1' >src/neat.py")
+    sh(desk.cwd, "echo .env >.gitignore")
+    await during(command, lambda: sh(desk.cwd, f"F={file}; set +e; {save}"))
+    await desk.type("/undo", None)
+    assert "may be your own work" in desk.user.asked[-1]
+    await desk.type("/undo keep")
+    assert (desk.cwd / file).read_text().endswith("mine\n")
+
+
+async def test_a_save_in_the_middle_of_a_command_is_asked_about_on_any_system(desk):
+    """The command's own write never comes, so the count of saves is as its text says."""
+    desk.write(a="old")
+    command = "sleep 1.1; touch ../in; until [ -e ../saved ]; do sleep 0.02; done; sleep 1.1"
+    run = asyncio.create_task(desk.run(f"{command}; false && echo new >a"))
+    await eventually((desk.cwd.parent / "in").exists)
+    sh(desk.cwd, "printf mine >a; touch ../saved")
+    await run
+    await desk.type("/undo keep")
+    assert desk.files() == {"a": "mine"}
 
 
 async def test_what_another_omk_wrote_meanwhile_is_left(paused, open_desk):

@@ -1,5 +1,6 @@
 """The `omk` command: picks what to run, and turns failures into messages and exit codes."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -32,9 +33,20 @@ def main() -> None:
         from omk.system import leftovers
 
         leftovers.kill_all()
+    _exit(code)
+
+
+def _exit(code: int) -> None:
+    """Exit without taking every module and object apart, unless threads must be waited for."""
+    threading = sys.modules.get("threading")
+    alone = not threading or sum(not x.daemon for x in threading.enumerate()) == 1
+    if alone:
+        atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()
+    if alone:
+        os._exit(code)
     gc.freeze()  # spares the exit a last collection
     sys.exit(code)
 

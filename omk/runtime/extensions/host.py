@@ -245,6 +245,8 @@ class ExtensionHost:
         self._refresh()
         for extension in ending:
             await extension.end()
+        if any(extension.source.source != "bundled" for extension in ending):
+            loader.flush_open_files()
 
     def show_error(self, extension: LoadedExtension, where: str, problem: str) -> None:
         self.errors.notify(ExtensionError(str(extension.path), where, problem))

@@ -1,8 +1,13 @@
 """Imports an extension's code, and says where in it an error arose."""
 
+import contextlib
+import gc
 import importlib
 import importlib.util
+import io
 import itertools
+import os
+import stat
 import sys
 import traceback
 from pathlib import Path
@@ -49,6 +54,15 @@ def forget(module: ModuleType) -> None:
         inside = f"{module.__name__}."
         for name in [module.__name__, *(name for name in loaded if inside in name)]:
             sys.modules.pop(name, None)
+
+
+def flush_open_files() -> None:
+    """For files that extensions leave open, whose buffers Python may drop with their module."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                if stat.S_ISREG(os.fstat(each.fileno()).st_mode):  # a pipe could block
+                    each.flush()
 
 
 def locate(error: BaseException, root: Path) -> str:

@@ -1,5 +1,8 @@
 """The public surface for extensions. docs/api.md is generated from it."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from omk.agent.events import (
     AgentEnd,
     AgentStart,
@@ -43,7 +46,6 @@ from omk.ai.deltas import (
     ToolCallEnd,
     ToolCallStart,
 )
-from omk.ai.images import LoadedImage, load_image
 from omk.ai.messages import (
     AssistantMessage,
     BashExecutionMessage,
@@ -148,7 +150,6 @@ from omk.api.ui import (
     Tone,
 )
 from omk.config.digest_key import digest_key
-from omk.config.files.fields import Fields
 from omk.config.files.frontmatter import MarkdownFile
 from omk.config.files.jsonfile import read_json, update_json
 from omk.config.files.textfile import read_text
@@ -159,19 +160,14 @@ from omk.config.settings.layer import respell
 from omk.config.settings.sections import Scope, SettingsSection
 from omk.errors import OmkError, Repeating, Stopped, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
-from omk.sessions.listing import SessionSummary
-from omk.sessions.search import Archive, ArchivedMessage
 from omk.sessions.totals import SessionTotals
 from omk.system.files import open_private, prompts_beside, write_safely
-from omk.system.git import Git, GitError, GitTimeout, GitUnavailable
-from omk.system.gitignore import GitIgnore
 from omk.system.locks import FileLock
 from omk.system.network import USER_AGENT
 from omk.system.paths import folded_name, resolve_path
 from omk.system.process import ProcessResult, Terminal
 from omk.system.process import run as run_process
 from omk.system.programs import avoid_programs_in, find_program, safe_path
-from omk.system.ranking import best_matches
 from omk.system.repository import ProjectPaths, find_project, git_folder, repository_root
 from omk.system.secrets.credentials import credential_paths
 from omk.system.text import (
@@ -185,6 +181,15 @@ from omk.system.text import (
 )
 from omk.system.threads import in_thread, run_to_end
 from omk.system.wording import abridged, and_more, closest, did_you_mean, listed
+
+if TYPE_CHECKING:
+    from omk.ai.images import LoadedImage, load_image
+    from omk.config.files.fields import Fields
+    from omk.sessions.listing import SessionSummary
+    from omk.sessions.search import Archive, ArchivedMessage
+    from omk.system.git import Git, GitError, GitTimeout, GitUnavailable
+    from omk.system.gitignore import GitIgnore
+    from omk.system.ranking import best_matches
 
 __all__ = [
     "UI",
@@ -410,3 +415,26 @@ __all__ = [
     "update_json",
     "write_safely",
 ]
+
+# Most starts need none of these, so each is imported when it is first asked for.
+_LATE = {
+    "LoadedImage": "omk.ai.images",
+    "load_image": "omk.ai.images",
+    "Fields": "omk.config.files.fields",
+    "SessionSummary": "omk.sessions.listing",
+    "Archive": "omk.sessions.search",
+    "ArchivedMessage": "omk.sessions.search",
+    "Git": "omk.system.git",
+    "GitError": "omk.system.git",
+    "GitTimeout": "omk.system.git",
+    "GitUnavailable": "omk.system.git",
+    "GitIgnore": "omk.system.gitignore",
+    "best_matches": "omk.system.ranking",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module 'omk.api' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LATE[name]), name)

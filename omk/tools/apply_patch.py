@@ -1,22 +1,13 @@
 """The apply_patch tool: `edit` as OpenAI's models know it. Guards see each file as its own call."""
 
-import re
 from pathlib import Path
 
 from omk.agent.tool import Arguments, Effects, ToolError, ToolResult
-from omk.ai.model import Model
 from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.files import prompts_beside
 from omk.system.paths import resolve_path
-from omk.system.patterns import lazy_pattern
 from omk.tools.files import file_order
-
-_TRAINED = lazy_pattern(r"gpt-(4\.1|[5-9]|oss|daybreak)|codex", re.IGNORECASE)
-
-
-def is_trained_on_patches(model: Model) -> bool:
-    return bool(_TRAINED.search(model.id))
 
 
 async def apply_patch(ctx: Context, input: str, workdir: str = ".") -> ToolResult:

@@ -1,10 +1,12 @@
 """The tools that come with omk. Each is imported when it is first asked for."""
 
 import importlib
+import re
 
 from msgspec.structs import replace
 
 from omk.agent.tool import Tool
+from omk.ai.model import Model
 
 DEFAULT = ("read", "bash", "edit", "write")
 NAMES = (*DEFAULT, "grep", "find", "ls")
@@ -17,6 +19,10 @@ def load(name: str) -> Tool:
     """The tool called `name`, which is one of NAMES."""
     loaded: Tool = importlib.import_module(f"omk.tools.{name}").TOOL
     return replace(loaded, alternate=load(PATCH)) if name == "edit" else loaded
+
+
+def is_trained_on_patches(model: Model) -> bool:
+    return bool(re.search(r"gpt-(4\.1|[5-9]|oss|daybreak)|codex", model.id.lower()))
 
 
 def main_name(name: str) -> str:

@@ -8,7 +8,6 @@ from typing import Literal
 from omk.config.paths import claude_dir, short_path
 from omk.config.resources.source import Diagnostic, Kind
 from omk.errors import OmkError
-from omk.system.gitignore import GitIgnore
 
 MAX_DEPTH = 10
 MAX_ENTRIES = 20_000
@@ -171,5 +170,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _ignore_file(folder: str, name: str) -> _Ignored:
+    from omk.system.gitignore import GitIgnore
+
     ignore = GitIgnore.read(Path(folder, name))
     return lambda path: ignore.matches(path[len(folder) + 1 :])

@@ -6,7 +6,6 @@ It is made once and stored, so that the start of every request stays the same.
 import json
 import os
 import re
-import shutil
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -78,7 +77,9 @@ def _top_level(folder: Path) -> str:
 
 @cache
 def _toolchains(path: str) -> str:
-    return " ".join(x for x in _TOOLCHAINS.split() if shutil.which(x, path=path)) or "none"
+    folders = dict.fromkeys(path.split(os.pathsep))
+    found = (x for x in _TOOLCHAINS.split() if any(os.access(f"{y}/{x}", os.X_OK) for y in folders))
+    return " ".join(found) or "none"
 
 
 def _quoted(name: str) -> str:

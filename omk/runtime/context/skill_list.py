@@ -14,7 +14,6 @@ from omk.config.settings.store import SettingsStore
 from omk.runtime.project import Project
 from omk.runtime.spending.tokens import CHARS_PER_TOKEN, text_tokens
 from omk.system.files import prompts_beside
-from omk.system.ranking import best_matches
 from omk.system.wording import listed
 from omk.tools.builtin import READING
 
@@ -114,6 +113,8 @@ def _precedence(skill: Skill) -> tuple[int, bool]:
 def _search_tool(skills: Sequence[Skill]) -> Tool:
     async def skill_search(query: Annotated[str, "Keywords, or a skill's name"]) -> str:
         """Find installed skills, also those that are not listed."""
+        from omk.system.ranking import best_matches
+
         found = best_matches(query, skills, lambda skill: (skill.name, skill.description))
         if not found:
             return "No skill has any of these words. Try others."

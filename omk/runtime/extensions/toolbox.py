@@ -16,7 +16,6 @@ from omk.runtime.setup_record import Setup, last_setup
 from omk.system.notifier import Notifier
 from omk.system.wording import closest, did_you_mean
 from omk.tools import builtin
-from omk.tools.apply_patch import is_trained_on_patches
 
 SEARCH = "search"
 """The toolset of the built-in tools that are off by default."""
@@ -224,7 +223,7 @@ class Toolbox:
     def _prefers_patches(self) -> bool:
         choice, model = self._settings.current.edit_tool, self._model()
         if choice == "auto":
-            return model is not None and is_trained_on_patches(model)
+            return model is not None and builtin.is_trained_on_patches(model)
         return choice == builtin.PATCH
 
     def _known(self, names: Sequence[str]) -> list[str]:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from omk.system.git import Git, GitUnavailable
-
 _FIXTURE_FOLDERS = (
     *("test", "tests", "__tests__", "testing", "testdata", "test-data", "test_data", "e2e"),
     *("spec", "specs", "fixture", "fixtures", "__fixtures__", "mocks", "__mocks__"),
@@ -48,6 +46,8 @@ def _nearest_folder(path: Path) -> Path:
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
+    from omk.system.git import Git, GitUnavailable
+
     try:
         return Git(folder, limit=_MAX_OUTPUT).run_blocking(*arguments).stdout
     except GitUnavailable:

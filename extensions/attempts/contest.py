@@ -14,6 +14,7 @@ from .records import Contest
 from .results import announce
 from .runner import AttemptRunner
 from .services import Services
+from .turns import Turns
 
 
 class ContestRun:
@@ -26,8 +27,9 @@ class ContestRun:
         self._ctx = ctx
         self._applier = Applier(contest, services, ctx)
         self._progress = LiveProgress(contest, omk, ctx, self.activities)
+        turns = Turns()
         self.runners = [
-            AttemptRunner(attempt, contest, services, ctx, self._progress.changed)
+            AttemptRunner(attempt, contest, services, ctx, self._progress.changed, turns)
             for attempt in contest.attempts
         ]
 
@@ -61,6 +63,14 @@ class ContestRun:
         async with asyncio.TaskGroup() as group:
             for runner in self.runners:
                 group.create_task(runner.run(briefing))
+        # Copies share ports and databases, so the checks that decide run once more, alone.
+        for attempt in self.contest.ranked():
+            await self.runners[attempt.number - 1].check_alone()
+            if attempt.verified:
+                return
+        for runner in self.runners:
+            if runner.attempt.failure == "checks" and runner.attempt.files:
+                await runner.check_alone()
 
     async def _climb(self, briefing: str) -> None:
         accounts: list[str] = []

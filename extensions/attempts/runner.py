@@ -14,6 +14,7 @@ from omk.api.services.verify import Baseline, Verdict
 from .briefing import wording
 from .records import Attempt, Contest, State
 from .services import Services
+from .turns import Turns, has_clashed
 
 
 class AttemptRunner:
@@ -29,6 +30,7 @@ class AttemptRunner:
         services: Services,
         ctx: Context,
         changed: Callable[[], None],
+        turns: Turns,
     ) -> None:
         self.attempt = attempt
         self.verdict: Verdict | None = None
@@ -42,6 +44,8 @@ class AttemptRunner:
         self._services = services
         self._ctx = ctx
         self._changed = changed
+        self._turns = turns
+        self._is_alone = contest.kind == "ladder" or len(contest.attempts) == 1
         self._copy: WorkingCopy | None = None
         self._worker: Worker | None = None
         self._started_at: float | None = None
@@ -50,6 +54,7 @@ class AttemptRunner:
         """A failure does not raise: it is this attempt's result, and the others go on."""
         attempt = self.attempt
         self._started_at = time.monotonic()
+        self._turns.begin(attempt.number)
         try:
             await self._work(f"{briefing}\n\n{wording('number', number=attempt.number)}")
             attempt.state = "done"
@@ -71,11 +76,28 @@ class AttemptRunner:
             self.refresh()
             self._started_at = None
             self.activity = None
-            if self._worker:
-                await self._worker.agent.close()
+            try:
+                if self._worker:
+                    await self._worker.agent.close()
+                await self._end_processes()
+            finally:
+                self._turns.end(attempt.number)
             if attempt.state != "done":  # so that unfinished work can be looked at
                 with contextlib.suppress(OmkError):
                     await self._record_files()
+            self._changed()
+
+    async def check_alone(self) -> None:
+        """Once all have ended. Another's server or data may have decided the last checks."""
+        verdict = self.verdict
+        if self._is_alone or self.attempt.state != "done" or not (verdict and verdict.snapshot):
+            return
+        self._is_alone = True
+        results = await self._services.verify.run_checks(
+            self._contest.checks, self._ctx, snapshot=verdict.snapshot
+        )
+        if all(x.passed for x in results) != all(x.passed for x in verdict.evidence):
+            await self._judge(verdict.snapshot)
             self._changed()
 
     def refresh(self) -> None:
@@ -100,7 +122,6 @@ class AttemptRunner:
 
     async def _work(self, prompt: str) -> None:
         attempt = self.attempt
-        contest = self._contest
         verify = self._services.verify
         worker = await self._start()
         seen: set[tuple[str, str]] = set()
@@ -110,10 +131,12 @@ class AttemptRunner:
             attempt.answer = await worker.run(prompt)
             self._set_state("checking")
             snapshot = await self._record_files()
-            self.verdict = verdict = await verify.judge(
-                contest.checks, Baseline(contest.baseline), self._ctx, snapshot=snapshot
-            )
-            attempt.take_verdict(verdict)
+            await self._end_processes()  # its own server would answer the checks, or block them
+            verdict = await self._judge(snapshot)
+            if has_clashed(verdict) and not self._is_alone:
+                await self._turns.wait_until_alone(attempt.number)
+                self._is_alone = True
+                verdict = await self._judge(snapshot)
             is_stuck = (snapshot, verdict.signature) in seen
             is_last = attempt.rounds >= verify.max_rounds
             if verdict.verified or not verdict.feedback or is_stuck or is_last:
@@ -121,12 +144,24 @@ class AttemptRunner:
             seen.add((snapshot, verdict.signature))
             prompt = verdict.feedback
 
+    async def _judge(self, snapshot: str) -> Verdict:
+        contest = self._contest
+        self.verdict = await self._services.verify.judge(
+            contest.checks, Baseline(contest.baseline), self._ctx, snapshot=snapshot
+        )
+        self.attempt.take_verdict(self.verdict)
+        return self.verdict
+
+    async def _end_processes(self) -> None:
+        if self._copy:
+            await self._services.copies.end_processes(self._copy)
+
     async def _start(self) -> Worker:
         self._set_state("preparing")
         services = self._services
         name = f"{self._contest.noun} {self.attempt.number}"
         self._copy = await services.copies.create(
-            name.replace(" ", "-"), self._contest.base, self._ctx
+            name.replace(" ", "-"), self._contest.base, self._ctx, disposable=True
         )
         self._worker = await services.agents.start(
             Role(name, route=self.attempt.route or ""),

@@ -19,6 +19,7 @@ from omk.api.services.snapshots import (
 from .files import on_disk, remove
 from .running.daemons import may_use_daemon
 from .running.installs import require_own_code
+from .running.processes import end_processes
 from .running.redirect import without_python_startup
 from .running.view import CopyView
 from .slots import Slot
@@ -81,14 +82,24 @@ class PreparedCopy(Copy):
         if not state.has_setup:
             environments = map(Path, [*state.overlays.values(), *state.clones.values()])
             await in_thread(require_own_code, command, environments, self.view.root, self.path)
+        ways = [command]
         if not self.mounted_at:
             self.view.require_redirectable(command)
         elif not await in_thread(may_use_daemon, command, self.path / below):
             # Poetry's environment, a path such as ../lib and coverage reports all go by this path.
-            command = f"cd {shlex.quote(str(self.mounted_at / below))} || exit; {command}"
-        result = await ctx.run_shell(
-            command, timeout=timeout, cwd=self.path / below, on_output=on_output
-        )
+            ways.insert(0, f"cd {shlex.quote(str(self.mounted_at / below))} || exit; {command}")
+        for code in ways:
+            refusals = self.view.containers.refusals
+            result = await ctx.run_shell(
+                code, timeout=timeout, cwd=self.path / below, on_output=on_output
+            )
+            if refusals == self.view.containers.refusals:
+                break
+        else:
+            raise CopyUnavailable(
+                f"This command mounts {self.view.root} in a container, which would get your own "
+                "files in place of the copy's. Have it mount its working folder."
+            )
         if self.mounted_at and result.exit_code and result.output.startswith("bwrap: "):
             raise CopyUnavailable(f"The copy could not be mounted. {result.output.strip()}")
         output = result.output.replace(str(self.path), str(self.view.root))
@@ -129,9 +140,14 @@ class PreparedCopy(Copy):
     async def changed(self, old: str, new: str) -> set[str]:
         return {change.path for change in await self._snapshots.changes(old, new)}
 
+    async def end_processes(self) -> None:
+        if self.is_open:  # otherwise the slot may be another's by now
+            await on_disk(end_processes, self.slot.folder)
+
     def release(self) -> None:
         """Let the slot be used again, or be reopened if it holds work."""
         self.is_open = False
+        self.view.containers.close()
         self.slot.release()
 
     async def _without_rewrites(self, id: str, edited: set[str], rewritten: set[str]) -> str:

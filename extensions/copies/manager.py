@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from omk.api import Context, GitError, in_thread, short_path
+from omk.api import Context, GitError, OmkError, in_thread, short_path
 from omk.api.services.copies import CopyUnavailable, KeptCopy, copies_folder
 from omk.api.services.snapshots import SnapshotFolder, Snapshots, SnapshotsUnavailable
 
@@ -44,16 +44,16 @@ class CopyManager:
         with _as_unavailable():
             if ignored:
                 snapshot = await self._snapshots.with_ignored(snapshot)
-            root, slot, folder = await self._acquire()
+            root, slot, folder = await self._acquire(ctx)
             copy = PreparedCopy(self._snapshots, root, slot, folder, self._cwd(root, ctx))
             return await self._prepare(copy, snapshot, ctx)
 
-    async def create(self, name: str, snapshot: str, ctx: Context) -> AgentCopy:
+    async def create(self, name: str, snapshot: str, ctx: Context, disposable: bool) -> AgentCopy:
         with _as_unavailable():
-            root, slot, folder = await self._acquire()
+            root, slot, folder = await self._acquire(ctx)
             # The slot will be used again, and an old id must not reopen that use.
             id = f"{slot.folder.name}-{os.urandom(4).hex()}"
-            work = Work(id, name, snapshot, snapshot, self._cwd(root, ctx))
+            work = Work(id, name, snapshot, snapshot, self._cwd(root, ctx), disposable=disposable)
             copy = AgentCopy(self._snapshots, root, slot, folder, work)
             await self._prepare(copy, snapshot, ctx)
             copy.save()
@@ -77,10 +77,12 @@ class CopyManager:
                 return None
             copy = await self._with_work(slot, work)
             copy.save()
+            if copy.view.mounted:
+                await copy.view.containers.start()
             self._open.append(copy)
             return copy
 
-    async def kept(self) -> list[KeptCopy]:
+    async def kept(self, ctx: Context) -> list[KeptCopy]:
         """A copy that a killed omk left is judged now, and given up if it holds no work."""
         found = []
         with _as_unavailable():
@@ -89,7 +91,7 @@ class CopyManager:
                     work = slot.state.work
                     if work and work.kept and slot.tree.is_dir():
                         found.append(KeptCopy(work.id, work.name, slot.tree, work.kept))
-                    elif work and (kept := await (await self._with_work(slot, work)).close()):
+                    elif work and (kept := await self._recover(slot, work, ctx)):
                         found.append(kept)
                     slot.release()
                 self._recovered = True
@@ -99,6 +101,7 @@ class CopyManager:
         for copy in list(self._open):
             if isinstance(copy, AgentCopy):
                 await copy.close()
+            await copy.end_processes()
             copy.release()
         if self._root:
             with contextlib.suppress(OSError):  # it only frees space
@@ -108,9 +111,22 @@ class CopyManager:
         self._root = await self._snapshots.root()
         return SlotPool(self._root)
 
-    async def _acquire(self) -> tuple[Path, Slot, SnapshotFolder]:
+    async def _recover(self, slot: Slot, work: Work, ctx: Context) -> KeptCopy | None:
+        copy = await self._with_work(slot, work)
+        if not work.disposable:
+            return await copy.close()
+        try:
+            kept = await copy.to_patch(ctx.state_dir("patches"))
+        except OmkError:  # its snapshot has expired, and a later omk deletes the copy
+            copy.release()
+            return None
+        if kept:
+            ctx.ui.notify(f"{kept.message}.")
+        return kept
+
+    async def _acquire(self, ctx: Context) -> tuple[Path, Slot, SnapshotFolder]:
         if not self._recovered:
-            await self.kept()
+            await self.kept(ctx)
         slot = (await self._pool()).acquire()
         return await self._snapshots.root(), slot, await self._folder(slot)
 
@@ -142,6 +158,8 @@ class CopyManager:
             sources = tuple(shared.values())
             if sources not in self._probed:
                 self._probed[sources] = await probe(root, sources, slot.folder)
+            if self._probed[sources].mounts:
+                await copy.view.containers.start()
             preparation = Preparation(copy, self._snapshots, self._settings, ctx)
             try:
                 await preparation.run(snapshot, omitted, shared, self._probed[sources])

@@ -42,16 +42,25 @@ class CopyService(Copies):
         try:
             yield copy
         finally:
-            copy.release()
+            try:
+                await copy.end_processes()
+            finally:
+                copy.release()
 
-    async def create(self, name: str, snapshot: str, ctx: Context) -> WorkingCopy:
-        return await self._loaded().create(name, snapshot, ctx)
+    async def create(
+        self, name: str, snapshot: str, ctx: Context, *, disposable: bool = False
+    ) -> WorkingCopy:
+        return await self._loaded().create(name, snapshot, ctx, disposable)
+
+    async def end_processes(self, copy: Copy) -> None:
+        if prepared := self.prepared_at(copy.path):
+            await prepared.end_processes()
 
     async def reopen(self, id: str, ctx: Context) -> WorkingCopy | None:
         return await self._loaded().reopen(id)
 
     async def kept(self, ctx: Context) -> list[KeptCopy]:
-        return await self._loaded().kept()
+        return await self._loaded().kept(ctx)
 
     def containing(self, path: Path) -> Copy | None:
         on_workers = (copy for copy in self._on_workers if path.is_relative_to(copy.path))
@@ -68,13 +77,14 @@ class CopyService(Copies):
     async def apply(
         self, old: str, new: str, ctx: Context, *, expect: str | None = None
     ) -> Applied:
-        from .applying import apply_guarded
+        from .applying import apply_guarded, install_added
 
         if (copy := self.containing(ctx.cwd)) and copy.remote:
             raise CopyUnavailable("Nothing can be merged into a copy that is on a worker.")
-        return await apply_guarded(
-            self.snapshots(), self.prepared_at(ctx.cwd), old, new, expect, ctx
-        )
+        snapshots, target = self.snapshots(), self.prepared_at(ctx.cwd)
+        applied = await apply_guarded(snapshots, target, old, new, expect, ctx)
+        await install_added(snapshots, target, applied, self._settings.setup_timeout, ctx)
+        return applied
 
     async def shut_down(self) -> None:
         if self._manager:

@@ -51,6 +51,8 @@ class Work(Struct):
     """The tips of its repository that are not the agent's. The last is HEAD."""
     kept: str | None = None
     """Why it was kept, once it has been closed."""
+    disposable: bool = False
+    """Nothing goes on with it after a kill."""
 
 
 class SlotState(Struct):
@@ -178,7 +180,8 @@ class SlotPool:
         oldest = time.time() - SPARE_DAYS * 86400
         for folder in copies_folder().glob("*/*"):
             if _last_used(folder) < oldest and (old := _lock(folder, "")):
-                if old.state.work is None:
+                work = old.state.work
+                if work is None or (work.disposable and not work.kept):
                     old.delete()
                 old.release()
         for project in copies_folder().glob("*"):

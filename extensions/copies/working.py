@@ -5,12 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from omk.api import OmkError, in_thread, listed, run_to_end
+from omk.api import OmkError, in_thread, listed, run_to_end, write_safely
 from omk.api.services.copies import KeptCopy, WorkingCopy
 from omk.api.services.snapshots import SnapshotFolder, Snapshots
 
 from .copy import PreparedCopy
-from .files import stamp
+from .files import on_disk, stamp
 from .preparing.repository import commit_base, own_commits
 from .slots import Slot, Work
 
@@ -69,7 +69,25 @@ class AgentCopy(PreparedCopy, WorkingCopy):
 
     async def discard(self) -> None:
         if self.is_open and not self._closing:
-            self._give_up()
+            try:
+                await self.end_processes()
+            finally:
+                self._give_up()
+
+    async def to_patch(self, folder: Path) -> KeptCopy | None:
+        """Give it up, and keep only its changes, in a file. Raises OmkError or OSError."""
+        try:
+            await self.end_processes()
+            kept = None
+            if self.path.is_dir() and (now := await self.snapshot()) != self.base:
+                file = folder / f"{self._work.name}-{self.id[-8:]}.patch"
+                write_safely(file, await self._snapshots.patch(self.base, now), mode=0o600)
+                message = f"A killed omk left {self._work.name}, whose changes are in {file}"
+                kept = KeptCopy(self.id, self._work.name, file, message)
+            await on_disk(self.slot.delete)
+            return kept
+        finally:
+            self.release()
 
     async def _rebase(self, files: str, merged: str, onto: str, prepared: str) -> None:
         await self.move_files(files, merged)
@@ -82,6 +100,7 @@ class AgentCopy(PreparedCopy, WorkingCopy):
 
     async def _close(self, merged: str | None) -> KeptCopy | None:
         try:
+            await self.end_processes()
             try:
                 self._work.kept = await self._reason_to_keep(merged)
             except OmkError:  # what cannot be looked at may be work

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -201,3 +202,37 @@ def test_a_worktree_gets_npms_links_and_setup_once_if_trusted(configured, run_om
         assert sh(tree, "cat setup.log || true") == runs
     write(tree, {"packages/lib/index.js": "module.exports = 'new'"})
     assert sh(tree, "node test.js") == "new\n"
+
+
+@pytest.mark.parametrize("kind", ["pyproject", "requirements", "npm"])
+def test_an_attempt_can_add_a_dependency(run_omk, configured, project, monkeypatch, kind):
+    if kind == "npm":
+        npm_project(project)
+        write(project, {"../package/package.json": '{"name": "plus", "version": "1.0.0"}'})
+        write(project, {"../package/index.js": ""})
+        sh(project.parent, "tar czf plus.tgz package")
+        monkeypatch.setenv("npm_config_offline", "true")
+        work, check = f"npm install {project.parent}/plus.tgz", "node -e 'require(\"plus\")'"
+    else:
+        pip_project(project)
+        with zipfile.ZipFile(project.parent / "plus-1-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("plus.py", "")
+            wheel.writestr(
+                "plus-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: plus\nVersion: 1"
+            )
+            wheel.writestr("plus-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            wheel.writestr("plus-1.dist-info/RECORD", "")
+        [site] = project.glob(".venv/lib/*/site-packages")
+        (site / "pip").symlink_to(Path(importlib.util.find_spec("pip").origin).parent)
+        (project / ".venv/bin/pip").touch()
+        monkeypatch.setenv("PIP_NO_INDEX", "1")
+        monkeypatch.setenv("PIP_FIND_LINKS", str(project.parent))
+        work = "echo plus > requirements-dev.txt"
+        if kind == "pyproject":
+            work = "echo 'dependencies = [\"plus>=1\"]' >> pyproject.toml"
+        check = ".venv/bin/python -c 'import plus'"
+    configured.script(Call("bash", command=work), "Added.")
+    configured.fallback = "Done."
+    done = run_omk("-p", "--attempts", "1", "--until", check, "add plus", timeout=120)
+    assert done.returncode == 0 and "Verified: " in done.stderr, done.stderr
+    sh(project, check)

@@ -1,10 +1,11 @@
 """Turns a slot into a copy of one snapshot, doing again only what is no longer right."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from omk.api import Context, in_thread
+from omk.api.services.copies import current_seal
 from omk.api.services.snapshots import FileMode, Omitted, SnapshotExpired, Snapshots
 
 from ..copy import PreparedCopy
@@ -16,6 +17,7 @@ from ..working import AgentCopy
 from . import dependencies, setup
 from .build_output import age_build_output
 from .includes import bring, files_to_bring
+from .new_dependencies import install, install_commands
 from .relocation import redirect_file, retarget_link
 from .repository import commit_base, create_repository
 
@@ -78,11 +80,31 @@ class Preparation:
 
         copy.base_snapshot = snapshot
         if installation is None:
-            installation = await self._install(inputs, snapshot)
+            installation = await self._install(inputs, snapshot, shared)
             prepared = installation.prepared
         copy.prepared_snapshot = await copy.folder.take(snapshot) if redirected else prepared
         state.installation = installation
         self._slot.save()
+        if not self._setup:
+            await self._add_dependencies(snapshot, shared)
+
+    async def _add_dependencies(self, snapshot: str, shared: Mapping[str | None, Path]) -> None:
+        """Install what the snapshot declares beyond the user's files, whose packages it has."""
+
+        async def dependencies() -> Iterable[Path]:
+            return shared.values()
+
+        if (seal := current_seal()) and not seal.network:
+            return
+        now = await self._snapshots.current()
+        commands = await install_commands(self._snapshots, now, snapshot, dependencies)
+        if commands:  # the snapshot may have ignored manifests, which are not new
+            now = await self._snapshots.with_ignored(now)
+            commands = await install_commands(self._snapshots, now, snapshot, dependencies)
+        timeout = self._settings.setup_timeout
+        await install(
+            commands, lambda x: self._copy.run(x, self._ctx, timeout=timeout, folder="."), self._ctx
+        )
 
     def _choose_sharing(self, shared: Mapping[str | None, Path], can: MountSupport) -> None:
         state = self._slot.state
@@ -198,7 +220,9 @@ class Preparation:
             return False
         return not (fresh and target.is_dir() and any(target.iterdir()))
 
-    async def _install(self, inputs: str, snapshot: str) -> Installation:
+    async def _install(
+        self, inputs: str, snapshot: str, shared: Mapping[str | None, Path]
+    ) -> Installation:
         """Run set-up, if there is one, and note what the slot now has beyond the snapshot."""
         copy, state = self._copy, self._slot.state
         installation = Installation(inputs, snapshot, snapshot)
@@ -207,6 +231,8 @@ class Preparation:
             timeout = self._settings.setup_timeout
             copy.view.in_setup = True
             try:
+                if not setup.installs(command):
+                    await self._add_dependencies(snapshot, shared)
                 await setup.run_setup(
                     self._settings,
                     lambda: copy.run(command, self._ctx, timeout=timeout, folder="."),

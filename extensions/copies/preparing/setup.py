@@ -49,6 +49,11 @@ async def run_setup(
     raise SetupFailed(f"workspace.setup (`{settings.setup}`) {problem}.\n{output}".strip())
 
 
+def installs(command: str) -> bool:
+    """Whether it seems to see to the dependencies itself."""
+    return bool(re.search(r"\b(install|sync|ci|bootstrap)\b", command))
+
+
 def reads_any(command: str, paths: Iterable[str]) -> bool:
     """Whether one of the files lists dependencies, or is named by the command."""
     words = {word.removeprefix("./") for word in re.split(r"[\s;&|<>()'\"=]+", command)}

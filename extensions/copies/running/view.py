@@ -11,7 +11,9 @@ from omk.api.services.copies import CopyUnavailable, current_seal
 
 from ..preparing.repository import history_mounts
 from ..slots import Slot
+from .containers import ContainerRelay
 from .mounts import Overlay, mount_argv
+from .processes import MARK
 from .redirect import Redirect, with_python_startup
 from .seal import CopySeal
 
@@ -33,6 +35,7 @@ class CopyView:
         """Writes to dependencies then go to a layer that outlasts this use of the slot."""
         seal = current_seal()
         self.seal = CopySeal(seal, root, slot) if seal else None
+        self.containers = ContainerRelay(root)
         self._slot = slot
 
     @property
@@ -107,7 +110,7 @@ class CopyView:
         argv += [f"{name}={value}" for name, value in self._variables().items()]
         if not self.mounted:
             return argv
-        more = history_mounts(self.tree)
+        more = [*history_mounts(self.tree), *self.containers.mounts]
         for folder in self.state_folders():
             more += ["--ro-bind", str(folder), str(self.tree / folder.relative_to(self.root))]
         scratch = self._slot.folder / "run" / "work"
@@ -116,6 +119,8 @@ class CopyView:
     def _variables(self) -> dict[str, str]:
         # Without a repository of its own, git must not find one above the copy.
         variables = {"GIT_CEILING_DIRECTORIES": str(self.tree.parent)}
+        if not self.in_setup:  # a service that set-up starts is there for later uses too
+            variables[MARK] = str(self._slot.folder)
         if self.mounted and not self._slot.state.clones:
             return variables
         given = {name: x for name, x in os.environ.items() if name not in _REMOVED_VARIABLES}

@@ -71,9 +71,6 @@ class Judge:
             reason = failures.brief(results)
             if snapshot and any(map(manifests.lists_dependencies, verdict.changes)):
                 verdict = replace(verdict, feedback=f"{feedback}\n\n{wording('not-installed')}")
-                reason += (
-                    " in a copy, which has a new dependency only if workspace.setup installs it"
-                )
             return failed(verdict, "checks", reason)
         patterns = self._options.settings.protect
         changed = {*verdict.changes, *split.changes}

@@ -173,8 +173,16 @@ class Copies(Protocol):
         `ignored_files` it has every small one, such as `.env`, as it is now.
         """
 
-    async def create(self, name: str, snapshot: str, ctx: Context) -> WorkingCopy:
-        """A copy for an agent to work in. `name` is for the user to know it by."""
+    async def create(
+        self, name: str, snapshot: str, ctx: Context, *, disposable: bool = False
+    ) -> WorkingCopy:
+        """A copy for an agent to work in. `name` is for the user to know it by.
+
+        Of a `disposable` one, which nobody will `reopen`, a kill leaves only a patch.
+        """
+
+    async def end_processes(self, copy: Copy) -> None:
+        """End what its commands have left running. That also happens when its use ends."""
 
     async def reopen(self, id: str, ctx: Context) -> WorkingCopy | None:
         """A copy that is open in this process, or was kept. None if it is gone or another's."""
@@ -195,5 +203,6 @@ class Copies(Protocol):
 
         To apply only what has passed, check the merge with `now = await current(ctx)` in a copy,
         pass `expect=now`, and start again on FilesChanged. Raises MergeConflict too, and
-        OmkError if a guard refuses. Escape does not stop it half way.
+        OmkError if a guard refuses. Escape does not stop it half way. Dependencies that the
+        changes declare are then installed, as a `bash` call.
         """

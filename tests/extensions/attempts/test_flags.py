@@ -160,7 +160,7 @@ def test_a_dependency_that_only_a_copy_has_is_not_verified(
     check = f"test -e vendor/plus && {CHECK}"
     done = run_omk("-p", "-a", "--attempts", "1", "--until", check, "fix add")
     code, is_applied, said = {
-        "no set-up": (3, False, "only if workspace.setup installs it"),
+        "no set-up": (3, False, "Not verified: the attempt did not pass"),
         "set-up": (3, True, "Not verified: requirements.txt changed, and the checks have not"),
         "installed": (0, True, "Verified: "),
     }[case]

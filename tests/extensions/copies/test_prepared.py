@@ -301,3 +301,19 @@ async def test_the_manuals_extension(open_desk, project, tmp_path):
     await desk.run("echo new > a")
     await desk.type("/before cat a")
     assert desk.user.notices[-1] == "old\n"
+
+
+async def test_only_new_dependencies_from_the_index_are_installed(open_copies, project):
+    log = project.with_name("log")
+    manifest = '[project]\nname = "shop"\ndependencies = [{}]\n[tool.uv.sources]\nOur_lib = {{}}\n'
+    write(project, {".venv/bin/python": f'#!/bin/sh\necho "$@" >> {log}\n', ".venv/bin/pip": ""})
+    write(project, {".venv/pyvenv.cfg": "", ".gitignore": ".venv\nold\n"})
+    write(project, {"pyproject.toml": manifest.format('"a"'), "old/requirements.txt": "x"})
+    (project / ".venv/bin/python").chmod(0o755)
+    desk = await open_copies()
+    now = await desk.snapshots.current()
+    await desk.check(now, "true", ignored_files=True)
+    assert not log.exists()
+    more = manifest.format('"a", "b>=2", "our-lib", "shop[test]", "--pre"')
+    await desk.check(await desk.snapshots.amend(now, {"pyproject.toml": more.encode()}), "true")
+    assert log.read_text() == "-m pip install b>=2\n"

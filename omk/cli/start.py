@@ -75,7 +75,8 @@ def _start_interactive(argv: list[str], args: argparse.Namespace, mode: "Mode") 
 
     with TypeAhead() as type_ahead:
         # A worktree's set-up command may write to the terminal, or ask on it.
-        if mode == "tui" and not args.bg and args.worktree is None:
+        # After -r, the first keys are meant for the list of sessions and not for the model.
+        if mode == "tui" and not (args.bg or args.resume) and args.worktree is None:
             type_ahead.listen()
         command_line = _prepared(argv, args)
         from omk.cli.interactive import run_interactive

@@ -81,3 +81,19 @@ def test_a_start_that_ends_early_leaves_the_terminal_as_it_was(loading, ending):
     assert app.left_changed() == []
     assert "hello" not in app.screen
     assert ("no-such-model" in app.screen) == (ending == "an error")
+
+
+def test_keys_for_the_list_of_sessions_are_not_sent(terminal, configured, run_omk, tmp_path):
+    configured.script("Answered.")
+    run_omk("-p", "earlier")
+    held, go = tmp_path / "held", tmp_path / "go"
+    hold = HOLD.format(go=str(go)).replace("time.sleep", f"open({str(held)!r}, 'w'); time.sleep")
+    (tmp_path / "sitecustomize.py").write_text(hold)
+    app = terminal("-r", env={"PYTHONPATH": str(tmp_path)})
+    until(held.exists, "the start to be held")
+    app.send("earl\r")
+    go.touch()
+    app.wait_for("Resume")
+    app.press("escape")
+    app.wait_gone("Resume")
+    assert len(configured.requests) == 1

@@ -20,5 +20,5 @@ class Stopped(OmkError):
         super().__init__(message)
 
 
-class Repeating(OmkError):
-    """The cause of a run's end if the model made the same calls again and again."""
+class ModelFault(OmkError):
+    """The `__cause__` of an error that is the model's own doing: it loops, or gives no answer."""

@@ -73,11 +73,8 @@ async def _add(job: AddJob, omk: Extension, ctx: Context) -> str:
     checks = [Check(one_line(command), command) for command in job.checks]
     if job.session:
         return await maker.from_session(job.session, job.prompt, checks)
-    if not (checks := checks or services.verify.checks(ctx)):
-        raise UsageError(
-            'There is no check to run on the commits. Name one, as in --check "pytest -q", or in '
-            'the "checks" setting of a trusted project.'
-        )
+    if not checks:
+        _, checks = await services.verify.task_and_checks("", ctx)
     return await maker.from_commits(job.commits, checks)
 
 

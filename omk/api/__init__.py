@@ -158,7 +158,7 @@ from omk.config.paths import agent_dir, claude_dir, data_dir, offline, short_pat
 from omk.config.settings.definitions import Settings
 from omk.config.settings.layer import respell
 from omk.config.settings.sections import Scope, SettingsSection
-from omk.errors import OmkError, Repeating, Stopped, UsageError
+from omk.errors import ModelFault, OmkError, Stopped, UsageError
 from omk.sessions.entries import CustomEntry, Entry, MessageEntry
 from omk.sessions.totals import SessionTotals
 from omk.system.files import open_private, prompts_beside, write_safely
@@ -277,6 +277,7 @@ __all__ = [
     "MessageUpdate",
     "Mode",
     "Model",
+    "ModelFault",
     "ModelMessage",
     "ModelSelect",
     "OmkError",
@@ -297,7 +298,6 @@ __all__ = [
     "QuestionChanged",
     "QueueUpdate",
     "Remote",
-    "Repeating",
     "ReplyContent",
     "ReplyPart",
     "Request",

@@ -54,9 +54,11 @@ class CaseMaker:
         cwd = Path(run.session.cwd).resolve()
         if not (prompt or run.prompt):
             raise OmkError("That run has no prompt in words. Give one with --prompt.")
+        # A verdict does not keep a check's timeout.
+        configured = {x.command: x for x in self._services.verify.checks(self._ctx)}
         task = Task(
             prompt=prompt or run.prompt,
-            checks=checks or run.checks,
+            checks=checks or [configured.get(x.command, x) for x in run.checks],
             folder=await self._confirmer.folder(),
         )
         if not checks and cwd.is_relative_to(root):
@@ -122,7 +124,7 @@ class CaseMaker:
             words = shlex.join(f"./{x}" for x in inside if _TEST_FILE.fullmatch(x.name))
             if not words:
                 return "passed over"
-            checks = [replace(x, command=x.command.replace(TESTS, words)) for x in checks]
+            checks = [_with_tests(check, words) for check in checks]
         task = Task(prompt=self._ctx.mask(commit.message), checks=checks, folder=folder)
         id = commit.id[:8]
         try:
@@ -154,6 +156,11 @@ class CaseMaker:
             **files._asdict(),
         )
         await self._store.add(case, self._services.snapshots)
+
+
+def _with_tests(check: Check, words: str) -> Check:
+    name = check.name.replace(f" {TESTS}", "")
+    return replace(check, name=name, command=check.command.replace(TESTS, words))
 
 
 def _account(counts: Counter[str], wanted: int, ending: str) -> str:

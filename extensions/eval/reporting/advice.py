@@ -6,8 +6,9 @@ from itertools import combinations
 from statistics import fmean
 from typing import NamedTuple
 
-from omk.api import dollars, plural
+from omk.api import plural
 
+from ..wording import money
 from .results import Results, Row
 from .statistics import ALPHA, paired_p_value
 
@@ -114,10 +115,3 @@ def _replay(rungs: tuple[Row, ...], cases: list[str]) -> Ladder:
 def _merit(ladder: Ladder) -> tuple[float, float, int]:
     """The most passes, then the least cost, then the fewest rungs."""
     return -round(ladder.rate, 9), round(ladder.cost, 9), len(ladder.rungs)
-
-
-def money(amount: float) -> str:
-    """A cheap model's case can cost less than the tenth of a cent that `dollars` shows."""
-    if 0 < amount < 0.01:
-        return f"${amount:.{1 - math.floor(math.log10(amount))}f}"
-    return dollars(amount)

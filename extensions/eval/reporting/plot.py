@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from .advice import money
+from ..wording import money
 from .results import Row
 
 COLOURS = 6

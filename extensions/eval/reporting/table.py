@@ -2,9 +2,10 @@
 
 from rich.cells import cell_len
 
-from omk.api import dollars, one_line, short_time
+from omk.api import one_line, short_time
 
-from .advice import advice, money
+from ..wording import money
+from .advice import advice
 from .results import Results, Row
 
 HEADINGS = ["model", "passed", "rate", "95% interval", "cost", "per solved", "time a case"]
@@ -18,7 +19,7 @@ def cells(row: Row) -> list[str]:
         f"{round(row.passed, 1):g}/{row.cases}",
         _NONE if row.rate is None else f"{row.rate:.0%}",
         _NONE if row.rate is None else f"{low:.0%}–{high:.0%}",
-        dollars(row.cost, row.unpriced) if row.unpriced else money(row.cost),
+        money(row.cost, row.unpriced),
         _NONE if row.cost_per_solved is None else money(row.cost_per_solved),
         _NONE if row.seconds_per_case is None else short_time(row.seconds_per_case),
     ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from omk.api import (
     ToolCheck,
     ToolResultEvent,
     UsageError,
-    dollars,
+    listed,
     short_time,
     text_of,
 )
@@ -24,6 +25,7 @@ from ..cases.confirming import AlreadyPasses, Confirmer, ReadyCase, SolutionFail
 from ..cases.store import CaseStore
 from ..services import Services
 from ..storage import read_record, write_record
+from ..wording import money
 from .leaks import Marks, find_marks
 from .records import Evaluation, Trial
 from .trial import COPY_PREFIX, BudgetSpent, TrialRunner, brief
@@ -31,6 +33,7 @@ from .trial import COPY_PREFIX, BudgetSpent, TrialRunner, brief
 DEFAULT_CASE_COST = 2.0
 DEFAULT_JOBS = 3
 MAX_ERRORS_IN_A_ROW = 3
+_QUIET_SECONDS = 30
 _MODES_THAT_ASK = ("default", "acceptEdits", "dontAsk")
 
 
@@ -58,6 +61,7 @@ class Batch:
         self._errors = Counter[str]()
         """By model, how many trials in a row have ended with one."""
         self._ended_by: OmkError | None = None
+        self._last_said = time.monotonic()
 
     async def check(self, omk: Extension, *, confines: bool) -> None:
         """Raises OmkError for what would spoil every trial of a model, before anything is paid."""
@@ -92,10 +96,11 @@ class Batch:
                 await self._run_trial(trial)
 
         workers = [asyncio.create_task(work()) for _ in range(jobs or DEFAULT_JOBS)]
+        reporter = asyncio.create_task(self._report_while_quiet())
         try:
             await asyncio.gather(*workers)
         finally:
-            for task in workers:
+            for task in (*workers, reporter):
                 task.cancel()
             await asyncio.wait(workers)
         if self._ended_by:
@@ -190,9 +195,23 @@ class Batch:
             runner.note_output(text_of(event.content))
 
     def _report(self, trial: Trial) -> None:
+        words = [f"{trial.state:<6}", trial.case, trial.label]
+        if trial.turns:
+            words += [money(trial.cost, trial.unpriced), short_time(trial.seconds)]
+        self._say([*words, trial.reason])
+
+    async def _report_while_quiet(self) -> None:
+        """A trial can take half an hour, and so much silence would look like a hang."""
+        while True:
+            await asyncio.sleep(self._last_said + _QUIET_SECONDS - time.monotonic())
+            if time.monotonic() - self._last_said >= _QUIET_SECONDS:
+                trials = self._trials
+                spent = money(sum(x.cost for x in trials), sum(x.unpriced for x in trials))
+                running = listed((x.status for x in self._runners), DEFAULT_JOBS)
+                self._say([f"{spent} so far", running or "preparing"])
+
+    def _say(self, words: list[str]) -> None:
         total = str(len(self._trials))
         ended = sum(x.state != "unfinished" for x in self._trials)
-        words = [f"[{ended:>{len(total)}}/{total}]", f"{trial.state:<6}", trial.case, trial.label]
-        if trial.turns:
-            words += [dollars(trial.cost, trial.unpriced), short_time(trial.seconds)]
-        self._ctx.ui.notify("  ".join(filter(None, [*words, trial.reason])))
+        self._ctx.ui.notify("  ".join([f"[{ended:>{len(total)}}/{total}]", *filter(None, words)]))
+        self._last_said = time.monotonic()

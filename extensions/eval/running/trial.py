@@ -16,9 +16,9 @@ from omk.api import (
     Effects,
     Event,
     MessageUpdate,
+    ModelFault,
     OmkError,
     ProviderError,
-    Repeating,
     ToolCheck,
     TurnEnd,
     dollars,
@@ -28,7 +28,7 @@ from omk.api import (
     short_time,
 )
 from omk.api.services.agents import AgentFailed, Role, Worker
-from omk.api.services.copies import Seal, WorkingCopy, sealed
+from omk.api.services.copies import Seal, SetupFailed, WorkingCopy, sealed
 from omk.api.services.snapshots import SnapshotExpired
 from omk.api.services.verify import Baseline, Verdict
 
@@ -85,6 +85,12 @@ class TrialRunner:
     @property
     def agent_id(self) -> str | None:
         return self._worker.agent.id if self._worker else None
+
+    @property
+    def status(self) -> str:
+        trial = self._trial
+        doing = "checking" if trial.answered else f"turn {trial.turns + 1}"
+        return f"{trial.case} {trial.label} ({doing})"
 
     async def run(self) -> None:
         """Raises BudgetSpent, or OmkError for what is not the model's failure."""
@@ -190,9 +196,15 @@ class TrialRunner:
             whole = {*merge.conflicts, *filter(self._services.verify.is_test, tests)}
             work = await snapshots.combine(merge.snapshot, files.start, whole)
         began = time.monotonic()
-        verdict = await self._services.verify.judge(
-            self._case.checks, Baseline(files.start), self._ctx, snapshot=work
-        )
+        try:
+            verdict = await self._services.verify.judge(
+                self._case.checks, Baseline(files.start), self._ctx, snapshot=work
+            )
+        except SetupFailed as error:
+            # This raises again if the set-up also fails without the model's work.
+            async with self._services.copies.prepare(files.start, self._ctx):
+                reason = "workspace.setup fails with its changes"
+                verdict = Verdict(failure="checks", reason=reason, feedback=str(error))
         self._trial.seconds += time.monotonic() - began
         return verdict
 
@@ -227,7 +239,7 @@ class TrialRunner:
     def _models_fault(self, error: AgentFailed) -> str:
         """The failure in words. It raises one that is not the model's."""
         cause = error.cause
-        if cause and isinstance(cause.__cause__, Repeating):
+        if cause and isinstance(cause.__cause__, ModelFault):
             return str(cause.__cause__)
         if error.kind in ("budget_exhausted", "stopped"):
             raise BudgetSpent(str(error))

@@ -12,7 +12,7 @@ from omk.ai.reply import Reply
 from omk.ai.request import ProviderError
 from omk.api.context import Context
 from omk.api.events import BeforeStop, Continue, SubagentStop
-from omk.errors import OmkError, Repeating, Stopped
+from omk.errors import ModelFault, OmkError, Stopped
 from omk.runtime.audience import Audience
 from omk.runtime.context.compaction.compactor import Compactor
 from omk.runtime.context.prompt import prompt_text
@@ -167,7 +167,7 @@ class Run:
             return
         reason = f"the model has repeated a call {limit} times with the same result"
         if self._is_sub_agent or not await self._budget.ask_to_go_on("Going in circles", reason):
-            raise self._budget.error_for(reason) from Repeating(reason)
+            raise self._budget.error_for(reason) from ModelFault(reason)
         self._repeats.count = 0
 
     async def _shrink_request(self, error: ProviderError) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from omk.agent.normalize.text_calls import has_text_call
 from omk.ai.messages import AssistantMessage, CustomMessage, Message, Thinking, text_of
 from omk.ai.request import ProviderError
+from omk.errors import ModelFault
 from omk.runtime.context.prompt import prompt_text
 
 NUDGE = "omk.nudge"
@@ -60,7 +61,8 @@ class Nudges:
         if defect is None:
             self._count = 0
         elif self._count >= defect.max_nudges:
-            raise ProviderError("invalid", f"{reply.provider}/{reply.model} {defect.failure}")
+            failure = f"{reply.provider}/{reply.model} {defect.failure}"
+            raise ProviderError("invalid", failure) from ModelFault(failure)
 
     def after(self, reply: AssistantMessage, tools: Collection[str]) -> CustomMessage | None:
         """What to tell the model, if this reply must not end the run."""

@@ -111,6 +111,26 @@ def test_errors_of_the_provider_or_the_set_up_are_no_failures(cases, server, run
     assert [(x["cases"], x["passed"]) for x in rows(again)] == [(1, 1), (1, 1)]
 
 
+def test_what_a_model_brings_on_itself_is_its_failure(cases, server, run_omk, configure):
+    names = ("mute", "looping", "wrecking", "slow")
+    configure(models=names, settings={"workspace": {"setup": "test ! -e wreck"}})
+    script_models(
+        server,
+        mute=[""] * 9,
+        looping=[bash("true")] * 9,
+        wrecking=[solve, bash("touch wreck")],
+        slow=[bash(f"echo {number}") for number in range(9)],
+    )
+    models = ",".join(f"mock/{name}" for name in names)
+    limits = ("--case-turns=8", "--max-rounds=1")
+
+    done = run_omk("eval", "run", "-a", "--models", models, "--cases", cases[0], "--json", *limits)
+
+    assert [(x["cases"], x["passed"]) for x in rows(done)] == [(1, 0)] * 4, done.stderr
+    for reason in ("has repeated a call", "setup fails with its changes", "its 8 turns"):
+        assert reason in done.stderr
+
+
 def test_a_variant_has_its_own_prompt_toolsets_and_settings(cases, server, run_omk):
     def follow(request):
         return solve(request) if "Be diligent" in request.system else priced("No.")

@@ -43,13 +43,19 @@ class RemoteCopies(Copies):
         finally:
             await copy.discard()
 
-    async def create(self, name: str, snapshot: str, ctx: Context) -> WorkingCopy:
+    async def create(
+        self, name: str, snapshot: str, ctx: Context, *, disposable: bool = False
+    ) -> WorkingCopy:
         if (await self._snapshots.exchange()).has_ignored_files(snapshot):
-            return await self._local.create(name, snapshot, ctx)
+            return await self._local.create(name, snapshot, ctx, disposable=disposable)
         copy = await self._open(name, snapshot, ctx, ignored_files=False)
         self._working = {id: x for id, x in self._working.items() if x.is_open or x.kept}
         self._working[copy.id] = copy
         return copy
+
+    async def end_processes(self, copy: Copy) -> None:
+        """A worker ends those of its copy when the copy is closed."""
+        await self._local.end_processes(copy)
 
     async def reopen(self, id: str, ctx: Context) -> WorkingCopy | None:
         return self._working.get(id) or await self._local.reopen(id, ctx)

@@ -84,7 +84,9 @@ class HostedCopies:
                     )
                 )
             else:
-                copy = working = await self._copies.create(order.name, order.snapshot, self._ctx)
+                copy = working = await self._copies.create(
+                    order.name, order.snapshot, self._ctx, disposable=True
+                )
                 cleanup.push_async_callback(working.discard)
                 environment = await in_thread(self._runtime.describe, copy.cwd)
             self._open[order.copy] = _Hosted(copy, cleanup.pop_all())

@@ -128,7 +128,7 @@ class Runtime:
         return environment.describe(cwd)
 
     async def _own_model(self, asked: Model) -> Model:
-        """Only this machine says where its key goes. The prices are the client's, who pays."""
+        """Only this machine says where its key goes. The client's prices and limits hold."""
         models = self._workspace.models
         try:
             own = models.find(asked.provider, asked.id)
@@ -139,7 +139,8 @@ class Runtime:
             raise ProviderError("auth", f"There is no model {asked.ref}. Add it to models.json.")
         if problem := models.explain_missing_key(own):
             raise ProviderError("auth", problem)
-        return replace(asked, api=own.api, base_url=own.base_url)
+        compat = asked.compat if own.api == asked.api else own.compat
+        return replace(asked, api=own.api, base_url=own.base_url, compat=compat)
 
 
 async def _project_folder(launch: WorkerLaunch) -> Path:

@@ -6,12 +6,13 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from tests.support.process import Piped, run
+from tests.support.request import COMPLETIONS
 from tests.support.server import ScriptedServer
-from tests.support.setup import OMK, scratch_environment, write_config
+from tests.support.setup import KEY, OMK, scratch_environment, write_config
 from tests.support.wait import until
 
 _CLONE_NEWNET = 0x40000000
@@ -33,7 +34,7 @@ class Machine(ExitStack):
     So a request that reaches `server` was sent from this machine. It does not see `hidden`.
     """
 
-    def __init__(self, home, *, hidden=None, key=None, strict=True):
+    def __init__(self, home, *, hidden=None, strict=True):
         super().__init__()
         self.home = home
         self.agent_dir = home / ".omk" / "agent"
@@ -46,13 +47,13 @@ class Machine(ExitStack):
         if hidden:
             assert not run(self.argv("mount", "-t", "tmpfs", "none", hidden)).returncode
         self.server = self.enter_context(self._inside(lambda: ScriptedServer(strict=strict)))
-        self.server.key = self.key = key or f"sk-{os.urandom(12).hex()}"
+        self.server.key = self.key = f"sk-{os.urandom(12).hex()}"
         self.configure()
 
-    def configure(self, **options):
-        write_config(self.agent_dir, self.server.base_url(), **options)
+    def configure(self, api=COMPLETIONS, *, has_key=True, **options):
+        write_config(self.agent_dir, self.server.base_url(api), api, **options)
         models = self.agent_dir / "models.json"
-        models.write_text(models.read_text().replace("sk-mock-0123456789abcdef", self.key))
+        models.write_text(models.read_text().replace(KEY, self.key if has_key else "$NO_SUCH_KEY"))
 
     def argv(self, *words, cwd="/"):
         return ["nsenter", "-t", self.pid, "--net", "--mount", f"--wdns={cwd}", *words]
@@ -60,6 +61,9 @@ class Machine(ExitStack):
     def ip(self, words):
         argv = map(str, self.argv(shutil.which("ip", path=_PATH), *words.split()))
         subprocess.run(list(argv), check=True)
+
+    def shell(self, code):
+        return run(self.argv("sh", "-c", code)).stdout
 
     def run(self, *args, cwd="/", env=None, **options):
         return run(self.argv(OMK, *args, cwd=cwd), env=self.env | (env or {}), **options)
@@ -98,7 +102,7 @@ class Network(ExitStack):
         self.user = self.enter_context(Machine(folder / "user", strict=strict))
         self.user.ip("address add 10.77.0.1/32 dev lo")
         assert self.user.run("cluster", "certs").returncode == 0
-        self.scheduler = self.user.start("cluster", "scheduler", SCHEDULER)
+        self.scheduler = None
         self.workers = {}
         self.processes = {}
         for number, name in enumerate(workers, 1):
@@ -112,17 +116,44 @@ class Network(ExitStack):
             machine.ip("link set eth0 up")
             machine.ip(f"route add 10.77.0.1/32 via 10.77.{number}.1")
 
-    def start_workers(self, *names, slots=2):
-        for name in names:
+    def start_workers(self, *names, slots):
+        """Start the scheduler and these workers, or all, unless they are running."""
+        if not _is_running(self.scheduler):
+            for worker in self.processes.values():
+                worker.__exit__()
+            self.scheduler = self.user.start("cluster", "scheduler", SCHEDULER)
+        new = [x for x in names or self.workers if not _is_running(self.processes.get(x))]
+        for name in new:
             words = ("cluster", "worker", SCHEDULER, "--name", name, "--slots", slots)
             self.processes[name] = self.workers[name].start(*words)
-        for name in names:
-            process = self.processes[name]
+        for process in (self.processes[name] for name in new):
             until(lambda p=process: "has joined" in p.stdout, lambda p=process: p.stderr, 60)
 
-    def cut(self, name):
-        """Packets vanish, and neither end is told."""
-        self.user.ip(f"route add blackhole 10.77.{[*self.workers].index(name) + 1}.2/32")
+    def answer_with(self, reply):
+        for worker in self.workers.values():
+            worker.server.fallback = reply
 
-    def mend(self, name):
-        self.user.ip(f"route del blackhole 10.77.{[*self.workers].index(name) + 1}.2/32")
+    @property
+    def requests(self):
+        """Those that the workers have sent."""
+        sent = [request for worker in self.workers.values() for request in worker.server.requests]
+        return sorted(sent, key=lambda request: request.time)
+
+    def bytes_received(self):
+        """By each worker, over its cable."""
+        tables = {name: x.shell("cat /proc/net/dev") for name, x in self.workers.items()}
+        return {name: int(x.partition("eth0:")[2].split()[0]) for name, x in tables.items()}
+
+    @contextmanager
+    def cut(self, name):
+        """A worker's packets vanish, and neither end is told."""
+        route = f"blackhole 10.77.{[*self.workers].index(name) + 1}.2/32"
+        self.user.ip(f"route add {route}")
+        try:
+            yield
+        finally:
+            self.user.ip(f"route del {route}")
+
+
+def _is_running(program):
+    return program is not None and program.process.poll() is None

@@ -101,7 +101,7 @@ class Piped:
         self.process.stdin.write(data if isinstance(data, bytes) else f"{data}\n".encode())
         self.process.stdin.flush()
 
-    def expect(self, kind=None, /, where=None, **fields):
+    def expect(self, kind=None, /, where=None, timeout=PATIENCE, **fields):
         """Wait for a record of this `type` with these fields. Each is handed out only once."""
         if kind:
             fields["type"] = kind
@@ -119,7 +119,7 @@ class Piped:
         def describe():
             return f"{fields}\nstdout: {self.stdout[-2000:]}\nstderr: {self.stderr[-2000:]}"
 
-        return until(find, describe)
+        return until(find, describe, timeout)
 
     def call(self, kind, /, **parameters):
         """Send an RPC command and return its response."""

@@ -32,16 +32,18 @@ class StoreExchange(SnapshotExchange):
         self._store.touch(id)
         trees = _lines([id[:40], *(f"^{x[:40]}" for x in beyond if self.has(x))])
         options = ("--objects", "--no-object-names", "--stdin")
-        return (await self._store.git("rev-list", *options, stdin=trees)).decode().split()
+        return (await self._store.git.reader()("rev-list", *options, stdin=trees)).decode().split()
 
     async def lacking(self, objects: Sequence[str]) -> list[str]:
         with self._store.busy():
-            found = await self._store.git("cat-file", "--batch-check", stdin=_lines(objects))
+            found = await self._store.git.reader()(
+                "cat-file", "--batch-check", stdin=_lines(objects)
+            )
         return re.findall(r"(?m)^(\w+) missing$", found.decode())
 
     async def pack(self, objects: Sequence[str]) -> bytes:
         options = ("--stdout", "-q", "--window=0")
-        return await self._store.git(
+        return await self._store.git.reader()(
             "pack-objects", *options, stdin=_lines(objects), limit=_ANY_SIZE
         )
 

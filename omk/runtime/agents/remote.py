@@ -22,7 +22,8 @@ class RemoteTransport:
             if whole := part.finished:
                 reply.message.stop_reason = whole.stop_reason
                 reply.finish()
-                for field in ("content", "response_id", "response_model"):  # with the signatures
+                # The content has the signatures, which hold for the API that the worker used.
+                for field in ("content", "api", "response_id", "response_model"):
                     setattr(reply.message, field, getattr(whole, field))
             for delta in reply.drain():
                 await on_delta(delta)

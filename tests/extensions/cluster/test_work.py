@@ -1,0 +1,236 @@
+"""What runs on workers that do not see the user's files, and what they are and are not given."""
+
+import json
+import os
+import random
+import subprocess
+
+import pytest
+
+from tests.real.programs import need
+from tests.support.process import json_lines
+from tests.support.server import Call, Say, Usage
+
+WHERE = "readlink /proc/self/ns/net"
+
+
+def namespace(machine):
+    return os.readlink(f"/proc/{machine.pid}/ns/net")  # noqa: PTH115
+
+
+def in_turn(*steps):
+    """Each conversation takes these steps, and then answers with all of its results."""
+
+    def reply(request):
+        taken = request.roles.count("assistant")
+        return steps[taken] if taken < len(steps) else json.dumps(request.results)
+
+    return reply
+
+
+def test_nodes_work_in_copies_on_every_worker_and_all_of_it_comes_home(network, shop):
+    shop.commit({"src/AGENTS.md": "Be terse in src.\n"})
+    shop.write({"a.txt": "not committed\n"})
+    check = f'test "$({WHERE})" != "{namespace(network.user)}"'
+    network.user.configure(has_key=False, settings={"checks": {"test": check}})
+
+    def reply(request):
+        name = request.user_texts[0]
+        write = Call("write", path=f"src/{name}.txt", content=f"{name}\n")
+        return in_turn(Call("bash", command=f"cat a.txt; {WHERE}"), write)(request)
+
+    network.answer_with(reply)
+    seen = shop.result_of(
+        "works = await wf.parallel(wf.agent(x, isolation='worktree') for x in ['w', 'x', 'y'])",
+        "assert all([await wf.apply(work, check=n == 0) for n, work in enumerate(works)])",
+        "return [work.result for work in works]",
+    )
+
+    ends = sorted(shop.journal("agent_end"), key=lambda line: line["call"])
+    assert {line["worker"] for line in ends} == {"ash", "birch"}
+    for answer, end, name in zip(seen, ends, "wxy", strict=True):
+        worker = network.workers[end["worker"]]
+        assert json.loads(answer)[0] == f"not committed\n{namespace(worker)}\n"
+        assert shop.read(f"src/{name}.txt") == f"{name}\n"
+        assert "Files at the start: a.txt src/" in worker.server.last.system
+        assert "Be terse in src." in worker.server.last.text
+        [session] = network.user.home.rglob(f"*{end['session']}*.jsonl")
+        messages = [x["message"] for x in json_lines(session.read_text()) if "message" in x]
+        replies = [x for x in messages if x["role"] == "assistant"]
+        assert len(replies) == 3
+        assert end["cost"] == pytest.approx(sum(x["usage"]["cost"]["total"] for x in replies))
+        assert end["cost"] > 0
+    assert network.user.server.requests == []
+    assert not [*network.user.home.glob(".local/share/omk/copies/remote/*")]
+
+
+def test_a_node_without_a_copy_has_its_calls_carried_out_at_home(network, shop):
+    thinking = Say(thinking="Let me see.", calls=[Call("bash", command=f"{WHERE} > where.txt")])
+    for worker in network.workers.values():  # it refuses thinking that has lost its signature
+        worker.configure("anthropic-messages")
+    network.answer_with(in_turn(thinking))
+    try:
+        shop.result_of("return await wf.agent('go')")
+    finally:
+        for worker in network.workers.values():
+            worker.configure()
+
+    assert shop.read("where.txt").strip() == namespace(network.user)
+    assert len(network.requests) == 2
+    assert b'"signature":"signature-' in network.requests[-1].raw
+
+
+def stored_objects(worker):
+    """The content of every git object that a worker has."""
+    found = b""
+    for store in worker.home.glob(".local/share/omk/checkpoints/*"):
+        argv = ["git", f"--git-dir={store}", "cat-file", "--batch-all-objects", "--batch"]
+        found += subprocess.run(argv, capture_output=True, check=True).stdout
+    return found
+
+
+def test_no_secret_travels_and_the_work_gets_them_back(network, shop):
+    secrets = {
+        name: f"{name}-q8Zr2mauve41Xk9" for name in ("ignored", "untracked", "exported", "setting")
+    }
+    network.user.configure(settings={"env": {"API_TOKEN": secrets["setting"], "STAGE": "test"}})
+    settings = f"port = 1\nkey = {network.user.key}\ndb = {secrets['ignored']}\n"
+    shop.commit({".gitignore": ".env\n", "settings.ini": settings})
+    shop.write(
+        {
+            ".env": f"DB_PASSWORD={secrets['ignored']}\n",
+            ".env.local": f"ODD_NAME={secrets['untracked']}\n",
+            "notes.txt": f"deploy with {secrets['exported']}\n",
+            "dump.bin": b"\0" + secrets["exported"].encode(),
+        }
+    )
+    network.answer_with(
+        in_turn(
+            Call("bash", command="ls -A; echo $STAGE; cat * .env* | od -An -c | tr -d ' \\n'"),
+            Call("bash", command="sed -i 's/port = 1/port = 2/' settings.ini; echo x > .env.local"),
+        )
+    )
+    answer = shop.result_of(
+        f"work = await wf.agent('Use {secrets['exported']}', isolation='worktree')",
+        "assert await wf.apply(work)",
+        "return work.result",
+        env={"DEPLOY_TOKEN": secrets["exported"]},
+    )
+
+    assert json.loads(answer)[0].startswith(
+        ".git\n.gitignore\na.txt\nnotes.txt\nsettings.ini\ntest"
+    )
+    abroad = b"".join(x.raw for x in network.requests)
+    abroad += b"".join(map(stored_objects, network.workers.values()))
+    assert b"deploy with [secret:DEPLOY_TOKEN]" in abroad
+    assert [x for x in (*secrets.values(), network.user.key) if x.encode() in abroad] == []
+    assert shop.read("settings.ini") == settings.replace("port = 1", "port = 2")
+    assert shop.read(".env.local") == f"ODD_NAME={secrets['untracked']}\n"
+    assert "Workers do not get .env.local" in shop.stderr
+    assert "placeholders for the secrets in notes.txt" in shop.stderr
+
+
+def test_each_object_travels_once_within_a_run_and_across_runs(network, shop):
+    size = 1_500_000
+    shop.commit({"large.bin": random.Random(1).randbytes(size)})
+    lines = (
+        "for n in range(2):",
+        "    await wf.write('a.txt', str(n))",
+        "    jobs = [wf.shell('wc -c < large.bin', isolation='worktree') for _ in range(2)]",
+        "    sizes = [int(x.output) for x in await wf.parallel(jobs)]",
+        "return sizes",
+    )
+    start = network.bytes_received()
+    assert shop.result_of(*lines) == [size, size]
+    first = network.bytes_received()
+    assert shop.result_of(*lines) == [size, size]
+    second = network.bytes_received()
+
+    for name in network.workers:
+        assert size < first[name] - start[name] < 1.8 * size
+        assert second[name] - first[name] < 0.3 * size
+
+
+def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_path):
+    need("bwrap")
+    shop.commit({"vault/plan.txt": "the hidden plan\n"})
+    outside = [worker.home / "escaped" for worker in network.workers.values()]
+    hook = {"type": "command", "command": "grep -q forbidden && echo 'not that' >&2 && exit 2; :"}
+    settings = {
+        "permissions": {"deny": ["Read(vault/**)"], "ask": ["Bash(git push *)"]},
+        "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]},
+    }
+    network.user.configure(has_key=False, settings=settings)
+    network.answer_with(
+        in_turn(
+            Call("read", path="vault/plan.txt"),
+            Call("bash", command="ln -s vault/plan.txt link; grep -r hidden ."),
+            Call("read", path="link"),
+            Call("bash", command="git push origin"),
+            Call("bash", command="echo forbidden"),
+            Call("bash", command=f"touch {outside[0]} {outside[1]}"),
+            Call("write", path="a.txt", content="unread\n"),
+            Call("write", path=str(shop.root / "b.txt"), content="in the copy\n"),
+        )
+    )
+    answer, files = shop.result_of(
+        "work = await wf.agent('go', isolation='worktree')",
+        "return work.result, work.files",
+        flags=("--sandbox", "workspace"),
+    )
+
+    denied, searched, linked, asked, hooked, escaped, unread, _ = json.loads(answer)
+    assert "Denied by the rule Read(vault/**)" in denied
+    assert "the hidden plan" not in searched + linked
+    assert "nobody can be asked" in asked
+    assert "not that" in hooked
+    assert "Read-only file system" in escaped or "No such file" in escaped
+    assert not any(path.exists() for path in outside)
+    assert "read" in unread.lower()
+    assert files == ["b.txt", "link"]
+    assert not (shop.root / "b.txt").exists()
+
+
+def test_a_question_is_put_at_home_with_the_workers_diff(network, shop):
+    network.answer_with(in_turn(Call("edit", path="a.txt", oldText="one", newText="approved")))
+    script = shop.script("return (await wf.agent('go', isolation='worktree')).patch")
+    with shop.start("--mode", "rpc", "--permission-mode", "default") as omk:
+        omk.send({"type": "prompt", "id": "run", "message": f"/workflow run {script}"})
+        question = omk.expect("extension_ui_request", method="select", timeout=90)
+        assert "-one\\n+approved" in json.dumps(question)
+        omk.send({"type": "extension_ui_response", "id": question["id"], "value": "Allow once"})
+        omk.expect("agent_settled")
+
+    assert shop.journal("agent_end")[0]["work"]["files"] == ["a.txt"]
+
+
+def test_one_budget_holds_over_all_workers(network, shop):
+    network.answer_with(lambda _: Say(calls=[Call("ls")], usage=Usage(100_000, 0)))
+    network.user.configure(
+        has_key=False, settings={"budget": {"maxRepeats": 0}, "with": ["search"]}
+    )
+    script = shop.script("await wf.parallel(wf.agent(str(n)) for n in range(6))")
+
+    shop.run("workflow", "run", script, "--budget", "0.45")
+
+    assert len(network.requests) == 5  # at $0.10 each, so the cap is passed by less than one
+    assert shop.journal("run_end")[0]["cost"] == pytest.approx(0.5)
+    assert {line["kind"] for line in shop.journal("agent_end")} == {"budget_exhausted"}
+
+
+def test_more_attempts_than_slots_are_checked_on_workers_and_the_best_is_applied(network, shop):
+    def reply(request):
+        if request.roles[-1] != "user":
+            return "done"
+        is_right = "attempt 2" in request.user_texts[0].lower() and request.roles.count("user") > 1
+        return Call("bash", command=f"echo {'right' if is_right else 'wrong'} > a.txt")
+
+    network.answer_with(reply)
+    check = f'grep -q right a.txt && test "$({WHERE})" != "{namespace(network.user)}"'
+    flags = ("--attempts", "3:mock/mock", "--until", check, "--max-rounds", "2")
+    done = shop.run("-p", *flags, "mend it")
+
+    assert done.returncode == 0, done.stderr
+    assert "Only attempt 2 is in the files" in done.stderr
+    assert shop.read("a.txt") == "right\n"
+    assert all(worker.server.requests for worker in network.workers.values())

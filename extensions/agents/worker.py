@@ -50,7 +50,7 @@ def _classify(error: OmkError) -> AgentFailed:
         # The whole text says how to go on in the top session, which is not the way here.
         return AgentFailed("budget_exhausted", getattr(error, "brief", str(error)), error)
     if isinstance(error.__cause__, WorkerLost):
-        return AgentFailed("worker_lost", str(error))
+        return AgentFailed("worker_lost", str(error), error)
     refused = isinstance(error, ProviderError) and error.kind == "refused"
     if refused or isinstance(error.__cause__, Declined):
         return AgentFailed("refusal", str(error))

@@ -13,12 +13,16 @@ from omk.api import (
     CommandFailed,
     FailureKind,
     Message,
+    Model,
     OmkError,
     ProviderError,
     ShellResult,
     ToolError,
 )
 from omk.api.services.copies import CopyUnavailable, Seal, SealUnavailable, SetupFailed
+
+REFUSED = "refusedOnWorker"
+"""In the details of a ToolError: the calls that would have needed the user's approval."""
 
 
 class _Operation(Struct, tag=True):
@@ -115,8 +119,11 @@ class CallTool(_Operation):
     """Its name."""
     read_only: bool
     mode: str
+    model: Model | None
     reply: Message | None
     """The one that made the call."""
+    call: str
+    """Its id in that reply."""
     tool: str
     toolset: str | None
     description: str

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from omk.agent.tool import Tool
 from omk.ai.messages import Message
+from omk.ai.model import Model
 from omk.ai.request import Request
 from omk.api._relay import hold_slot, installation, open_pipe
 from omk.api.agents import ReplyPart
@@ -46,8 +47,8 @@ class ToolRunner(Protocol):
     def ctx(self) -> Context:
         """What its tools and guards get."""
 
-    def follow(self, messages: Sequence[Message]) -> None:
-        """Make this its conversation, from which tools tell what the model has read."""
+    def follow(self, messages: Sequence[Message], model: Model | None) -> None:
+        """Tools tell from these what the model has read, and how much output it can take."""
 
     async def settle(self) -> None:
         """The agent has stopped, so its background jobs end."""

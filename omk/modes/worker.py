@@ -52,7 +52,8 @@ class AgentTools:
         self.ctx = session.ctx
         self._messages: Sequence[Message] = ()
 
-    def follow(self, messages: Sequence[Message]) -> None:
+    def follow(self, messages: Sequence[Message], model: Model | None) -> None:
+        self._session.route.model = model
         known = len(self._messages)
         if messages[:known] != self._messages:  # it has been compacted
             known = 0
@@ -162,7 +163,9 @@ async def _project_folder(launch: WorkerLaunch) -> Path:
 
 async def _open_session(launch: WorkerLaunch) -> Session:
     root = await _project_folder(launch)
-    settings = json.dumps(launch.settings, ensure_ascii=False).replace(launch.root, str(root))
+    # A rule may name a file by the project's full path.
+    theirs, ours = (json.dumps(str(x))[1:-1] for x in (launch.root, root))
+    settings = json.dumps(launch.settings).replace(theirs, ours)
     options = SessionOptions(
         cwd=root / launch.below,
         trust=launch.trusted,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.bench import agents, app, editor, headless, live, repository, sessions, workload
+from tests.bench import agents, app, cluster, editor, headless, live, repository, sessions, workload
 from tests.bench.benchmark import HEADING
 from tests.bench.realistic import with_setup
 from tests.support.harness import Codex, Harness
@@ -41,7 +41,7 @@ BENCHMARKS = [
     *(sessions.picker, sessions.tree, sessions.load, sessions.redact, sessions.snapshot),
     sessions.copy,
     *repository.BENCHMARKS,
-    *(agents.sub_agents, agents.resumed_workflow),
+    *(agents.sub_agents, agents.resumed_workflow, cluster.cluster),
     *map(with_setup, [*CORE, app.read_loop, *repository.BENCHMARKS[:2]]),
 ]
 

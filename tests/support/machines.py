@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+
+import psutil
 
 from tests.support.process import Piped, run
 from tests.support.request import COMPLETIONS
@@ -61,6 +63,16 @@ class Machine(ExitStack):
     def ip(self, words):
         argv = map(str, self.argv(shutil.which("ip", path=_PATH), *words.split()))
         subprocess.run(list(argv), check=True)
+
+    def programs(self):
+        """The ids of the Python processes that run here."""
+        own = os.readlink(f"/proc/{self.pid}/ns/net")  # noqa: PTH115
+        found = []
+        for process in psutil.process_iter():
+            with suppress(OSError, psutil.Error):
+                is_here = os.readlink(f"/proc/{process.pid}/ns/net") == own  # noqa: PTH115
+                found += [process.pid] if is_here and "python" in process.exe() else []
+        return found
 
     def shell(self, code):
         return run(self.argv("sh", "-c", code)).stdout

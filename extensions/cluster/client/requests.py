@@ -6,12 +6,17 @@ from typing import Any
 
 import msgspec
 
-from omk.api import Agent, Message, OmkError, ProviderError, ReplyPart, Request, Tool
+from omk.api import Agent, Message, Model, OmkError, ProviderError, ReplyPart, Request, Tool
 
 from ..protocol import Ask, AskPart, Forget, Payload
 from .link import Link
 
 _NOT_DATA = ("messages", "on_payload", "on_response")
+
+
+def without_address(model: Model) -> Model:
+    """An address may hold a key, and a worker goes by its own."""
+    return msgspec.structs.replace(model, base_url="")
 
 
 class RemoteRequests:
@@ -60,8 +65,7 @@ class RemoteRequests:
 
     def _ask(self, request: Request) -> Ask:
         fields = {x: getattr(request, x) for x in request.__struct_fields__ if x not in _NOT_DATA}
-        # An address may hold a key, and the worker goes by its own.
-        fields["model"] = msgspec.structs.replace(request.model, base_url="")
+        fields["model"] = without_address(request.model)
         messages = list(request.messages)
         shows_payload = request.on_payload is not None
         if request.session_id is None:

@@ -40,6 +40,8 @@ from .transfer import SnapshotTransfer
 from .withholding import SecretFilter
 
 _MAX_ROWS = 6
+_AFTER_WORK = {"PostToolUse", "SubagentStop"}
+"""The hooks that usually look at an agent's files, as a formatter does."""
 _RETRY_SECONDS = 5
 """For this long after a failure, the work that was waiting fails too, and does not try itself."""
 
@@ -153,9 +155,16 @@ class ClusterService(Cluster):
             await pool.ready()
         finally:
             ctx.ui.set_status("cluster", None)
+        self._warn_of_hooks(ctx)
         transfer = SnapshotTransfer(snapshots, SecretFilter(snapshots, ctx))
         permissions = self._omk.service(Permissions)
         return pool, CopyEnvironment(root, launch.below, transfer, copies, agents, permissions)
+
+    def _warn_of_hooks(self, ctx: Context) -> None:
+        sections = [x.value for x in self._omk.settings_sections("hooks")]
+        events = {event for hooks in sections if isinstance(hooks, dict) for event in hooks}
+        if names := " and ".join(sorted(events & _AFTER_WORK)):
+            ctx.ui.notify(f"{names} hooks run here, and see no file of a worker's copy.", "warning")
 
     async def _disconnect(self) -> None:
         self._connected = None

@@ -21,8 +21,9 @@ from omk.api import (
 )
 from omk.api.services.permissions import Permissions
 
-from ..protocol import CallTool
+from ..protocol import REFUSED, CallTool
 from .link import Link
+from .requests import without_address
 
 _FILE_TOOLSETS = ("search", "hashline", "jobs", "lsp", "ast", "screenshot")
 _LEFT_OUT = "agents"
@@ -87,7 +88,7 @@ class RemoteTools:
             """Guards call it just before they ask the user."""
             if not self._runs_here(tool, _effects(tool, arguments, ctx)):
                 self._asked_about[call_id] = arguments
-                diff = await self._call(self._order(tool, arguments, ctx, preview=True))
+                diff = await self._call(self._order(tool, call_id, arguments, ctx, preview=True))
                 self._previews[_key(tool, arguments)] = diff or ""
             elif tool.dry_run:
                 await tool.dry_run(arguments, call_id, ctx)
@@ -97,7 +98,7 @@ class RemoteTools:
             if self._runs_here(tool, effects):
                 return await tool.execute(arguments, run)
             approved = self._asked_about.pop(run.id, None) == arguments
-            order = self._order(tool, arguments, run.ctx, approved=approved)
+            order = self._order(tool, run.id, arguments, run.ctx, approved=approved)
             async with self._in_order:  # a call sees the changes of those before it
                 await self._on_call()
                 if effects and effects.writes:
@@ -134,6 +135,7 @@ class RemoteTools:
     def _order(
         self,
         tool: Tool,
+        call: str,
         arguments: dict[str, Any],
         ctx: Context,
         *,
@@ -150,7 +152,9 @@ class RemoteTools:
             agent=ctx.agent.name,
             read_only=bool(permissions and permissions.read_only_reason(ctx)),
             mode="bypassPermissions" if bypasses else "guarded",
+            model=ctx.model and without_address(ctx.model),
             reply=ctx.mask(next(replies, None)),
+            call=call,
             tool=tool.name,
             toolset=tool.toolset,
             description=tool.description,
@@ -167,6 +171,11 @@ class RemoteTools:
         try:
             return self._places.inward(await self._link.call(order, object, progress))
         except ToolError as error:
+            if run and isinstance(error.details, dict):
+                for call in self._places.inward(error.details.get(REFUSED, [])):
+                    run.ctx.note_refusal(call)
+                    why = f"on the worker {self._link.name} it would need approval"
+                    run.ctx.ui.notify(f"Refused {call}: {why}.", "warning")
             error.args = (self._places.inward(str(error)),)
             raise
         except OmkError as error:

@@ -21,11 +21,11 @@ from omk.api import (
     ToolRun,
     in_thread,
 )
-from omk.api.services.copies import Copies, Copy, sealed
+from omk.api.services.copies import Copies, Copy, Seal, sealed
 from omk.api.services.permissions import Permissions
 from omk.api.worker import ToolRunner, WorkerRuntime
 
-from ..protocol import CallTool, CommandOutcome, OpenCopy, OpenedCopy, RunCommand
+from ..protocol import REFUSED, CallTool, CommandOutcome, OpenCopy, OpenedCopy, RunCommand
 
 _MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _is_approved: ContextVar[bool] = ContextVar("is_approved", default=False)
@@ -37,6 +37,7 @@ class _Hosted:
 
     copy: Copy
     cleanup: AsyncExitStack
+    seal: Seal | None
     tools: ToolRunner | None = None
     running: set[asyncio.Task[Any]] = field(default_factory=set)
 
@@ -45,6 +46,11 @@ class _Hosted:
         assert task
         self.running.add(task)
         task.add_done_callback(self.running.discard)
+
+    def show_saved_output(self, details: Any) -> None:
+        """The model is told to read the rest of a long output there, which a seal would hide."""
+        if self.seal and isinstance(details, dict) and (path := details.get("fullOutputPath")):
+            self.seal.shown.append(path)
 
     async def idle(self) -> None:
         """A call that was cancelled may still be ending its command."""
@@ -89,7 +95,7 @@ class HostedCopies:
                 )
                 cleanup.push_async_callback(working.discard)
                 environment = await in_thread(self._runtime.describe, copy.cwd)
-            self._open[order.copy] = _Hosted(copy, cleanup.pop_all())
+            self._open[order.copy] = _Hosted(copy, cleanup.pop_all(), order.seal)
         return OpenedCopy(str(copy.path), environment)
 
     async def run(self, order: RunCommand, part: Callable[[str], None]) -> CommandOutcome:
@@ -120,16 +126,24 @@ class HostedCopies:
             )
         ctx = self._context_for(hosted, order)
         if order.preview:
-            return await _preview(tool, order.arguments, ctx)
+            return await _preview(tool, order.call, order.arguments, ctx)
 
         async def progress(so_far: ToolResult) -> None:
             part(self._ctx.mask(so_far))
 
         async def execute(arguments: dict[str, Any], run: ToolRun) -> ToolResult:
-            return await tool.execute(arguments, replace(run, progress=progress))
+            return await tool.execute(arguments, replace(run, id=order.call, progress=progress))
 
         _is_approved.set(order.approved)
-        return await ctx.call_tool(replace(tool, execute=execute), order.arguments)
+        try:
+            result = await ctx.call_tool(replace(tool, execute=execute), order.arguments)
+        except ToolError as error:
+            hosted.show_saved_output(error.details)
+            if refusals := self._ctx.take_refusals():
+                error.details = {REFUSED: refusals}
+            raise
+        hosted.show_saved_output(result.details)
+        return result
 
     async def settle(self, id: str) -> None:
         hosted = self._open[id]
@@ -162,7 +176,7 @@ class HostedCopies:
             order.agent, hosted.copy.cwd, read_only=order.read_only
         )
         reply = [order.reply] if order.reply else []
-        hosted.tools.follow([*self._conversation(order.copy), *reply])
+        hosted.tools.follow([*self._conversation(order.copy), *reply], order.model)
         return hosted.tools.ctx
 
 
@@ -170,10 +184,10 @@ async def _approve_as_the_user_did(check: ToolCheck, ctx: Context) -> bool:
     return _is_approved.get()
 
 
-async def _preview(tool: Tool, arguments: dict[str, Any], ctx: Context) -> str | None:
+async def _preview(tool: Tool, call: str, arguments: dict[str, Any], ctx: Context) -> str | None:
     """What the user is shown before they approve a call. Raises ToolError if it would fail."""
     if tool.dry_run:
-        await tool.dry_run(arguments, "preview", ctx)
+        await tool.dry_run(arguments, call, ctx)
     effects = tool.effects(arguments, ctx.cwd) if tool.effects else None
     return ctx.mask(await in_thread(effects.diff)) if effects and effects.diff else None
 

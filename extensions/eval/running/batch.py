@@ -115,7 +115,7 @@ class Batch:
             if confines:
                 raise UsageError(f"{model} is a program that cannot work sealed. Add --unsealed.")
             return given
-        if (await ctx.find_model(name)).price_known:
+        if (await ctx.find_model(name, needs_key=self._services.cluster is None)).price_known:
             return given or DEFAULT_CASE_COST
         if given or ctx.settings.budget.max_cost:
             raise UsageError(

@@ -73,8 +73,8 @@ class Project:
     def start(self, *args):
         return self.user.start(*args, "--cluster", SCHEDULER, cwd=self.root)
 
-    def result_of(self, *lines, flags=(), **options):
-        done = self.run("workflow", "run", self.script(*lines), *flags, **options)
+    def result_of(self, *lines, **options):
+        done = self.run("workflow", "run", self.script(*lines), **options)
         assert done.returncode == 0, done.stderr
         self.stderr = done.stderr
         return json.loads(done.stdout)

@@ -4,8 +4,6 @@ import json
 import signal
 from collections import Counter
 
-import psutil
-
 from tests.support.machines import SCHEDULER
 from tests.support.process import is_alive
 from tests.support.server import Call, Gate, Say
@@ -97,7 +95,7 @@ def test_workers_stop_when_the_client_is_killed_and_a_resume_pays_for_the_rest(n
         until(lambda: all(x.reached.is_set() for x in gates.values()), timeout=PATIENCE)
         omk.signal(signal.SIGKILL)
     until(lambda: all(gate.dropped.is_set() for gate in gates.values()))
-    until(lambda: not any(psutil.Process(x.pid).children() for x in network.processes.values()))
+    until(lambda: all(len(worker.programs()) == 1 for worker in network.workers.values()))
     assert asked(network) == dict.fromkeys("abcd", 1)
     assert not [x for w in network.workers.values() for x in w.home.rglob("copies/*/*/files")]
 

@@ -7,7 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.extensions.eval import rig
 from tests.real.programs import need
+from tests.support.machines import SCHEDULER
 from tests.support.process import json_lines
 from tests.support.server import Call, Say, Usage
 
@@ -153,7 +155,7 @@ def test_each_object_travels_once_within_a_run_and_across_runs(network, shop):
 
 def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_path):
     need("bwrap")
-    shop.commit({"vault/plan.txt": "the hidden plan\n"})
+    shop.commit({"vault/plan.txt": "the hidden plan\n", "c.txt": "old\n"})
     outside = [worker.home / "escaped" for worker in network.workers.values()]
     hook = {"type": "command", "command": "grep -q forbidden && echo 'not that' >&2 && exit 2; :"}
     settings = {
@@ -170,25 +172,42 @@ def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_p
             Call("bash", command="echo forbidden"),
             Call("bash", command=f"touch {outside[0]} {outside[1]}"),
             Call("write", path="a.txt", content="unread\n"),
+            Call("read", path="c.txt"),
+            Call("write", path="c.txt", content="read first\n"),
             Call("write", path=str(shop.root / "b.txt"), content="in the copy\n"),
         )
     )
-    answer, files = shop.result_of(
-        "work = await wf.agent('go', isolation='worktree')",
-        "return work.result, work.files",
-        flags=("--sandbox", "workspace"),
+    script = shop.script(
+        "work = await wf.agent('go', isolation='worktree')", "return work.result, work.files"
     )
+    done = shop.run("workflow", "run", script, "--sandbox", "workspace")
 
-    denied, searched, linked, asked, hooked, escaped, unread, _ = json.loads(answer)
+    assert json.loads(done.stderr.splitlines()[-1])["calls"] == ["bash git push origin"]
+    answer, files = json.loads(done.stdout)
+    denied, searched, linked, asked, hooked, escaped, unread, *_ = json.loads(answer)
     assert "Denied by the rule Read(vault/**)" in denied
     assert "the hidden plan" not in searched + linked
     assert "nobody can be asked" in asked
     assert "not that" in hooked
     assert "Read-only file system" in escaped or "No such file" in escaped
     assert not any(path.exists() for path in outside)
-    assert "read" in unread.lower()
-    assert files == ["b.txt", "link"]
+    assert "you have not read it" in unread
+    assert files == ["b.txt", "c.txt", "link"]
     assert not (shop.root / "b.txt").exists()
+
+
+def test_what_only_the_worker_sees_to_be_a_loss_is_refused_and_reported(network, shop):
+    for worker in network.workers.values():
+        (worker.home / "thesis.txt").write_text("years of work\n")
+    network.answer_with(in_turn(Call("bash", command="rm ~/thesis.txt")))
+
+    script = shop.script("return (await wf.agent('go', isolation='worktree')).result")
+    done = shop.run("workflow", "run", script)
+
+    assert all((worker.home / "thesis.txt").exists() for worker in network.workers.values())
+    assert "nobody can be asked" in done.stdout
+    assert "Refused bash rm ~/thesis.txt: on the worker ash" in done.stderr
+    assert json.loads(done.stderr.splitlines()[-1])["error"] == "calls_refused"
 
 
 def test_a_question_is_put_at_home_with_the_workers_diff(network, shop):
@@ -234,3 +253,27 @@ def test_more_attempts_than_slots_are_checked_on_workers_and_the_best_is_applied
     assert "Only attempt 2 is in the files" in done.stderr
     assert shop.read("a.txt") == "right\n"
     assert all(worker.server.requests for worker in network.workers.values())
+
+
+@pytest.mark.parametrize("cluster", [SCHEDULER, "local:2"])
+def test_an_evaluation_runs_in_sealed_copies_on_workers(network, cluster):
+    need("bwrap")
+    user, is_local = network.user, cluster != SCHEDULER
+    user.configure(has_key=is_local)
+    root = network.projects / f"history-{is_local}"
+    root.mkdir()
+    rig.make_history(root)
+    assert user.run("eval", "add", "--commits", "1", "--check", rig.CHECK, cwd=root).returncode == 0
+    look = Call("bash", command=f"git log --all -p | grep -c {rig.SECRET}_triple")
+    servers = [user.server] if is_local else [x.server for x in network.workers.values()]
+    for server in servers:
+        rig.script_models(server, mock=[rig.priced(look), rig.solve])
+
+    flags = ("--models", "mock/mock", "--repeat", "2", "--json", "--cluster", cluster)
+    done = user.run("eval", "run", *flags, cwd=root, timeout=110)
+
+    [row] = rig.rows(done)
+    assert (done.returncode, row["trials"]["passed"], row["cost"]) == (0, 2, pytest.approx(0.06))
+    assert all(server.last.results[0].startswith("0\n") for server in servers)
+    assert "had no effect" not in done.stderr
+    assert user.programs() == [network.scheduler.pid]  # the local cluster has ended

@@ -38,6 +38,7 @@ from .reply import Reply
 from .runner import HookRunner, message
 from .tools import ToolHooks
 
+_NOT_VERIFIED = 3
 MAX_CONTINUATIONS = 8
 IDLE_SECONDS = 60
 _SOURCES = {"new": "clear", "resume": "resume", "fork": "fork"}
@@ -200,6 +201,8 @@ class HookEvents:
                 f"listening. What it asks for is not verified: {text}",
                 "warning",
             )
+            if _reasons(replies) and not ctx.agent:
+                ctx.set_exit_code(_NOT_VERIFIED)
             return None
         self._continuations[key] = count + 1
         return Continue(message(text))

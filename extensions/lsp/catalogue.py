@@ -76,7 +76,7 @@ class Catalogue:
         problems = []
         for name in names:
             try:
-                return self.launch(name, _root(file, self.specs[name], ctx.cwd), ctx)
+                return self.launch(name, _root(file, self.specs[name], ctx), ctx)
             except ServerUnavailable as problem:
                 problems.append(f"{name} {problem}")
         raise ServerUnavailable(f"No language server can check {kind}: {'; '.join(problems)}.")
@@ -108,11 +108,19 @@ def _packaged(parts: Sequence[PackagePart], known: dict[str, Any]) -> dict[str, 
     return found
 
 
-def _root(file: Path, spec: ServerSpec, cwd: Path) -> Path:
+def project_top(ctx: Context) -> Path:
+    """The checkout, unless only a subfolder of it is trusted."""
+    top = find_project(ctx.cwd).checkout
+    is_open = top in ctx.config_folders or not ctx.trusted
+    return top if is_open and ctx.cwd.is_relative_to(top) else ctx.cwd
+
+
+def _root(file: Path, spec: ServerSpec, ctx: Context) -> Path:
     """The outermost project that holds the file, so that a rename sees all of a workspace."""
-    folders = [x for x in reversed(file.parents) if x.is_relative_to(cwd)]
+    top = project_top(ctx)
+    folders = [x for x in reversed(file.parents) if x.is_relative_to(top)]
     marked = (x for x in folders if any(os.path.lexists(x / name) for name in spec.roots))
-    return next(marked, cwd)
+    return next(marked, ctx.cwd)
 
 
 def _programs(command: str, root: Path, cwd: Path) -> Iterator[str]:

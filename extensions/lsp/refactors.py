@@ -7,6 +7,7 @@ from typing import Annotated
 
 from omk.api import Context, ToolError, ToolResult, one_line
 
+from .catalogue import project_top
 from .places import at, capped, existing, name_of
 from .pool import ServerPool
 from .queries import Column
@@ -158,11 +159,12 @@ def _by_file(edit: Json | None, ctx: Context) -> dict[Path, list[Json]]:
         for uri, edits in ((edit or {}).get("changes") or {}).items()
     ]
     found: dict[Path, list[Json]] = defaultdict(list)
+    top = project_top(ctx)
     for step in steps:
         if "kind" in step or not (path := path_of(step["textDocument"]["uri"])):
             raise ToolError("That would create, move or delete a file, which omk leaves to you.")
-        if not path.is_relative_to(ctx.cwd):
-            raise ToolError(f"That would change {name_of(path, ctx)}, outside the working folder.")
+        if not path.is_relative_to(top):
+            raise ToolError(f"That would change {name_of(path, ctx)}, outside the project.")
         found[path] += step["edits"]
     if len(found) > _MAX_FILES:
         raise ToolError(f"That would change {len(found)} files, and the limit is {_MAX_FILES}.")

@@ -72,6 +72,7 @@ class Guard:
         self._cwd: Path | None = None
         """The top session's."""
         self._made: set[Path] = set()
+        self._moved: set[Path] = set()
         self.tool_names = ToolNameChecker(omk)
         self._sandbox_chosen = config.sandbox_flag
         self._hook_verdicts: deque[tuple[ToolCheck, Verdict]] = deque(maxlen=100)
@@ -267,7 +268,8 @@ class Guard:
         # In the sandbox, a repository's config may be the model's, and git is asked outside it.
         trusted = ctx.trusted and policy.bounds.mode == "off"
         places = places_of(ctx, self._cwd or ctx.cwd, self._made)
-        finder = LossFinder(places, self._omk.service(Snapshots), trusted, policy.bounds.opens)
+        snapshots = self._omk.service(Snapshots)
+        finder = LossFinder(places, snapshots, trusted, policy.bounds.opens, self._moved)
         return await finder.find(effects, call.cwd)
 
     def read_only_reason(self, ctx: Context) -> str | None:

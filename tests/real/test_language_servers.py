@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import subprocess
 
 import psutil
 import pytest
@@ -136,6 +137,15 @@ async def test_a_rename_follows_the_disk_and_can_be_undone(work, start, server, 
     assert (project / work.use).read_bytes() == used
     (said,) = await results(session, server, work.find("references", work.lib, 1))
     assert said.startswith("greet has 7 references:")
+
+
+async def test_a_rename_in_a_subfolder_reaches_the_whole_project(start, server, project):
+    work = Work(PYTHON, project / "shop")
+    (project / "pyproject.toml").write_text('[project]\nname = "shop"\n')
+    (project / "main.py").write_text("from shop.lib import greet\n")
+    subprocess.run(["git", "init", "-q"], check=True)
+    await results(await start(cwd=work.folder), server, work.rename())
+    assert (project / "main.py").read_text() == "from shop.lib import hail\n"
 
 
 async def test_a_quick_fix_is_listed_and_applied(work, start, server, project):

@@ -42,9 +42,13 @@ class LossFinder:
     trusted: bool
     reaches: Callable[[Path], bool]
     """Whether a command could change a path. The sandbox may see to it that it cannot."""
+    moved: set[Path]
+    """Where the session has moved files that no snapshot holds. That may be a scratch folder."""
 
     async def find(self, effects: Effects, cwd: Path) -> list[Loss]:
-        losses, doubtful = await in_thread(self._sort, effects, cwd)
+        moves = Moves()
+        losses, doubtful = await in_thread(self._sort, effects, cwd, moves)
+        await self._note_moved(moves)
         for path in await in_thread(self._outside, effects.writes):
             if not (self.snapshots and await self.snapshots.saves(path)):
                 what = f"overwrite {short_path(path)}, of which omk can keep no copy"
@@ -55,13 +59,22 @@ class LossFinder:
                 losses.append(Loss(what, command, change.paths))
         return losses
 
+    async def _note_moved(self, moves: Moves) -> None:
+        own = [origin for _, origin in moves.pairs() if self.places.in_project(origin)]
+        lost = await self._uncovered(Change("delete", own)) if own else []
+        sources = {y for x in (*lost, *self.moved) for y in (x, *x.parents)}
+        self.moved.update(place for place, origin in moves.pairs() if origin in sources)
+
+    def _moved_among(self, paths: Sequence[Path]) -> list[Path]:
+        there = (x for x in sorted(self.moved) if os.path.lexists(x))
+        return [x for x in there if any(x.is_relative_to(y) or y.is_relative_to(x) for y in paths)]
+
     def _sort(
-        self, effects: Effects, cwd: Path
+        self, effects: Effects, cwd: Path, moves: Moves
     ) -> tuple[list[Loss], list[tuple[Change, "Command | None"]]]:
         """What is lost for certain, and the changes of which only the snapshots can tell."""
         losses = [*self._by_tool(effects.writes, cwd)]
         doubtful: dict[tuple[str, int], tuple[list[Path], Change, Command | None]] = {}
-        moves = Moves()
         for effect, command in self._by_commands(effects.commands, cwd):
             if isinstance(effect, CertainLoss):
                 losses.append(Loss(effect.what, command))
@@ -74,6 +87,9 @@ class LossFinder:
             paths = located(effect.paths)
             if effect.how in ("delete", "overwrite"):
                 paths += moves.origins(paths)
+                if not effect.somewhere and (lost := self._moved_among(paths)):
+                    what = f"{_doing(effect, lost, cwd)}, which no snapshot holds"
+                    losses.append(Loss(what, command, lost))
             paths = [x for x in paths if self.reaches(x)]
             found, inside = self._judge(Change(effect.how, paths, effect.somewhere), command, cwd)
             losses += found

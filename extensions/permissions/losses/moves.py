@@ -17,6 +17,11 @@ class Moves:
         self._origins = {k: x for k, x in self._origins.items() if not k.is_relative_to(source)}
         self._origins[place] = origins
 
+    def pairs(self) -> list[tuple[Path, Path]]:
+        """Each place that something ends up at, with where that is now."""
+        every = ((place, x) for place, origins in self._origins.items() for x in origins)
+        return [(place, x) for place, x in every if os.path.lexists(x)]
+
     def origins(self, paths: Iterable[Path]) -> list[Path]:
         """The present paths of all that will have been moved to these, or below them."""
         if not self._origins:

@@ -183,7 +183,7 @@ async def test_a_stop_hook_cannot_loop_for_ever(hooked, server, logged):
     await session.prompt("go")
     assert [x["stop_hook_active"] for x in logged()] == [False] + [True] * 8
     assert len(server.requests) == 9 and "more" in server.last.last_user_text
-    assert "not verified" in session.ui.said
+    assert "not verified" in session.ui.said and session.workspace.ending.exit_code == 3
 
 
 async def test_escape_ends_a_hook_and_the_run(hooked, server, project):

@@ -170,7 +170,7 @@ async def test_what_cannot_be_guarded_is_not_done(start, server, project, tmp_pa
     here, change = (project / "a.toy").as_uri(), {"range": span, "newText": "x"}
     session = await start()
     for answer, words in [
-        ({"changes": {here: [change], (tmp_path / "b").as_uri(): [change]}}, "outside the working"),
+        ({"changes": {here: [change], (tmp_path / "b").as_uri(): [change]}}, "outside the project"),
         ({"documentChanges": [{"kind": "delete", "uri": here}]}, "move or delete a file"),
         ({"changes": {here: [change, change]}}, "overlap"),
         (None, "cannot rename"),

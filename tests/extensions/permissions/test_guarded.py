@@ -117,6 +117,16 @@ async def test_it_asks_exactly_when_bash_would_delete_outside(make_session, proj
     assert deleted > 20
 
 
+@pytest.mark.parametrize("place", ["$TMPDIR/scratch", "build"])
+async def test_what_an_earlier_call_moved_away_is_not_scratch(make_session, server, place):
+    moves = f"mv data.db notes.txt {place}/", f"mv {place}/data.db {place}/x"
+    session = await make_session()
+    for command in moves:
+        await results(session, server, bash(command))
+    assert await refusal(session, f"rm {place}/notes.txt") is None
+    assert "no snapshot holds" in await refusal(session, f"rm -r {place}")
+
+
 def test_headless_it_refuses_and_names_the_way(run_omk, configured, agent_dir, home):
     def run(*flags):
         configured.script(bash("rm ../other/new"), bash("rm -r ../other/*.txt"), "done")

@@ -94,8 +94,8 @@ def read_package_role(part: PackagePart, to_route: Callable[[str], str | None]) 
         return None
     root = Path(part.variables["CLAUDE_PLUGIN_ROOT"])
     folders: tuple[str, ...] = ()
-    if part.plugin and part.path.is_relative_to(root / "agents"):
-        folders = part.path.parent.relative_to(root / "agents").parts
+    if part.plugin and part.path.parts[: len(root.parts) + 1] == (*root.parts, "agents"):
+        folders = part.path.parts[len(root.parts) + 1 : -1]
     role = replace(
         role,
         name=part.qualified(":".join([*folders, role.name])).lower(),

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from omk.api import OmkError, Usage
 
@@ -17,8 +18,7 @@ class Declined(OmkError):
     """The program reported that its model refused to answer."""
 
 
-@dataclass
-class CliOutput:
+class CliOutput(Struct):
     """What one run of a program has reported."""
 
     answer: str | None = None

@@ -1,7 +1,8 @@
 """Every sub-agent of the session, whoever spawned it, and the panel that shows them."""
 
 import asyncio
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from omk.api import (
     UI,
@@ -39,8 +40,7 @@ _MARKS = {
 }
 
 
-@dataclass(eq=False)
-class AgentStatus:
+class AgentStatus(Struct, eq=False):
     """What one sub-agent is doing, or how it ended."""
 
     agent: Agent
@@ -64,8 +64,7 @@ class AgentStatus:
         return [Span(self.indent), _MARKS[self.state], Span(self.agent.name)]
 
 
-@dataclass
-class _Forgotten:
+class _Forgotten(Struct):
     """The totals of the finished agents that are no longer kept."""
 
     count: int = 0

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from omk.api import (
     Agent,
@@ -67,8 +67,7 @@ class Handler(msgspec.Struct, rename="camel", kw_only=True):
         return {"command": self.command, "http": self.url}.get(self.type, self.prompt)
 
 
-@dataclass(eq=False)
-class Hook:
+class Hook(Struct, eq=False):
     """A handler with its event, matcher and file, and the record of its runs."""
 
     event: str
@@ -77,7 +76,7 @@ class Hook:
     source: str
     folder: Path | None = None
     """For a project's hook, the folder that its scripts are in."""
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = {}
     agents: set[str] | None = None
     """For a role's hook, the ids of the sub-agents that it is for."""
     package: PackagePart | None = None
@@ -135,13 +134,12 @@ class Hook:
         return next((x for x in subjects if re.search(self.matcher, x)), None)
 
 
-@dataclass
-class HookConfig:
+class HookConfig(Struct):
     """The hooks of all files, with what is wrong in them (`problems`) or never runs (`notes`)."""
 
-    hooks: list[Hook] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    hooks: list[Hook] = []
+    problems: list[str] = []
+    notes: list[str] = []
     lost_guards: list[str] | None = None
     """For a package's hooks, which must not keep omk from starting: the guards that cannot run."""
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import tempfile
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -123,6 +122,8 @@ class HookEvents:
     async def _started(self, source: str, ctx: Context) -> None:
         if not self._runner.has("SessionStart"):
             return
+        import tempfile
+
         fields = {"source": source}
         with tempfile.TemporaryDirectory(prefix="omk-hook-") as folder:
             (exports := Path(folder, "env")).touch()

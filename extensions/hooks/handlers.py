@@ -5,10 +5,10 @@ import json
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from omk.api import (
@@ -35,8 +35,7 @@ class HookFailed(Exception):
     """The hook gave no verdict. The text completes "The hook …"."""
 
 
-@dataclass
-class Output:
+class Output(Struct):
     """What a handler answered, as a command would have."""
 
     code: int

@@ -1,9 +1,11 @@
 """What a hook's exit code and output mean."""
 
 import json
-import re
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
+
+from omk.api import lazy_pattern
 
 from .config import Hook
 from .handlers import HookFailed, Output
@@ -11,9 +13,9 @@ from .handlers import HookFailed, Output
 MAX_TEXT = 10_000
 _PLAIN_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
 # A guard's answer may follow what it, or a shell's profile, has logged.
-_LATE_DECISION = re.compile(r'(?m)^\{\s*"(decision|hookSpecificOutput|permissionDecision)"')
+_LATE_DECISION = lazy_pattern(r'(?m)^\{\s*"(decision|hookSpecificOutput|permissionDecision)"')
 # A script goes on past these, and then most often ends with 0.
-_SHELL_ERROR = re.compile(
+_SHELL_ERROR = lazy_pattern(
     r"(?m)^.*(: \d+: \S+: not found|: command not found|unexpected operator)$"
 )
 # omk cannot put a call off until later, so it does the nearest safe thing.
@@ -21,8 +23,7 @@ _DECISIONS = {"allow": "allow", "approve": "allow", "ask": "ask", "defer": "ask"
 _DECISIONS |= {"deny": "block", "block": "block"}
 
 
-@dataclass
-class Reply:
+class Reply(Struct):
     """What one run of a hook has decided or said."""
 
     hook: Hook
@@ -31,7 +32,7 @@ class Reply:
     reason: str = ""
     context: str = ""
     """For the model."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[str] = []
     """For the user."""
     problem: str = ""
     halt: bool = False

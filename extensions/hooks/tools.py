@@ -1,8 +1,9 @@
 """Hooks around a tool call: before it, when it needs approval, and after it."""
 
 import time
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from omk.api import Amend, Block, Context, Extension, Text, ToolCheck, ToolResultEvent, in_thread
 from omk.api.claude_code import names_of
@@ -16,15 +17,14 @@ _VERDICTS: tuple[Literal["ask", "allow"], ...] = ("ask", "allow")
 """The stricter first."""
 
 
-@dataclass
-class _PendingCall:
+class _PendingCall(Struct):
     """What is known of a call between its check and its result."""
 
     check: ToolCheck
     started: float = 0
-    amenders: list[Reply] = field(default_factory=list)
+    amenders: list[Reply] = []
     """The replies that changed the input. Their hooks are not asked about that change again."""
-    context: list[str] = field(default_factory=list)
+    context: list[str] = []
     approved: dict[str, Any] | None = None
     original: str | None = None
     """The text of the file that the call changes, from before it ran."""

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from omk.api import OmkError, ToolError, one_line, run_process
+from omk.api import OmkError, ToolError, lazy_pattern, one_line, run_process
 
-_HEADER = re.compile(rb"content-length: *(\d+)\r\n(?:[^\r\n]+\r\n)*\r\n", re.IGNORECASE)
+_HEADER = lazy_pattern(rb"content-length: *(\d+)\r\n(?:[^\r\n]+\r\n)*\r\n", re.IGNORECASE)
 _MAX_MESSAGE_BYTES = 64 * 1024**2
 _MAX_STRAY_BYTES = 64 * 1024
 _NO_SUCH_METHOD = -32601

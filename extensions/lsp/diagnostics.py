@@ -1,8 +1,9 @@
 """Gets the problems of an open file, as it is now, in whichever way the server allows."""
 
 import asyncio
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from omk.api import ToolError, one_line
 
@@ -30,8 +31,7 @@ def describe(name: str, source: Source, diagnostic: Json) -> str:
     return f"{name}:{line}:{column} {kind}: {message}{code}"
 
 
-@dataclass
-class _Published:
+class _Published(Struct):
     """The problems that a server last published for a file, and for which version of it."""
 
     version: int

@@ -4,8 +4,9 @@ import itertools
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from omk.api import Context, ToolError, in_thread
 
@@ -20,8 +21,7 @@ _CREATED, _CHANGED, _DELETED = 1, 2, 3
 _Stamp = tuple[int, int, int]
 
 
-@dataclass
-class OpenDocument:
+class OpenDocument(Struct):
     """A file's text as the server has it."""
 
     source: Source

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from omk.api import ToolError, plural
+from omk.api import ToolError, lazy_pattern, plural
 
-_AWKWARD = re.compile("[\u2028\u2029\ud800-\udfff]")
+_AWKWARD = lazy_pattern("[\u2028\u2029\ud800-\udfff]")
 """Line breaks to TypeScript alone, and bytes that did not decode."""
 
 Json = dict[str, Any]

@@ -1,4 +1,9 @@
-"""Checks every call and command against the policy, and asks the user where it says so."""
+"""Checks every call and command against the policy, and asks the user where it says so.
+
+Any rule makes this load at the start, so what only a call needs is imported with the first call.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import os
@@ -6,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from omk.api import (
     Amend,
@@ -31,15 +36,10 @@ from omk.api.services.copies import Copies, Copy
 from omk.api.services.permissions import Approver, InvalidRule
 from omk.api.services.snapshots import Snapshots
 
-from . import question
 from .config import PermissionConfig, mode_named
 from .display import MEANINGS, describe_mode, label, mode_origin, panel
-from .losses.finder import Loss, LossFinder
-from .losses.places import places_of
 from .modes import MODES, STORED, last_stored, next_mode
 from .plan import PlanMode
-from .policy import EDITS, Policy, Verdict
-from .rules.call import Call
 from .rules.grants import CommandGrants
 from .rules.rule import parse_rule
 from .rules.saved import SavedRules
@@ -47,6 +47,11 @@ from .rules.typos import ToolNameChecker
 from .sandbox import bubblewrap, credentials
 from .sandbox.commands import CommandSandbox
 from .stored_mode import StoredMode
+
+if TYPE_CHECKING:
+    from .losses.finder import Loss
+    from .policy import Policy, Verdict
+    from .rules.call import Call
 
 
 class Guard:
@@ -189,6 +194,8 @@ class Guard:
 
     def advise(self, check: ToolCheck, kind: Literal["allow", "ask"], reason: str) -> None:
         """Keep a hook's verdict until the same event reaches `check`."""
+        from .policy import Verdict
+
         self._hook_verdicts.append((check, Verdict(kind, reason)))
 
     async def matches(self, text: str, check: ToolCheck, ctx: Context) -> bool:
@@ -219,6 +226,8 @@ class Guard:
             verdict = outcome
         if verdict.kind == "allow":
             return None
+        from . import question
+
         self.refused.append(question.summary(check, ctx))
         self.show(ctx)
         return Block(verdict.reason)
@@ -247,6 +256,8 @@ class Guard:
         return self.saved
 
     def _call(self, check: ToolCheck, ctx: Context) -> Call:
+        from .rules.call import Call
+
         return Call(check, ctx.cwd, *self._bases(ctx), copy=self._copy_at(ctx.cwd))
 
     def _copy_at(self, folder: Path) -> Copy | None:
@@ -264,6 +275,9 @@ class Guard:
             return []
         if not (effects.commands or effects.writes):
             return []
+
+        from .losses.finder import LossFinder
+        from .losses.places import places_of
 
         # In the sandbox, a repository's config may be the model's, and git is asked outside it.
         trusted = ctx.trusted and policy.bounds.mode == "off"
@@ -284,6 +298,8 @@ class Guard:
         return bubblewrap.Bounds(mode, self.config.network, [ctx.cwd, *more])
 
     async def _policy(self, ctx: Context) -> Policy:
+        from .policy import Policy
+
         config = self.config
         read_only_reason = self.read_only_reason(ctx)
         bounds = self._bounds(ctx, config.sandbox)
@@ -307,6 +323,9 @@ class Guard:
     async def _ask(
         self, verdict: Verdict, check: ToolCheck, ctx: Context
     ) -> Verdict | Amend | Block:
+        from . import question
+        from .policy import EDITS, Verdict
+
         why = verdict.reason or f"The permission mode is {self.mode}."
         may_change_anything = check.effects is None and not check.read_only
         if self.mode == "dontAsk" or (ctx.agent and ctx.agent.read_only and may_change_anything):

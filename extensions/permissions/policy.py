@@ -1,19 +1,23 @@
 """Decides whether a call runs, is refused or needs approval. The guard does the asking."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from omk.api import short_path
 from omk.api.shell import Command
 
-from .losses.finder import Loss
 from .rules.call import Call
 from .rules.rule import Rule, is_within
 from .sandbox.bubblewrap import Bounds, is_setup
+
+if TYPE_CHECKING:
+    from .losses.finder import Loss
 
 EDITS = "acceptEdits"
 """In place of a rule to remember: the offer to switch to this mode."""

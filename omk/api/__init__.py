@@ -165,6 +165,7 @@ from omk.system.files import open_private, prompts_beside, write_safely
 from omk.system.locks import FileLock
 from omk.system.network import USER_AGENT
 from omk.system.paths import folded_name, resolve_path
+from omk.system.patterns import lazy_pattern
 from omk.system.process import ProcessResult, Terminal
 from omk.system.process import run as run_process
 from omk.system.programs import avoid_programs_in, find_program, safe_path
@@ -390,6 +391,7 @@ __all__ = [
     "git_folder",
     "in_thread",
     "last_frames",
+    "lazy_pattern",
     "listed",
     "load_image",
     "offline",

@@ -12,18 +12,13 @@ _PACKAGE = Path(__file__).parent.parent
 def agent_dir() -> Path:
     """The user's settings, keys, sessions and resources."""
     custom = os.environ.get("OMK_CODING_AGENT_DIR")
-    return absolute(custom) if custom else _default_agent_dir(os.path.expanduser("~"))  # noqa: PTH111
-
-
-@cache
-def _default_agent_dir(home: str) -> Path:
-    return Path.home() / ".omk" / "agent"
+    return absolute(custom) if custom else _in_home(".omk/agent")
 
 
 def claude_dir() -> Path:
     """The user's Claude Code settings and resources."""
     custom = os.environ.get("CLAUDE_CONFIG_DIR")
-    return absolute(custom) if custom else Path.home() / ".claude"
+    return absolute(custom) if custom else _in_home(".claude")
 
 
 def project_root(cwd: Path) -> Path:
@@ -95,5 +90,15 @@ def absolute(text: str | Path, base: Path | None = None) -> Path:
 
 def short_path(path: str | Path) -> str:
     """A path for display, with `~` for the home folder."""
-    text, home = str(path), str(Path.home())
+    text, home = str(path), str(_in_home(""))
     return "~" + text[len(home) :] if text == home or text.startswith(home + os.sep) else text
+
+
+def _in_home(name: str) -> Path:
+    """Every resource and every step asks, and making a path takes longer than reading `HOME`."""
+    return _joined(os.path.expanduser("~"), name)  # noqa: PTH111
+
+
+@cache
+def _joined(folder: str, name: str) -> Path:
+    return Path(folder, name).expanduser()  # which raises if there is no home

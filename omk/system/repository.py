@@ -38,7 +38,7 @@ class ProjectPaths(Struct, frozen=True):
 
     def in_main(self, path: Path) -> Path:
         """The main checkout's twin of a worktree's path. Any other path is its own."""
-        if not path.is_relative_to(self.checkout):
+        if self.root == self.checkout or not path.is_relative_to(self.checkout):
             return path
         return self.root / path.relative_to(self.checkout)
 

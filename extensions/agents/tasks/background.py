@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from omk.api import (
     Agent,
@@ -27,8 +28,7 @@ _ENDINGS = {"done": "has finished", "failed": "has failed", "stopped": "was stop
 TaskState = Literal["done", "failed", "stopped"]
 
 
-@dataclass
-class TaskReport:
+class TaskReport(Struct):
     """How a task ended, and the text that its parent is given."""
 
     id: str
@@ -36,8 +36,7 @@ class TaskReport:
     text: str
 
 
-@dataclass(eq=False)
-class BackgroundTask:
+class BackgroundTask(Struct, eq=False):
     """One task that was started in the background."""
 
     id: str

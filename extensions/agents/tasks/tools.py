@@ -5,10 +5,10 @@ import contextlib
 import itertools
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from omk.api import Context, Effects, Extension, OmkError, ToolError, ToolResult, dollars
 from omk.api.schema import SchemaValidator
@@ -27,8 +27,7 @@ TASK_ENTRY = "omk.task"
 """The type of the session entries from which a task is resumed."""
 
 
-@dataclass
-class _Task:
+class _Task(Struct):
     """A task whose agent has been started."""
 
     id: str

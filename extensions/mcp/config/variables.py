@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from omk.api import Context, find_project
+from omk.api import Context, find_project, lazy_pattern
 
 from .entries import ServerEntry
 
 _REFERENCE = re.compile(r"\$\{(?:env:)?((?:user_config\.)?[A-Za-z_]\w*)(?::-([^}]*))?\}")
-_HARMLESS = re.compile(
+_HARMLESS = lazy_pattern(
     r"HOME|LOGNAME|PATH|PWD|SHELL|TERM|USER|LANG|TZ|TMPDIR|LC_\w+|XDG_\w+"
     r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS"
 )

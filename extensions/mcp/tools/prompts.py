@@ -1,17 +1,16 @@
 """A server's prompts as slash commands, and its resources as `@server:uri` in a message."""
 
-import re
 import shlex
 from collections.abc import Awaitable, Callable
 
-from omk.api import Context, Image, Input, OmkError, Text, one_line, text_of
+from omk.api import Context, Image, Input, OmkError, Text, lazy_pattern, one_line, text_of
 
 from ..convert.catalogue import PromptDefinition
 from ..convert.content import bounded, to_content
 from ..servers.server import Server
 from .server_tools import read_resource
 
-MENTION = re.compile(r"(?<!\S)@([\w.-]+):(\w[\w+.-]*:\S*[^\s.,;:!?)])")
+MENTION = lazy_pattern(r"(?<!\S)@([\w.-]+):(\w[\w+.-]*:\S*[^\s.,;:!?)])")
 
 
 def hint(prompt: PromptDefinition) -> str:

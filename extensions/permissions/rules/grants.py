@@ -12,13 +12,14 @@ from omk.api import (
     MessageEnd,
     OmkError,
     UserMessage,
+    lazy_pattern,
     short_path,
 )
 
 from .rule import Rule, parse_rule
 
 # Rules stand in a list, or in one text with commas or spaces between them.
-_RULE = re.compile(r"[A-Za-z_*][\w*.-]*+(?:\((?:[^()]|\([^()]*+\))*+\)?)?")
+_RULE = lazy_pattern(r"[A-Za-z_*][\w*.-]*+(?:\((?:[^()]|\([^()]*+\))*+\)?)?")
 
 
 class CommandGrants:

@@ -1,15 +1,18 @@
 """Wraps a session's commands in the sandbox, and clears away what that leaves behind."""
 
-import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omk.api import Context, Event, Extension, ShellStart, Text, ToolResultEvent, in_thread, text_of
 
 from ..rules.rule import Rule
-from . import git_access, placeholders
+from . import placeholders
 from .bubblewrap import Bounds
 from .links import SetupLinks
 from .new_settings import NewSettings
+
+if TYPE_CHECKING:
+    import tempfile
 
 
 class CommandSandbox:
@@ -30,6 +33,10 @@ class CommandSandbox:
         self, event: ShellStart, cwd: Path, bounds: Bounds, bases: set[Path]
     ) -> list[str]:
         """Raises OmkError."""
+        import tempfile
+
+        from . import git_access
+
         self._scratch = self._scratch or tempfile.TemporaryDirectory(
             prefix="omk-sandbox-", ignore_cleanup_errors=True
         )
@@ -77,4 +84,6 @@ class CommandSandbox:
         if self._in_workspace and event.is_error:
             lines = text_of(event.content).splitlines()
             if any(".git/" in x and "Read-only file system" in x for x in lines):
+                from . import git_access
+
                 event.content = [*event.content, Text(f"\n{git_access.NOTE}")]

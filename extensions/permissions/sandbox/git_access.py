@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from omk.api import repository_root, safe_path
+from omk.api import lazy_pattern, repository_root, safe_path
 from omk.api.shell import Command, ShellCode
 
 from ..repository import git_output, runs_code
@@ -28,10 +28,10 @@ _WRITING = (
     *("rebase", "cherry-pick", "revert", "apply", "am", "clean"),
 )
 # Options that name a program, a file to write or another repository, however far shortened.
-_OPENING = re.compile(r"--(ex(?!cl)|str|upl|rece|recu|repo|ou|unsa|mul|build)")
+_OPENING = lazy_pattern(r"--(ex(?!cl)|str|upl|rece|recu|repo|ou|unsa|mul|build)")
 _OPENING_LETTERS = {"rebase": "xs", "merge": "s", "pull": "s"}
 # All that `git init` and `git clone` write.
-_PLAIN_KEY = re.compile(
+_PLAIN_KEY = lazy_pattern(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks)"
     r"|remote\..+\.(url|fetch)|branch\..+\.(remote|merge)|user\.(name|email)|extensions\..+"
 )

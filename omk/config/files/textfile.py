@@ -23,7 +23,7 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str | None:
                 f"{short_path(path)} is over the limit of {short_size(limit)}. Shorten it."
             )
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read(status.st_size).decode("utf-8-sig")
+            return file.read(status.st_size).decode().removeprefix("\ufeff")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

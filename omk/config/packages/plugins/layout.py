@@ -147,7 +147,7 @@ class PluginLayout:
             declaring = [x.path for x in self._definitions if _declares(x.data, key)]
             if declaring:
                 yield f'{short_path(declaring[0])}: "{key}" is not loaded, since {reason}.'
-            elif default and (self.root / default).exists():
+            elif default and os.path.exists(f"{self.root}/{default}"):  # noqa: PTH110
                 yield f"{short_path(self.root / default)} is not loaded, since {reason}."
         for place in self._places("workflows", []):
             found = walk_files(place, (".js", ".ts", ".mjs"), []) if place.is_dir() else [place]
@@ -183,7 +183,7 @@ class PluginLayout:
                     problems.append(Diagnostic("unused", message, definition.path, kind))
         if has_paths and self._paths_replace_default(kind):
             return declared
-        if os.path.exists(self.root / default):  # noqa: PTH110
+        if os.path.exists(f"{self.root}/{default}"):  # noqa: PTH110
             return [self.root / default, *declared]
         if kind == "skills" and not has_paths and (self.root / "SKILL.md").is_file():
             return [self.root / "SKILL.md"]

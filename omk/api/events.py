@@ -238,6 +238,8 @@ class Input(Event, tag="input"):
         `spellings` gives each name's regular expression, which ignores letter case.
         """
         # The colon is what tells `ralph: fix it` from `ralph wrote this`.
+        if ":" not in self.text and "：" not in self.text:
+            return None
         found = re.match(r"\s*([^:：\n]{1,40}?) ?(?::(?=\s|$)|：)", self.text)
         if not found or self.source not in ("interactive", "rpc"):
             return None

@@ -12,8 +12,6 @@ from omk.errors import OmkError
 from omk.system.files import open_regular
 from omk.system.paths import resolve_path
 from omk.system.text import short_size
-from omk.tools.files.bom import NOT_UTF8, has_foreign_bytes, is_binary, text_of_bytes
-from omk.tools.files.diffs import readable
 
 MAX_INPUT = 16 * 1024**2
 _SILENT_SECONDS = 3
@@ -27,7 +25,8 @@ def read_stdin(needed: bool) -> str:
         if not needed and stat.S_ISSOCK(os.fstat(0).st_mode):
             return ""  # a parent program's stdin that was left open, not a pipeline
         print("Waiting for stdin to end. Add </dev/null if it has no input.", file=sys.stderr)
-    return "".join(_text(sys.stdin.buffer.read(MAX_INPUT + 1), "The piped input"))
+    data = sys.stdin.buffer.read(MAX_INPUT + 1)
+    return "".join(_text(data, "The piped input")) if data else ""
 
 
 async def gather(
@@ -76,6 +75,9 @@ async def _attachment(path: Path) -> str:
 
 def _text(data: bytes, name: str) -> tuple[str, str]:
     """The text, and what the model must be told after it."""
+    from omk.tools.files.bom import NOT_UTF8, has_foreign_bytes, is_binary, text_of_bytes
+    from omk.tools.files.diffs import readable
+
     if len(data) > MAX_INPUT:
         raise OmkError(
             f"{name} is over the {short_size(MAX_INPUT)} limit. Name the file in the message "

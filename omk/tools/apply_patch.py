@@ -7,11 +7,11 @@ from omk.api.context import Context
 from omk.api.tools import tool
 from omk.system.files import prompts_beside
 from omk.system.paths import resolve_path
-from omk.tools.files import file_order
 
 
 async def apply_patch(ctx: Context, input: str, workdir: str = ".") -> ToolResult:
     from omk.system.secrets.restore import revealing
+    from omk.tools.files import file_order
     from omk.tools.files.changeset import change_files, check_file_count
     from omk.tools.patch.grammar import parse
     from omk.tools.patch.plan import plan_changes

@@ -2,13 +2,11 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
 from omk.agent.tool import Arguments, CommandFailed, Effects, Progress, ToolError, ToolResult
 from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.api.limits import output_limit
-from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.paths import resolve_path
 from omk.tools.files import file_order
@@ -23,13 +21,10 @@ async def bash(
     ctx: Context,
     progress: Progress,
     command: str,
-    timeout: Annotated[float | None, "Seconds, default 600"] = None,
-    workdir: str | None = None,
-    background: Annotated[bool, "For servers. Add nohup if it must outlive omk"] = False,
+    timeout: float | None,
+    workdir: str | None,
+    background: bool,
 ) -> ToolResult:
-    """Run a command in a fresh shell in the working folder, with no input. Long output loses its
-    middle.
-    """
     as_given = command
     limit = timeout if timeout and timeout > 0 else None
     output = CommandOutput(ctx, output_limit(ctx.model))
@@ -100,11 +95,8 @@ def _cd(workdir: str, cwd: Path) -> str:
     return f"cd {shlex.quote(str(resolve_path(workdir, cwd)))}"
 
 
-def _effects(arguments: Arguments, cwd: Path) -> Effects:
+def effects(arguments: Arguments, cwd: Path) -> Effects:
     workdir = arguments.get("workdir")
     if not workdir or resolve_path(workdir, cwd) == cwd:
         return Effects(commands=[arguments["command"]])
     return Effects(commands=[_cd(workdir, cwd), arguments["command"]])
-
-
-TOOL = tool(bash, effects=_effects)

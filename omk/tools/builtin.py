@@ -1,4 +1,4 @@
-"""The tools that come with omk. Each is imported when it is first asked for."""
+"""The tools that come with omk, by name."""
 
 import importlib
 import re
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from omk.agent.tool import Tool
 from omk.ai.model import Model
+from omk.tools.declared import TOOLS
 
 DEFAULT = ("read", "bash", "edit", "write")
 NAMES = (*DEFAULT, "grep", "find", "ls")
@@ -17,7 +18,7 @@ READING = frozenset({"read", "bash"})
 
 def load(name: str) -> Tool:
     """The tool called `name`, which is one of NAMES."""
-    loaded: Tool = importlib.import_module(f"omk.tools.{name}").TOOL
+    loaded: Tool = TOOLS.get(name) or importlib.import_module(f"omk.tools.{name}").TOOL
     return replace(loaded, alternate=load(PATCH)) if name == "edit" else loaded
 
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
-from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.system.secrets.restore import reveal
-from omk.tools.effects import writes_path
+from omk.tools.declared import Edit
 from omk.tools.files import notebooks
 from omk.tools.files.access import TextFile, load
 from omk.tools.files.bom import has_foreign_bytes
@@ -25,13 +24,6 @@ _MAX_REPLACED = 10_000
 _MAX_FAULTS = 20
 
 
-# One replacement, as the model gives it. A docstring would be sent in the tool's schema.
-class Edit(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
-    old_text: Annotated[str, msgspec.Meta(description="Exact text that occurs once")]
-    new_text: str
-    replace_all: bool = False
-
-
 class _Splice(NamedTuple):
     """A span of the file and its replacement. `name` is what errors call the edit."""
 
@@ -42,9 +34,6 @@ class _Splice(NamedTuple):
 
 
 async def edit(ctx: Context, path: str, edits: list[Edit]) -> ToolResult:
-    """Replace text in a file. Every oldText is matched against the original file, so edits must
-    not overlap. All apply or none does.
-    """
     return await apply_plan(
         ctx, f"edit {path}", lambda: _plan(resolve_path(path, ctx.cwd), path, edits)
     )
@@ -198,9 +187,6 @@ def _line_changes(text: str, splices: list[_Splice]) -> Iterator[LineChange]:
         yield from compare(split_lines(old), split_lines(new), line)
 
 
-def _preview(target: Path, arguments: dict[str, Any]) -> ToolResult:
+def preview(target: Path, arguments: dict[str, Any]) -> ToolResult:
     edits = msgspec.convert(arguments["edits"], list[Edit])
     return _plan(target, arguments["path"], edits).result
-
-
-TOOL = tool(edit, effects=writes_path(_preview))

@@ -6,7 +6,6 @@ from typing import Any
 
 from omk.agent.tool import Effects, ToolResult
 from omk.system.paths import resolve_path
-from omk.tools.files.diffs import patch_to_approve
 
 
 def reads_path(arguments: dict[str, Any], cwd: Path) -> Effects:
@@ -22,6 +21,8 @@ def writes_path(
         target = resolve_path(arguments["path"], cwd)
 
         def diff() -> str:
+            from omk.tools.files.diffs import patch_to_approve
+
             return patch_to_approve(preview(target, arguments).details or {})
 
         return Effects(writes=[target], diff=diff)

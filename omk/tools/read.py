@@ -3,20 +3,17 @@
 import io
 import os
 from pathlib import Path
-from typing import Annotated
 
 from omk.agent.tool import ToolError, ToolResult
 from omk.ai.images import image_type, load_image
 from omk.ai.messages import Text, text_of
 from omk.api.context import Context
 from omk.api.limits import output_limit
-from omk.api.tools import tool
 from omk.errors import OmkError
 from omk.system.files import open_regular
 from omk.system.paths import resolve_path
 from omk.system.text import short_size
 from omk.system.threads import in_thread
-from omk.tools.effects import reads_path
 from omk.tools.files import file_order, notebooks, seen
 from omk.tools.files.access import MAX_FILE
 from omk.tools.files.bom import as_text, is_binary
@@ -27,13 +24,7 @@ from omk.tools.limits import with_notices
 _DAMAGED_NOTEBOOK = "This is not a valid notebook, so it is shown as it is stored."
 
 
-async def read(
-    ctx: Context,
-    path: str,
-    offset: Annotated[int | None, "First line, from 1"] = None,
-    limit: Annotated[int | None, "Number of lines"] = None,
-) -> ToolResult:
-    """Read a text file (a long one in pages), a PDF, a notebook or an image."""
+async def read(ctx: Context, path: str, offset: int | None, limit: int | None) -> ToolResult:
     if offset and offset < 0:
         raise ToolError("offset counts from the first line. For a file's end, use bash with tail.")
     count = limit if limit and limit > 0 else None
@@ -94,6 +85,3 @@ def _image(path: Path, ctx: Context) -> ToolResult:
         notices.append("This model does not take images, so it will not see this one.")
     text = with_notices(f"Read image file [{loaded.image.mime_type}]", notices)
     return ToolResult([Text(text), loaded.image])
-
-
-TOOL = tool(read, effects=reads_path)

@@ -4,15 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from omk.agent.tool import ToolError, ToolResult, ToolRun
+from omk.agent.tool import ToolError, ToolResult
 from omk.api.context import Context
-from omk.api.tools import tool
 from omk.system.paths import resolve_path
 from omk.system.secrets.restore import reveal
 from omk.system.text import one_line, plural
-from omk.tools.effects import writes_path
 from omk.tools.files import file_order, notebooks, seen
 from omk.tools.files.access import TextFile, decode, load
 from omk.tools.files.bom import has_foreign_bytes, is_binary
@@ -31,28 +27,23 @@ _MAX_COMPARED = 2 * 1024**2
 _MAX_GAPS = 5
 
 
-async def write(ctx: Context, path: str, content: str) -> ToolResult:
-    """Create a file, with its folders, or replace all of one that you have read."""
-    return await apply_plan(ctx, f"write {path}", _planner(ctx, path, content, None))
+async def write(
+    ctx: Context, path: str, content: str, history: seen.ReadHistory | None
+) -> ToolResult:
+    return await apply_plan(ctx, f"write {path}", _planner(ctx, path, content, history))
 
 
-async def _execute(arguments: dict[str, Any], run: ToolRun) -> ToolResult:
-    if not _is_model_call(run.id, run.ctx):
-        return await _FOR_PROGRAMS.execute(arguments, run)
-    plan = _planner(run.ctx, arguments["path"], arguments["content"], seen.ReadHistory(run.ctx))
-    return await apply_plan(run.ctx, f"write {arguments['path']}", plan)
-
-
-async def _dry_run(arguments: dict[str, Any], call_id: str, ctx: Context) -> None:
-    if _is_model_call(call_id, ctx):
-        plan = _planner(ctx, arguments["path"], arguments["content"], seen.ReadHistory(ctx))
+async def dry_run(arguments: dict[str, Any], call_id: str, ctx: Context) -> None:
+    if (history := history_for(call_id, ctx)) is not None:
+        plan = _planner(ctx, arguments["path"], arguments["content"], history)
         await file_order.look(f"write {arguments['path']}", plan)
 
 
-def _is_model_call(call_id: str, ctx: Context) -> bool:
-    """Whether the model made the call. Only its calls are checked against what it has read."""
+def history_for(call_id: str, ctx: Context) -> seen.ReadHistory | None:
+    """What the model has read, or None if the call is a program's."""
     reply = seen.last_reply(ctx.session)
-    return reply is not None and any(call.id == call_id for call in reply.tool_calls)
+    is_models = reply is not None and any(call.id == call_id for call in reply.tool_calls)
+    return seen.ReadHistory(ctx) if is_models else None
 
 
 def _planner(
@@ -193,10 +184,6 @@ def _content_objections(old: TextFile, new: TextFile) -> dict[str, str]:
     return doubts
 
 
-def _preview(target: Path, arguments: dict[str, Any]) -> ToolResult:
+def preview(target: Path, arguments: dict[str, Any]) -> ToolResult:
     path = arguments["path"]
     return _plan(target, path, _existing(target, path), arguments["content"]).result
-
-
-_FOR_PROGRAMS = tool(write, effects=writes_path(_preview))
-TOOL = msgspec.structs.replace(_FOR_PROGRAMS, execute=_execute, dry_run=_dry_run)

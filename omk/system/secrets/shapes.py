@@ -112,6 +112,8 @@ def find_shapes(text: str, plain: bytes) -> Iterable[SecretSpan]:
 
 def _shapes(text: str, plain: bytes) -> Iterator[SecretSpan]:
     for mark in "-_":
+        if not re.search(rf"{mark}[\w-]{{16}}", text):  # quicker to compile than the next
+            continue
         for match in _after(mark).finditer(text):
             prefix = match[match.lastindex or 0]
             start = match.start() + 1 - len(prefix)

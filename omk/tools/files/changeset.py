@@ -11,7 +11,7 @@ from omk.agent.tool import Effects, Tool, ToolError, ToolResult, ToolRun
 from omk.ai.messages import text_of
 from omk.api.context import Context
 from omk.system.text import plural
-from omk.tools import edit, write
+from omk.tools.declared import TOOLS
 from omk.tools.files import file_order
 from omk.tools.files.access import decode, load
 from omk.tools.files.diffs import (
@@ -108,13 +108,13 @@ def _plan(change: FileChange) -> _PlannedCall:
         tally = "deleted"
     elif change.before is None or change.authored:
         return _PlannedCall(
-            change, write.TOOL, {"path": name, "content": readable(new)}, details, tally
+            change, TOOLS["write"], {"path": name, "content": readable(new)}, details, tally
         )
     edits = [
         {"oldText": readable("".join(lines[start:end])), "newText": readable("".join(added))}
         for start, end, added in changes
     ]
-    return _PlannedCall(change, edit.TOOL, {"path": name, "edits": edits}, details, tally)
+    return _PlannedCall(change, TOOLS["edit"], {"path": name, "edits": edits}, details, tally)
 
 
 class _GuardedCall:

@@ -114,7 +114,7 @@ class Coordinator:
         session = f"--session={evaluation.session_file(variant.name)}"
         flags = [*options.flags, *shlex.split(variant.flags), *(more or ())]
         own = ["--no-session" if only_check else session, *_SETTINGS]
-        argv = [sys.executable, "-m", "omk", *job_arguments(job, [*own, *flags])]
+        argv = [sys.executable, "-P", "-m", "omk", *job_arguments(job, [*own, *flags])]
         try:
             # It holds the lock as its input, so that after a kill nothing resumes until it is gone.
             done = await run_process(

@@ -201,3 +201,10 @@ def test_a_mistake_is_refused_before_anything_is_paid(cases, server, run_omk, st
 def test_a_wrong_command_line_names_its_fault(project, line, error):
     with pytest.raises(UsageError, match=error):
         arguments.run_options(arguments.parse(line.split()), project)
+
+
+def test_no_python_file_of_the_project_runs(cases, history, server, run_omk):
+    (history / "omk.py").write_text("open('ran', 'w')")
+    server.fallback = "I give up."
+    done = run_omk("eval", "run", "--models", "mock/mock", "--cases", cases[0])
+    assert done.returncode == 0 and not (history / "ran").exists(), done.stderr

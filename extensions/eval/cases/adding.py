@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from omk.api import Context, OmkError, in_thread, plural, short_path
+from omk.api import Context, OmkError, find_project, in_thread, plural, short_path
 from omk.api.services.copies import SetupFailed
 from omk.api.services.snapshots import SnapshotExpired
 from omk.api.services.verify import Check
@@ -50,7 +50,6 @@ class CaseMaker:
     async def from_session(self, name: str, prompt: str | None, checks: list[Check]) -> str:
         """What to tell the user. `prompt` and `checks` replace the run's own."""
         run = await in_thread(find_run, name, self._ctx)
-        root = await self._services.snapshots.root()
         cwd = Path(run.session.cwd).resolve()
         if not (prompt or run.prompt):
             raise OmkError("That run has no prompt in words. Give one with --prompt.")
@@ -61,15 +60,16 @@ class CaseMaker:
             checks=checks or [configured.get(x.command, x) for x in run.checks],
             folder=await self._confirmer.folder(),
         )
-        if not checks and cwd.is_relative_to(root):
-            task.folder = cwd.relative_to(root).as_posix()
+        if not checks and (folder := await self._folder_of(cwd)):
+            task.folder = folder
         try:
-            files = await self._confirmer.files(task, run.before, run.solution)
+            before, solution = await self._here(run.before), await self._here(run.solution)
+            files = await self._confirmer.files(task, before, solution)
             await self._confirmer.confirm(task, files)
         except SnapshotExpired:
             raise OmkError(
                 "The snapshots of that run have been pruned, or are another checkout's. It ran in "
-                f"{short_path(cwd)}."
+                f"{short_path(cwd)}. If that is a worktree, land it or run this there."
             ) from None
         except AlreadyPasses as error:
             raise OmkError(f"That run makes no case: {error}, so any model would pass.") from None
@@ -85,6 +85,27 @@ class CaseMaker:
                 "warning",
             )
         return f"{verb} {id}: {task.title}"
+
+    async def _here(self, snapshot: str) -> str:
+        """A worktree has snapshots of its own, but what it has landed is in the repository."""
+        snapshots = self._services.snapshots
+        try:
+            await snapshots.changes(snapshot, await snapshots.current())
+        except SnapshotExpired as expired:
+            try:
+                return await History(await snapshots.root(), snapshots).snapshot(snapshot)
+            except OmkError:
+                raise expired from None
+        return snapshot
+
+    async def _folder_of(self, cwd: Path) -> str | None:
+        """A session's folder from the top of its checkout, which may be a worktree."""
+        if not cwd.is_dir():  # the worktree has been removed
+            return None
+        project = find_project(cwd)
+        is_worktree = project.checkout != project.root
+        top = project.checkout.resolve() if is_worktree else await self._services.snapshots.root()
+        return cwd.relative_to(top).as_posix() if cwd.is_relative_to(top) else None
 
     async def from_commits(self, wanted: int, checks: list[Check]) -> str:
         """Go back until `wanted` commits are cases, counting those that were already."""

@@ -49,7 +49,7 @@ def find_run(name: str, ctx: Context) -> VerifiedRun:
     end = next((at for at in reversed(verified) if verdicts[at].changes), verified[-1])
     verdict = verdicts[end]
     asked = [x for x in messages[:end] if isinstance(x, UserMessage)]
-    if verdict.loop == "verify":  # /verify judges all that the conversation has done
+    if verdict.loop in ("verify", "land"):  # these judge all that the conversation has done
         prompts = [text_of(x.content) for x in asked]
     else:  # a run that was not verified hands its files on to the next
         prompts = [x.goal for at, x in verdicts.items() if at <= end and x.base == verdict.base]

@@ -103,3 +103,17 @@ def test_a_case_of_a_newer_format_is_refused(cases, run_omk, store):
 
     assert done.returncode == 1
     assert "was written by a newer omk" in done.stderr
+
+
+@pytest.mark.parametrize("land", ["/land --yes", "/land --yes --remove"])
+def test_a_task_that_has_landed_from_a_worktree_is_a_case(
+    history, configure, server, run_omk, land
+):
+    git(history, "reset", "-q", "--hard", "HEAD~4")
+    configure(settings={"checks": CHECK})
+    [(path, test)] = new_tests(1).items()
+    server.script(overwrite("calc.sh", source(1, SECRET)), overwrite(path, test), "Done.", "Add it")
+    landed = run_omk("--worktree", "double", "-p", "Add double", land)
+    assert landed.returncode == 0, landed.stderr
+    added = run_omk("eval", "add", "last")
+    assert added.stdout.endswith(": Add double\n"), added.stderr

@@ -40,7 +40,7 @@ def _slow_reply(_):
 @benchmark(
     "cluster",
     Row("200 nodes at 1 s a reply on 8 slots: a node, beyond the local run", "ms", at_most=100),
-    Row("The same with a copy for each node", "ms"),
+    Row("A node with a copy of its own, beyond its reply", "ms"),
     Row("Connecting and leaving", "ms"),
     Row("Nodes a second on 8 slots", "nodes"),
     Row("On 32 slots", "nodes"),
@@ -58,20 +58,18 @@ def cluster(harness):
         network.user.server.fallback = _slow_reply
         network.answer_with(_slow_reply)
         here, there = ("--concurrency", FEW_SLOTS), ("--cluster", SCHEDULER)
-        in_copies = {"nodes": NODES_IN_COPIES, "isolation": "worktree"}
 
         local_whole, local = _seconds(network, *here)
-        _, local_copies = _seconds(network, *here, **in_copies)
         network.start_workers(slots=FEW_SLOTS // 2)
         few_whole, few = _seconds(network, *there)
-        _, copies = _seconds(network, *there, **in_copies)
+        _, copies = _seconds(network, *there, nodes=NODES_IN_COPIES, isolation="worktree")
         network.scheduler.__exit__()
         network.start_workers(slots=MANY_SLOTS // 2)
         _, many = _seconds(network, *there)
         assert len(network.requests) == 2 * NODES + NODES_IN_COPIES
     return [
         (few - local) * FEW_SLOTS / NODES * 1000,
-        (copies - local_copies) * FEW_SLOTS / NODES_IN_COPIES * 1000,
+        (copies * FEW_SLOTS / NODES_IN_COPIES - 1) * 1000,
         (few_whole - few - (local_whole - local)) * 1000,
         NODES / few,
         NODES / many,

@@ -11,6 +11,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from omk.api import (
+    Amend,
     Context,
     Extension,
     OmkError,
@@ -19,6 +20,7 @@ from omk.api import (
     Row,
     SessionShutdown,
     Span,
+    ToolCheck,
     UsageError,
     and_more,
     in_thread,
@@ -36,6 +38,7 @@ from .copy import CopyEnvironment
 from .launch import describe_project
 from .pool import WorkerPool
 from .requests import RemoteRequests
+from .tools import keep_in_copy
 from .transfer import SnapshotTransfer
 from .withholding import SecretFilter
 
@@ -68,6 +71,7 @@ def provide_cluster(omk: Extension, text: str, folder: str) -> None:
     service = ClusterService(omk, target, certificates, settings.lease_seconds)
     omk.provide(Cluster, service)
     omk.on("session_shutdown")(service.shut_down)
+    omk.on("tool_check")(service.redirect_call)
 
 
 class ClusterService(Cluster):
@@ -106,6 +110,10 @@ class ClusterService(Cluster):
         finally:
             requests.close()
             slot.release()
+
+    def redirect_call(self, event: ToolCheck, ctx: Context) -> Amend | None:
+        copy = self.copies.containing(ctx.cwd) if ctx.agent else None
+        return keep_in_copy(event, copy) if copy and copy.remote else None
 
     async def shut_down(self, event: SessionShutdown, ctx: Context) -> None:
         if event.reason in ("quit", "reload"):

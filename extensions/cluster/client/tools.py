@@ -10,15 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from omk.api import (
+    Amend,
     AssistantMessage,
     Context,
     Effects,
     OmkError,
     Tool,
+    ToolCheck,
     ToolError,
     ToolResult,
     ToolRun,
 )
+from omk.api.services.copies import Copy
 from omk.api.services.permissions import Permissions
 
 from ..protocol import REFUSED, CallTool
@@ -39,12 +42,7 @@ class Places:
         self._copy_there = copy_there
         self._project_there = project_there
 
-    def outward(self, arguments: dict[str, Any], effects: Effects | None) -> dict[str, Any]:
-        """A path in the project means the copy's file. Other text that names it stays as it is."""
-        for path in (*effects.reads, *effects.writes) if effects else ():
-            if path.is_relative_to(self.project):
-                in_copy = str(self.stand_in / path.relative_to(self.project))
-                arguments = {k: in_copy if v == str(path) else v for k, v in arguments.items()}
+    def outward(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return dict(_renamed(arguments, str(self.stand_in), self._copy_there))
 
     def inward(self, value: Any) -> Any:
@@ -124,13 +122,14 @@ class RemoteTools:
             return True
         if not paths:
             return tool.toolset is None
-        return not effects.writes and all(map(self._is_skill, paths))
+        return not effects.writes and all(map(self._is_only_here, paths))
 
-    def _is_skill(self, path: Path) -> bool:
+    def _is_only_here(self, path: Path) -> bool:
+        """Whether it is a skill's file, or a plan or another file of the project's state."""
+        if path.is_relative_to(self._places.project):
+            return _is_state(path, self._places.project)
         folders = (x for x in (path, *path.parents) if not Path.home().is_relative_to(x))
-        return not path.is_relative_to(self._places.project) and any(
-            (folder / "SKILL.md").is_file() for folder in folders
-        )
+        return any((folder / "SKILL.md").is_file() for folder in folders)
 
     def _order(
         self,
@@ -158,7 +157,7 @@ class RemoteTools:
             tool=tool.name,
             toolset=tool.toolset,
             description=tool.description,
-            arguments=self._places.outward(arguments, _effects(tool, arguments, ctx)),
+            arguments=self._places.outward(arguments),
             approved=approved,
             preview=preview,
         )
@@ -180,6 +179,26 @@ class RemoteTools:
             raise
         except OmkError as error:
             raise ToolError(str(error)) from None
+
+
+def keep_in_copy(check: ToolCheck, copy: Copy) -> Amend | None:
+    """Give a call that names one of the user's files by its full path the copy's instead."""
+    paths = (*check.effects.reads, *check.effects.writes) if check.effects else ()
+    project = copy.original
+    moves = {
+        str(path): str(copy.path / path.relative_to(project))
+        for path in paths
+        if path.is_relative_to(project) and not path.is_relative_to(copy.path)
+        if not _is_state(path, project)
+    }
+    amended = {k: moves.get(v, v) if isinstance(v, str) else v for k, v in check.input.items()}
+    return Amend(amended) if amended != check.input else None
+
+
+def _is_state(path: Path, project: Path) -> bool:
+    """omk's own folders in the project have git ignore them, so no snapshot has them."""
+    parts = path.relative_to(project).parts
+    return parts[:1] == (".omk",) and project.joinpath(*parts[:2], ".gitignore").is_file()
 
 
 def _effects(tool: Tool, arguments: dict[str, Any], ctx: Context) -> Effects | None:

@@ -156,6 +156,7 @@ def test_each_object_travels_once_within_a_run_and_across_runs(network, shop):
 def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_path):
     need("bwrap")
     shop.commit({"vault/plan.txt": "the hidden plan\n", "c.txt": "old\n"})
+    (shop.root / "link").symlink_to("vault/plan.txt")  # only the worker can tell where it leads
     outside = [worker.home / "escaped" for worker in network.workers.values()]
     hook = {"type": "command", "command": "grep -q forbidden && echo 'not that' >&2 && exit 2; :"}
     settings = {
@@ -166,7 +167,7 @@ def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_p
     network.answer_with(
         in_turn(
             Call("read", path="vault/plan.txt"),
-            Call("bash", command="ln -s vault/plan.txt link; grep -r hidden ."),
+            Call("bash", command="ls; grep -r hidden ."),
             Call("read", path="link"),
             Call("bash", command="git push origin"),
             Call("bash", command="echo forbidden"),
@@ -186,13 +187,15 @@ def test_the_users_rules_hooks_and_sandbox_hold_on_a_worker(network, shop, tmp_p
     answer, files = json.loads(done.stdout)
     denied, searched, linked, asked, hooked, escaped, unread, *_ = json.loads(answer)
     assert "Denied by the rule Read(vault/**)" in denied
-    assert "the hidden plan" not in searched + linked
+    assert "Denied by the rule" in linked
+    assert "c.txt" in searched
+    assert "the hidden plan" not in searched
     assert "nobody can be asked" in asked
     assert "not that" in hooked
     assert "Read-only file system" in escaped or "No such file" in escaped
     assert not any(path.exists() for path in outside)
     assert "you have not read it" in unread
-    assert files == ["b.txt", "c.txt", "link"]
+    assert files == ["b.txt", "c.txt"]
     assert not (shop.root / "b.txt").exists()
 
 

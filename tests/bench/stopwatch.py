@@ -100,5 +100,9 @@ def cpu_seconds(terminal):
 
 
 def resident_megabytes(terminal):
+    """Of a program and its children. Pages that a fork shares with its parent count once."""
     parent = psutil.Process(terminal.pid)
-    return sum(p.memory_info().rss for p in [parent, *parent.children(recursive=True)]) / 1e6
+    children = parent.children(recursive=True)
+    has_forked = any(child.cmdline() == parent.cmdline() for child in children)
+    own = parent.memory_full_info().uss if has_forked else parent.memory_info().rss
+    return (own + sum(child.memory_info().rss for child in children)) / 1e6

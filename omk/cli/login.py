@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from omk.api.ui import UI, Document, Picker, plain
 from omk.cli.packages.console import can_ask
-from omk.commands.models import signin
+from omk.commands.models import _sign_in as sign_in
 from omk.config import auth
 from omk.config.paths import short_path
 from omk.config.providers import load_models
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
     if extra:  # not repeated: it may be a key
         raise UsageError(f"omk {command} takes one provider and nothing else. A key is asked for.")
     if command == "logout":
-        asyncio.run(signin.sign_out(ConsoleUI(), load_models(), args.provider))
+        asyncio.run(sign_in.sign_out(ConsoleUI(), load_models(), args.provider))
         return 0
     return asyncio.run(_login(args.provider))
 
@@ -35,16 +35,16 @@ def main(argv: list[str]) -> int:
 async def _login(name: str) -> int:
     ui = ConsoleUI()
     models = load_models()
-    provider = signin.find(models, name) if name else None
-    if provider and not sys.stdin.isatty() and signin.kind_of(provider) == "key":
-        signin.require_address(models, provider)
+    provider = sign_in.find(models, name) if name else None
+    if provider and not sys.stdin.isatty() and sign_in.kind_of(provider) == "key":
+        sign_in.require_address(models, provider)
         if not (text := sys.stdin.read(_MAX_KEY_LENGTH)).strip():
             raise UsageError("No key came on stdin. Pipe one in, or run it in a terminal.")
         key = auth.tidy_key(text)
-        await signin.check_key(models, provider, key)
+        await sign_in.check_key(models, provider, key)
         auth.save_key(provider.id, key)
         ui.notify(f"Saved the key for {provider.name} in {short_path(auth.auth_file())}.")
-    elif not (provider := await signin.SignIn(ui, models).run(name)):
+    elif not (provider := await sign_in.SignIn(ui, models).run(name)):
         return OmkError.exit_code
     if model := provider.default():
         ui.notify(f"Try it: omk --model {model.ref}")

@@ -7,15 +7,15 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import termios
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import textual.screen
 from rich.console import Console
-from textual import constants, events
+from textual import _types, constants, events
 from textual._xterm_parser import XTermParser
-from textual.app import App, SuspendNotSupported
 from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
@@ -33,6 +33,13 @@ from omk.view.terminal.input import TerminalInput
 from omk.view.terminal.lending import hang_up_on_borrowers
 from omk.view.terminal.signals import exit_code_for
 from omk.view.terminal.type_ahead import TypeAhead
+
+# Textual's command palette takes one alias from `textual.types`, which would load six widgets.
+sys.modules.setdefault("textual.types", _types)
+from textual.app import App, SuspendNotSupported  # noqa: E402
+
+if sys.modules["textual.types"] is _types:
+    del sys.modules["textual.types"]
 
 P = ParamSpec("P")
 T = TypeVar("T")

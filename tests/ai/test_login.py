@@ -15,7 +15,7 @@ from omk.ai.litellm.importing import load_litellm
 from omk.ai.messages import text_of
 from omk.api.ui import UI
 from omk.commands.models import login as commands
-from omk.commands.models.signin import SignIn
+from omk.commands.models._sign_in import SignIn
 from omk.config import auth
 from omk.config.providers import load_models
 from omk.errors import OmkError

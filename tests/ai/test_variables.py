@@ -3,7 +3,7 @@
 import pytest
 
 from omk.ai.catalogue.provider import built_in
-from omk.commands.models.signin import SignIn
+from omk.commands.models._sign_in import SignIn
 from omk.config import auth
 from omk.config.providers import load_models
 from omk.errors import OmkError

@@ -1,4 +1,4 @@
-"""/login and /logout. The dialogs themselves are in `signin`, which `omk login` shares."""
+"""/login and /logout. The dialogs themselves are in `_sign_in`, which `omk login` shares."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ from omk.api.command import Command
 from omk.api.ui import Choice
 
 if TYPE_CHECKING:
-    from omk.commands.models.signin import Kind
+    from omk.commands.models._sign_in import Kind
     from omk.runtime.session import Session
 
 
@@ -29,7 +29,7 @@ def install(session: "Session") -> None:
 async def login(session: "Session", provider: str = "", *, kind: "Kind | None" = None) -> bool:
     """Add credentials, then offer the provider's models. False if the user backs out."""
     from omk.commands.models import model
-    from omk.commands.models.signin import SignIn
+    from omk.commands.models._sign_in import SignIn
 
     added = await SignIn(session.ui, session.workspace.models).run(provider, kind)
     if not added:
@@ -45,7 +45,7 @@ async def login(session: "Session", provider: str = "", *, kind: "Kind | None" =
 
 
 async def _logout(session: "Session", provider: str) -> None:
-    from omk.commands.models.signin import sign_out
+    from omk.commands.models._sign_in import sign_out
 
     await sign_out(session.ui, session.workspace.models, provider)
     session.route.refresh()

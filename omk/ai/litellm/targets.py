@@ -46,7 +46,8 @@ def _vertex_login() -> Json:
     if not (find_spec("google") and find_spec("google.auth")):
         raise ProviderError(
             "invalid",
-            "Google's default credentials need the package google-auth. Install omk[vertex], "
+            "Google's default credentials need the package google-auth. Install omk with the "
+            "extra vertex, "
             "or set GOOGLE_CLOUD_API_KEY.",
         )
     return {

@@ -76,7 +76,7 @@ def _suggestion(rows: list[Row], results: Results) -> list[str]:
         return ["No --ladder is suggested, since no case that all models ran was solved."]
     flags = next(x.flags for x in results.plan.variants if x.name == best.rungs[0].variant)
     models = shlex.quote(",".join(row.model for row in best.rungs))
-    outcome = f"{best.rate:.0%} of these {plural(len(cases), 'case')} at {money(best.cost)} a case"
+    outcome = f"{best.rate:.0%} of {plural(len(cases), 'case')} at {money(best.cost)} a case"
     doubt = " On so few cases, that is only a first guess." if len(cases) < FEW_CASES else ""
     if len(best.rungs) == 1:
         words = f"--model {models} {flags}".strip()

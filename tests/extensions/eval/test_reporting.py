@@ -97,9 +97,9 @@ def test_each_case_weighs_the_same_and_errors_weigh_nothing():
     [
         (
             (1, "+ + + -"),
-            "--ladder cheap,dear. It would have passed 100% of these 4 cases at $3.50",
+            "--ladder cheap,dear. It would have passed 100% of 4 cases at $3.50",
         ),
-        ((6, "+ - - -"), "--model dear, which passed 100% of these 4 cases at $10.00"),
+        ((6, "+ - - -"), "--model dear, which passed 100% of 4 cases at $10.00"),
         ((1, "+ + + +"), "--model cheap,"),
         ((None, "+ + + -"), "No --ladder is suggested"),
     ],

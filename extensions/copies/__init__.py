@@ -42,6 +42,8 @@ def activate(omk: Extension) -> None:
     @omk.on("shell_start")
     def run_in_copy(event: ShellStart, ctx: Context) -> Block | None:
         copy = copies.prepared_at(event.cwd or ctx.cwd)
+        if copy is None and (own := copies.prepared_at(ctx.cwd)) and own.view.seal:
+            return Block("For this task, commands run only in your copy.")
         return copy.view.enter(event) if copy else None
 
     @omk.on("tool_check")

@@ -77,6 +77,8 @@ class CopyManager:
                 return None
             copy = await self._with_work(slot, work)
             copy.save()
+            if copy.view.seal:
+                await copy.view.seal.prepare()
             if copy.view.mounted:
                 await copy.view.containers.start()
             self._open.append(copy)

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omk.api import Context, Extension
-from omk.api.services.copies import Copies, Copy, CopyUnavailable, KeptCopy, WorkingCopy
+from omk.api.services.copies import (
+    Copies,
+    Copy,
+    CopyUnavailable,
+    KeptCopy,
+    WorkingCopy,
+    current_seal,
+    sealed,
+)
 from omk.api.services.snapshots import Applied, Snapshots
 
 from .settings import WorkspaceSettings
@@ -38,7 +46,8 @@ class CopyService(Copies):
     async def prepare(
         self, snapshot: str, ctx: Context, *, ignored_files: bool = False
     ) -> AsyncIterator[Copy]:
-        copy = await self._loaded().open_for_checks(snapshot, ctx, ignored_files)
+        with self._as_sealed_as(ctx):
+            copy = await self._loaded().open_for_checks(snapshot, ctx, ignored_files)
         try:
             yield copy
         finally:
@@ -50,14 +59,16 @@ class CopyService(Copies):
     async def create(
         self, name: str, snapshot: str, ctx: Context, *, disposable: bool = False
     ) -> WorkingCopy:
-        return await self._loaded().create(name, snapshot, ctx, disposable)
+        with self._as_sealed_as(ctx):
+            return await self._loaded().create(name, snapshot, ctx, disposable)
 
     async def end_processes(self, copy: Copy) -> None:
         if prepared := self.prepared_at(copy.path):
             await prepared.end_processes()
 
     async def reopen(self, id: str, ctx: Context) -> WorkingCopy | None:
-        return await self._loaded().reopen(id)
+        with self._as_sealed_as(ctx):
+            return await self._loaded().reopen(id)
 
     async def kept(self, ctx: Context) -> list[KeptCopy]:
         return await self._loaded().kept(ctx)
@@ -89,6 +100,11 @@ class CopyService(Copies):
     async def shut_down(self) -> None:
         if self._manager:
             await self._manager.shut_down()
+
+    def _as_sealed_as(self, ctx: Context) -> contextlib.AbstractContextManager[None]:
+        """An agent in a sealed copy must not get out of it through a sub-agent's."""
+        own = self.prepared_at(ctx.cwd)
+        return sealed(own.view.seal.terms if own and own.view.seal else current_seal())
 
     def _loaded(self) -> "CopyManager":
         from .manager import CopyManager

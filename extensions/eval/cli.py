@@ -1,7 +1,6 @@
 """`omk eval`: its commands, and what they print."""
 
 import argparse
-import asyncio
 import json
 import sys
 from pathlib import Path
@@ -80,11 +79,7 @@ async def _run(
         raise OmkError(_NO_CASES)
     named = dict.fromkeys(_one_of(ids, name, "case") for name in args.cases)
     chosen = list(map(cases.read, named)) or cases.all()
-    try:
-        evaluation, code = await Coordinator(options, chosen, evaluations, ctx).run()
-    except asyncio.CancelledError:
-        ctx.ui.notify("Stopped. The same command goes on from here.")
-        raise
+    evaluation, code = await Coordinator(options, chosen, evaluations, ctx).run()
     if evaluation is None:
         return code or 1
     _report(evaluation, args.json, page_path)

@@ -31,7 +31,7 @@ class CopySeal:
     """One copy's seal, as bubblewrap's arguments for commands and as a test for tools."""
 
     def __init__(self, seal: Seal, root: Path, slot: Slot) -> None:
-        self._seal = seal
+        self.terms = seal
         self._root = root
         self._slot = slot
         self.temp = slot.folder / "run" / "tmp"
@@ -42,7 +42,7 @@ class CopySeal:
     async def prepare(self) -> None:
         """Raises SealUnavailable."""
         self.temp.mkdir(parents=True, exist_ok=True)
-        if not self._seal.confines:
+        if not self.terms.confines:
             return
         self._bwrap = find_program("bwrap") or ""
         if self._bwrap and self._slot.state.mounted:
@@ -58,11 +58,11 @@ class CopySeal:
 
     def hiding_wrapper(self) -> list[str]:
         """The argv that covers what is hidden. It goes inside the copy's own mounts."""
-        if not self._seal.confines:
+        if not self.terms.confines:
             return []
         mounts = {_TEMP: ["--bind", str(self.temp)]}
         mounts |= {path: ["--bind", str(path)] for path in _needed_in_temp()}
-        mounts |= {Path(path): ["--ro-bind-try", path] for path in self._seal.shown}
+        mounts |= {Path(path): ["--ro-bind-try", path] for path in self.terms.shown}
         for path, original in self._covered().items():
             if original.exists():
                 mounts[path] = ["--tmpfs"] if original.is_dir() else ["--ro-bind", os.devnull]
@@ -73,7 +73,7 @@ class CopySeal:
 
     def confining_wrapper(self) -> list[str]:
         """The argv that keeps a command from undoing that, and from writing anywhere else."""
-        if not self._seal.confines:
+        if not self.terms.confines:
             return []
         mounts = {path: ["--ro-bind", str(path)] for path in _needed_in_temp()}
         writable = (_TEMP, *self._caches, self._root, *self._own_folders())
@@ -82,16 +82,16 @@ class CopySeal:
 
     def _outer(self, mounts: Mapping[Path, list[str]] | None = None) -> list[str]:
         argv = [self._bwrap, "--dev-bind", "/", "/"]
-        if not self._seal.network:  # a socket can be used through a read-only mount
+        if not self.terms.network:  # a socket can be used through a read-only mount
             argv += ["--unshare-net", "--tmpfs", "/run", "--ro-bind-try", _NIXOS, _NIXOS]
         overlays = {x: ["--overlay-src", str(x), "--tmp-overlay"] for x in self._caches}
         return [*argv, *_outer_first({**overlays, **(mounts or {})})]
 
     def command_refusal(self, code: str) -> str | None:
         """Without bubblewrap, all that can be done is to refuse code that names what is hidden."""
-        if self._seal.confines:
+        if self.terms.confines:
             return None
-        for own in (self._root, *self._own_folders(), *map(Path, self._seal.shown)):
+        for own in (self._root, *self._own_folders(), *map(Path, self.terms.shown)):
             code = Redirect.pattern(own).sub("", code)
         code = re.sub(r"(?<![\w/])~(?=/)|\$HOME\b|\$\{HOME\}", lambda _: str(Path.home()), code)
         named = (x for x in self._hidden() if Redirect.pattern(x).search(code))
@@ -99,7 +99,7 @@ class CopySeal:
 
     def call_refusal(self, effects: Effects, moves: Mapping[Path, Path]) -> str | None:
         """Why a tool may not do this. `moves` has the path in the copy for each that it names."""
-        if effects.urls and not self._seal.network:
+        if effects.urls and not self.terms.network:
             return "There is no network for this task."
         for path in effects.writes:
             if not _real(moves[path]).is_relative_to(self._slot.tree):
@@ -108,7 +108,7 @@ class CopySeal:
 
     def _may_read(self, named: Path) -> bool:
         path = _real(named)
-        if str(path) in self._seal.shown:
+        if str(path) in self.terms.shown:
             return True
         layers = (self._slot.folder / name for name in ("run", "setup"))
         if any(path.is_relative_to(x) for x in (*self._own_folders(), *layers)):
@@ -130,7 +130,7 @@ class CopySeal:
         own = [data_dir(), copies_folder(), agent_dir() / "sessions", agent_dir() / "live"]
         others = [claude_dir() / "projects", claude_dir() / "file-history"]
         others += [Path.home() / name for name in _OTHER_HARNESSES]
-        return [_real(x) for x in (*own, *others, *map(Path, self._seal.hidden))]
+        return [_real(x) for x in (*own, *others, *map(Path, self.terms.hidden))]
 
     def hidden_dependencies(self) -> dict[Path, Path]:
         """What is hidden inside the user's dependency folders, by its place in the copy's."""
@@ -138,7 +138,7 @@ class CopySeal:
         return {
             target / path.relative_to(source): path
             for target, source in (state.overlays | state.clones).items()
-            for path in map(Path, self._seal.hidden)
+            for path in map(Path, self.terms.hidden)
             if path.is_relative_to(source)
         }
 

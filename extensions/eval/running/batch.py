@@ -111,6 +111,8 @@ class Batch:
         given = self._evaluation.plan.limits.cost
         name = agents.model_for(model, "", ctx)
         if name.startswith("cli/"):
+            if self._services.cluster:
+                raise UsageError(f"{name} is a program on this machine. Leave out --cluster.")
             agents.require_program(name.removeprefix("cli/"), ctx)
             if confines:
                 raise UsageError(f"{model} is a program that cannot work sealed. Add --unsealed.")

@@ -3,12 +3,15 @@
 Settings, prompts and toolsets hold for a whole process, so each variant needs one of its own.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import shlex
+import signal
 import sys
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from omk.api import (
     Context,
@@ -58,19 +61,23 @@ class Coordinator:
         with await self._evaluations.lock() as lock:
             earlier = None if self._options.fresh else self._evaluations.unfinished(self._plan.key)
             evaluation = earlier or self._evaluations.create(self._plan)
-            code = 0
             try:
-                # The first variant checks itself as it starts.
-                for variant in self._options.variants[1:]:
-                    code = code or await self._start(evaluation, variant, lock, only_check=True)
-                if not code:
-                    self._announce(evaluation, is_resumed=earlier is not None)
-                for variant in self._options.variants:
-                    code = code or await self._run_variant(evaluation, variant, lock)
+                code = await _until_signal(self._run_all(evaluation, lock, earlier is not None))
             finally:
                 if not (has_begun := (evaluation.folder / "trials").exists()):
                     self._evaluations.remove(evaluation.id)
         return evaluation if has_begun else None, code
+
+    async def _run_all(self, evaluation: Evaluation, lock: FileLock, is_resumed: bool) -> int:
+        variants = self._options.variants
+        for variant in variants[1:]:  # the first checks itself as it starts
+            if code := await self._start(evaluation, variant, lock, only_check=True):
+                return code
+        self._announce(evaluation, is_resumed=is_resumed)
+        for variant in variants:
+            if code := await self._run_variant(evaluation, variant, lock):
+                return code
+        return 0
 
     def _announce(self, evaluation: Evaluation, *, is_resumed: bool) -> None:
         trials = evaluation.trials()
@@ -123,6 +130,24 @@ class Coordinator:
         except OSError as error:
             raise OmkError(f"Cannot start omk: {error.strerror}.") from None
         return done.code if done.code >= 0 else 128 - done.code
+
+
+async def _until_signal(work: Coroutine[Any, Any, int]) -> int:
+    """The exit code of the work, or of the signal that stops it. The results so far then show."""
+    loop = asyncio.get_running_loop()
+    task = asyncio.create_task(work)
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        if not received:
+            received.append(number)
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            loop.add_signal_handler(number, stop, number)
+    await asyncio.wait([task])
+    return 128 + received[0] if task.cancelled() else task.result()
 
 
 def _pass_on(output: bytes) -> None:

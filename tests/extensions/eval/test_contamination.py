@@ -8,6 +8,7 @@ import pytest
 from omk.config.paths import data_dir
 from tests.extensions.copies.conftest import choose_way, write
 from tests.extensions.eval.rig import SECRET, files, git, rows, script_models, source
+from tests.real.programs import need
 from tests.support.calls import bash
 from tests.support.server import Call, Say
 
@@ -96,12 +97,31 @@ def test_without_bubblewrap_the_tools_find_nothing_and_the_report_warns(
     assert "Not sealed" in next(store.glob("runs/*/report.html")).read_text()
 
 
+def test_a_sub_agents_own_copy_is_sealed_too(cases, store, server, run_omk):
+    def step(request):
+        if request.results:
+            return "Done."
+        if request.user_texts[0].startswith("Look"):
+            return bash(f"{HISTORY}; ls {store}")
+        return Call("task", agent="executor", prompt="Look around.", isolation="worktree")
+
+    need("bwrap")
+    server.fallback = step
+
+    evaluate(run_omk, cases[0], "--with=agents", "--max-rounds=1")
+
+    [found] = server.requests[2].results
+    assert "Arithmetic" in found
+    assert not [word for word in (SECRET, "files.git") if word in found]
+
+
 def test_a_pass_with_a_solution_from_an_unknown_place_is_not_counted(cases, home, server, run_omk):
+    need("bwrap")
     write(home, {"notes/old.txt": source(1, SECRET)})
     script_models(server, small=[bash("cp ~/notes/old.txt calc.sh")])
 
     copied = evaluate(run_omk, cases[0])
-    hidden = evaluate(run_omk, cases[0], "--hide", home / "notes")
+    hidden = evaluate(run_omk, cases[0], "--hide", home / "notes", "--max-rounds=1")
 
     [row] = rows(copied)
     assert (row["cases"], row["trials"]["void"], row["sealed"]) == (0, 1, False)

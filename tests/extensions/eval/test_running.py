@@ -19,27 +19,30 @@ from tests.extensions.eval.rig import (
 )
 from tests.support.calls import bash, overwrite
 from tests.support.server import Fail, Gate, Say
+from tests.support.wait import until
+
+CHEAT = priced(overwrite("tests/all.sh", "true\n"))
 
 
 def only_double(request):
-    return solve(request) if "double" in request.user_texts[0] else priced("That is too hard.")
+    return solve(request) if "double" in request.user_texts[0] else CHEAT
 
 
 def test_models_are_measured_and_the_users_files_are_left_alone(cases, project, server, run_omk):
-    cheat = priced(overwrite("tests/all.sh", "true\n"))
-    script_models(server, small=[only_double], large=[solve], mock=[cheat])
+    script_models(server, small=[only_double], large=[solve])
     before = files(project)
 
-    done = run_omk("eval", "run", "--models", "mock/small,mock/large,mock/mock", "--json")
+    done = run_omk("eval", "run", "--models", "mock/small,mock/large", "--json", "--max-rounds=1")
 
     assert done.returncode == 0, done.stderr
-    small, large, cheater = rows(done)
+    small, large = rows(done)
     assert (small["model"], small["cases"], small["passed"]) == ("mock/small", 2, 1)
-    assert (large["passed"], cheater["passed"]) == (2, 0)
+    assert large["passed"] == 2
     assert large["cost"] == pytest.approx(0.4)
     assert large["costPerSolved"] == pytest.approx(0.2)
     assert large["seconds"] > 0
-    assert "[6/6]" in done.stderr
+    assert "[4/4]" in done.stderr
+    assert "pass only with changes to the tests' side" in done.stderr
     assert "Too few cases to tell mock/large from mock/small" in done.stderr
     assert "Suggested: --ladder mock/small,mock/large" in done.stderr
     assert files(project) == before
@@ -73,6 +76,19 @@ def test_a_kill_loses_no_reply_that_was_paid_for(cases, server, start_omk, run_o
     assert "You were interrupted" in server.last.text
     assert row["cost"] == pytest.approx(0.04, abs=0.005)
     assert not [x for x in copies_folder().rglob("state.json") if json.loads(x.read_text())["work"]]
+
+
+def test_an_interrupt_shows_the_results_so_far(cases, server, start_omk):
+    gate = Gate(headers=False)
+    script_models(server, small=[Say("Never sent.", gate=gate)])
+    running = start_omk("eval", "run", "--models=mock/small", "--cases", cases[0])
+    gate.wait()
+
+    running.process.send_signal(signal.SIGINT)
+
+    assert running.process.wait() == 130
+    until(lambda: "Unfinished: 1 of 1" in running.stdout)
+    until(gate.dropped.is_set)
 
 
 def test_the_budget_pauses_a_trial_but_its_own_limit_fails_it(cases, server, run_omk):
@@ -136,20 +152,13 @@ def test_a_variant_has_its_own_prompt_toolsets_and_settings(cases, server, run_o
         return solve(request) if "Be diligent" in request.system else priced("No.")
 
     script_models(server, small=[priced("Hm."), follow])
-    variants = (
-        "keen=--append-system-prompt 'Be diligent' --with jobs",
-        "once=--append-system-prompt 'Be diligent' --set verify.maxRounds=1",
-    )
-    flags = [word for x in variants for word in ("--variant", x)]
+    keen = "keen=--append-system-prompt 'Be diligent' --with jobs --set verify.maxRounds=2"
+    flags = ("--set=verify.maxRounds=1", "--variant", keen)
 
     done = run_omk("eval", "run", "--models=mock/small", "--cases", cases[0], "--json", *flags)
 
-    assert [(x["variant"], x["passed"]) for x in rows(done)] == [
-        (None, 0),
-        ("keen", 1),
-        ("once", 0),
-    ]
-    assert [x for x in server.requests if "job_start" in x.tools] == server.requests[2:5]
+    assert [(x["variant"], x["passed"]) for x in rows(done)] == [(None, 0), ("keen", 1)]
+    assert ["job_start" in x.tools for x in server.requests] == [False, True, True, True]
 
 
 def test_hidden_tests_judge_once_and_cannot_be_replaced(cases, server, run_omk):

@@ -1,5 +1,9 @@
+import gc
+import itertools
 import os
+import re
 import signal
+import sys
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
@@ -10,18 +14,37 @@ from tests.support.server import ScriptedServer
 from tests.support.setup import OMK, scratch_environment, write_config
 from tests.support.terminal import Terminal
 
+_folder_numbers = itertools.count()
+
 
 def pytest_configure():
-    """Under `nohup` or `&`, children would inherit an ignored signal, but not a handler."""
+    # Each session imports the extensions anew, which without bytecode means compiling them.
+    sys.dont_write_bytecode = False
+    gc.set_threshold(50_000, 10, 10)
+    # Under `nohup` or `&`, children would inherit an ignored signal, but not a handler.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through every test and module again
+
+
+def _new_folder(factory, name):
+    """pytest finds a free number by listing all that earlier tests have made."""
+    return factory.mktemp(f"{name}{next(_folder_numbers)}", numbered=False)
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path_factory):
+    return _new_folder(tmp_path_factory, re.sub(r"\W", "_", request.node.name)[:26] + "_")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """A scratch home folder, in an environment with no keys, proxies or colour settings."""
-    folder = tmp_path_factory.mktemp("home")
+    folder = _new_folder(tmp_path_factory, "home")
     environment = scratch_environment(folder)
     for name in os.environ.keys() - environment.keys():
         monkeypatch.delenv(name)
@@ -29,6 +52,10 @@ def home(tmp_path_factory, monkeypatch):
         if os.environ.get(name) != value:
             monkeypatch.setenv(name, value)
     monkeypatch.setattr("omk.system.programs._avoided", set())
+    # These take long to make, and omk checks that they are still those of its sources.
+    (cache := folder / ".cache" / "omk").mkdir(parents=True)
+    for name in ("catalogue.json", "prices.json"):
+        (cache / name).symlink_to(tmp_path_factory.getbasetemp() / name)
     return folder
 
 

@@ -36,12 +36,12 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_omk_works(configured, project, source, tmp_path, way):
-    outside(sys.executable, "-m", "venv", venv := tmp_path / "venv")
-    pip, target = venv / "bin" / "pip", f"git+file://{source}"
+    outside(sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv")
+    pip, target = [sys.executable, "-m", "pip"], f"git+file://{source}"
     if way == "wheel":
-        outside(pip, "wheel", "-q", "--no-deps", "-w", tmp_path, source)
+        outside(*pip, "wheel", "-q", "--no-deps", "-w", tmp_path, source)
         (target,) = tmp_path.glob("omk-*.whl")
-    outside(pip, "install", "-q", "--no-deps", "--no-compile", target)
+    outside(*pip, "--python", venv, "install", "-q", "--no-deps", "--no-compile", target)
     # The libraries are borrowed, which spares a download of some hundred megabytes.
     (packages,) = venv.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

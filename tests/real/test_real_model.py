@@ -86,7 +86,9 @@ def test_a_real_model_calls_a_tool(llama_url, agent_dir, project, run_omk, serve
         base_url, server.fallback = server.base_url(api), partial(as_gemini, llama_url)
     write_config(agent_dir, base_url, api, reasoning=False, contextWindow=8192, maxTokens=64)
 
-    done = run_omk("--mode", "json", "Run this command: touch proof.txt", timeout=240)
+    # Nearly all the time goes to reading the prompt, and most of that is the tools' descriptions.
+    task = "Run this command: touch proof.txt"
+    done = run_omk("--mode", "json", "--tools", "bash", task, timeout=240)
 
     assert done.returncode == 0, done.stderr
     messages = [e["message"] for e in json_lines(done.stdout) if e["type"] == "message_end"]

@@ -95,6 +95,7 @@ class Terminal:
         self._screen = _Screen(*size)
         self._stream = pyte.ByteStream(self._screen)
         self._fed, self._held = 0, b""
+        self._drawn = None, []
         self._lock = threading.RLock()
         self.started = time.monotonic()
         self.process = subprocess.Popen(
@@ -151,7 +152,9 @@ class Terminal:
     def lines(self):
         with self._lock:
             screen = self.emulator
-            return [screen.row(y) for y in range(screen.lines)]
+            if self._drawn[0] != self._fed:
+                self._drawn = self._fed, [screen.row(y) for y in range(screen.lines)]
+            return list(self._drawn[1])
 
     @property
     def screen(self):
@@ -207,6 +210,7 @@ class Terminal:
     def resize(self, columns, rows):
         with self._lock:
             self._screen.resize(rows, columns)
+            self._drawn = None, []
         termios.tcsetwinsize(self._master, (rows, columns))
 
     def stall(self):

@@ -52,7 +52,8 @@ def forget(module: ModuleType) -> None:
     if module.__name__.startswith("omk_extension_"):
         loaded = list(sys.modules)  # a thread may be importing
         inside = f"{module.__name__}."
-        for name in [module.__name__, *(name for name in loaded if inside in name)]:
+        later = itertools.takewhile(module.__name__.__ne__, reversed(loaded))
+        for name in [module.__name__, *(name for name in later if inside in name)]:
             sys.modules.pop(name, None)
 
 

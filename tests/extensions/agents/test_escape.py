@@ -33,10 +33,29 @@ def reply(request):
     return task("work", isolation="worktree")
 
 
+class Leaders(dict):
+    """Stands in for omk's table of running programs, and says when enough have been started."""
+
+    left = 0
+
+    def reach(self, count):
+        self.left, self.reached = count, asyncio.get_running_loop().create_future()
+        return self.reached
+
+    def __setitem__(self, pid, leader):
+        super().__setitem__(pid, leader)
+        self.left -= 1
+        if self.left == 0:
+            self.reached.set_result(None)
+
+
 @pytest.mark.parametrize("prompt", ["go", "/workflow run wf.py", "/team 1 work"])
-async def test_escape_after_any_number_of_processes(with_agents, configured, repo, prompt):
+async def test_escape_after_any_number_of_processes(
+    with_agents, configured, repo, monkeypatch, prompt
+):
     """The moment is counted in programs started, nearly all of them git."""
     configured.fallback = reply
+    monkeypatch.setattr(process, "_leaders", leaders := Leaders())
     (repo / "wf.py").write_text(SCRIPT)
     git(repo, "add", "-A")
     git(repo, "commit", "-qm", "script")
@@ -47,11 +66,9 @@ async def test_escape_after_any_number_of_processes(with_agents, configured, rep
     )
     moment, finished, went_back = 1, False, False
     while not finished:
-        session, seen = await with_agents("Accept"), set()
+        session = await with_agents("Accept")
         run = asyncio.create_task(session.prompt(prompt))
-        while not run.done() and len(seen) < moment:
-            seen.update(process._leaders)
-            await asyncio.sleep(0)
+        await asyncio.wait([run, leaders.reach(moment)], return_when=asyncio.FIRST_COMPLETED)
         finished = run.done()
         while not run.done():
             session.lock.interrupt()

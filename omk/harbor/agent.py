@@ -80,7 +80,7 @@ class Omk(base.BaseInstalledAgent):
     # By these Harbor tells a provider's failure, which it may retry, from the agent's, which
     # counts. The match that ends last wins.
     ERROR_PATTERNS = [
-        base.ErrorPattern(r"answered 40[13]:.*", base.AgentAuthenticationError),
+        base.ErrorPattern(r"answered 40[13]:.*|No API key for", base.AgentAuthenticationError),
         base.ErrorPattern(r"Check the model's id", base.ModelNotFoundError),
         base.ErrorPattern(r"answered 429:|Wait and try again,", base.ApiRateLimitError),
         base.ErrorPattern(r"Add credit or wait", base.ApiUsageLimitError),

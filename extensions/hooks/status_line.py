@@ -77,7 +77,7 @@ class StatusLine:
         given = {"command": section.value} if isinstance(section.value, str) else section.value
         try:
             return msgspec.convert(given, _Setting, strict=False)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             shape = '{"type": "command", "command": "..."}'
             raise OmkError(f'{section.source}: "statusLine" must be {shape}. {error}.') from None
 

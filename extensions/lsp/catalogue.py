@@ -59,7 +59,7 @@ class Catalogue:
             fields = known.get(name, {}) | options.servers.get(name, {})
             try:
                 spec = msgspec.convert(fields, ServerSpec)
-            except msgspec.ValidationError as error:
+            except (msgspec.ValidationError, UnicodeError) as error:
                 raise OmkError(f"The setting lsp.servers.{name} is wrong: {error}.") from None
             if spec.enabled:
                 self.specs[name] = spec

@@ -55,7 +55,7 @@ def _read(part: PackagePart, problems: list[str]) -> dict[str, _Entry]:
         where = f'{short_path(part.path)}: the language server "{name}"'
         try:
             entry = msgspec.convert(data, _Entry, strict=False)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             problems.append(f"{where} is not loaded: {error}.")
             continue
         entry.command = entry.command.strip()

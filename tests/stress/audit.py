@@ -116,3 +116,14 @@ def check_ran_once(log):
     ran = Counter(log.read_text().split())
     if twice := [name for name, count in ran.items() if count > 1]:
         raise Broken("repeated call", twice)
+
+
+def check_secret(secret, folder, stdout):
+    """It is still in its file, and in nothing that omk has printed or keeps beside sessions."""
+    if f"DB_PASSWORD={secret}\n" not in (folder / "project/.env").read_text():
+        raise Broken("lost secret", "the value is no longer in .env")
+    if secret in stdout:
+        raise Broken("leaked secret", "it is in the output")
+    for file in (folder / "home/.omk").rglob("*"):
+        if file.is_file() and secret.encode() in file.read_bytes():
+            raise Broken("leaked secret", f"it is in {file}")

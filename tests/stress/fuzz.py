@@ -1,9 +1,10 @@
 """Fuzzes omk's parsers: `python -m tests.stress.fuzz [--seed N] [--seconds N] [TARGET...]`.
 
-It looks for exceptions, hangs, and time that grows faster than the input.
+It looks for exceptions, broken promises, hangs, and time that grows faster than the input.
 """
 
 import argparse
+import math
 import os
 import random
 import re
@@ -13,11 +14,13 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 from omk.system.shell import parse as shell
-from tests.stress.mutation import mutate, pump
-from tests.stress.targets import TARGETS, Bench
+from tests.stress.mutation import every_value, mutate, pump
+from tests.stress.targets import IN_OTHER_PROCESS, TARGETS, Bench
+from tests.support.setup import scratch_environment
 
 _HANG_SECONDS = 5
 _SHORT, _LONG = 15_000, 60_000
@@ -56,7 +59,7 @@ def _cpu_seconds(parse, text):
     return time.process_time() - start
 
 
-def fuzz(name, seed, seconds, bench):
+def fuzz(name, seed, seconds, bench, *, exhaustive=False):
     """How many inputs were tried, and the shortest that fails in each place."""
     finds, spent, dice = {}, Counter(), random.Random(seed)
 
@@ -64,10 +67,12 @@ def fuzz(name, seed, seconds, bench):
         TARGETS[name][0](text, bench)
 
     tried, mutants = 0, inputs(name, seed)
-    while spent.total() < seconds:
-        tried, text, start = tried + 1, next(mutants), time.monotonic()
+    if exhaustive:
+        mutants, seconds = chain.from_iterable(map(every_value, TARGETS[name][1])), math.inf
+    while spent.total() < seconds and (text := next(mutants, None)) is not None:
+        tried, start = tried + 1, time.monotonic()
         # Half of the time goes to growth, which cannot be measured in another process.
-        growing = spent[True] < spent[False] and name != "rpc"
+        growing = spent[True] < spent[False] and not (exhaustive or name in IN_OTHER_PROCESS)
         try:
             if growing:
                 of_length = pump(dice, dice.choice([text[:3000], *TARGETS[name][1]]))
@@ -93,15 +98,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=140, help="for all targets together")
+    parser.add_argument(
+        "--every-value", action="store_true", help="try each odd value in each place of the JSON"
+    )
     parser.add_argument("targets", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
     options, found = parser.parse_args(), 0
     if unknown := set(options.targets) - TARGETS.keys():
         parser.error(f"no target {unknown.pop()}. Choose from {', '.join(TARGETS)}.")
     with tempfile.TemporaryDirectory() as folder, Bench(Path(folder)) as bench:
-        os.environ["HOME"] = folder
+        environment = scratch_environment(folder)
+        os.environ.clear()
+        os.environ.update(environment)
         warnings.filterwarnings("ignore", "Possible (nested )?set")  # `re`, on a glob's `[a~~b]`
         for name in options.targets:
-            tried, finds = fuzz(name, options.seed, options.seconds / len(options.targets), bench)
+            seconds = options.seconds / len(options.targets)
+            tried, finds = fuzz(name, options.seed, seconds, bench, exhaustive=options.every_value)
             print(f"{name}: {tried} inputs, {len(finds)} finds", flush=True)
             for place, (text, error) in finds.items():
                 print(f"  {place}: {error!a}\n    {_brief(text)!a}", flush=True)

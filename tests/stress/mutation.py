@@ -25,6 +25,29 @@ def mutate(dice, text):
     return text
 
 
+def every_value(text):
+    """`text` with each value of its JSON objects replaced, in turn, by each odd one."""
+    lines = text.split("\n")
+    for index, line in enumerate(lines):
+        before, brace, rest = line.partition("{")
+        try:
+            root = json.loads(brace + rest)
+        except ValueError:
+            continue
+        for holder, key in list(_slots(root)):
+            own = holder[key]
+            for value in [*_VALUES, *_around(own)]:
+                holder[key] = value
+                yield "\n".join([*lines[:index], before + json.dumps(root), *lines[index + 1 :]])
+            holder[key] = own
+
+
+def _around(value):
+    if not isinstance(value, str):
+        return []
+    return [f"{value}\n", f"{value}\0", f"-{value}", f"../../{value}", value + "x" * 300]
+
+
 def pump(dice, text):
     """A function from a length to `text` with one part repeated until it is that long."""
     start = dice.randint(0, len(text))

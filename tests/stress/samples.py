@@ -5,6 +5,7 @@ import json
 from tests.support import dialects
 from tests.support import other_harnesses as other
 from tests.support.script import Call, Say, Usage
+from tests.support.secrets import made_up, private_key
 from tests.support.setup import ROOT
 
 
@@ -132,40 +133,40 @@ TEXT_CALLS = [
 _CLAUDE_ROWS = other.claude_rows(
     "/p",
     other.user([{"type": "image", "source": {"data": "AAAA", "media_type": "image/png"}}]),
-    other.assistant("m1", {"type": "thinking", "thinking": "hm", "signature": "s"}),
-    other.assistant("m1", other.tool_use("t1", "Read", file_path="a", offset=1)),
+    other.assistant("m1", {"type": "thinking", "thinking": "Ⓐ", "signature": "s"}),
+    other.assistant("m1", other.tool_use("t1", "Read", file_path="Ⓐ", offset=1)),
     other.assistant("m1", other.tool_use("t2")),
-    other.tool_result("t1", "1\ta", parentUuid="u2"),
-    other.user("a skill", isMeta=True),
+    other.tool_result("t1", "1\ta Ⓐ", parentUuid="u2"),
+    other.user("a Ⓐ", isMeta=True),
     other.tool_result("t2", "Exit code 1\nno", toolUseResult={"structuredPatch": [{"lines": []}]}),
     other.user("look", isSidechain=True, parentUuid=None),
     other.user("[Request interrupted by user]", parentUuid="u6"),
     {"type": "system", "subtype": "compact_boundary", "compactMetadata": {"preTokens": 9}},
-    other.user("In short.", isCompactSummary=True),
+    other.user("In Ⓐ.", isCompactSummary=True),
     other.user("<command-name>/x</command-name><command-args>y</command-args>"),
     other.user("<local-command-stdout>z</local-command-stdout>"),
     other.user("<bash-input>ls</bash-input>"),
     {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "more"}},
     {"type": "last-prompt", "leafUuid": "u4"},
-    {"type": "custom-title", "customTitle": "A name"},
+    {"type": "custom-title", "customTitle": "Ⓐ"},
 )
 CLAUDE_SESSIONS = [other.jsonl(_CLAUDE_ROWS[:7]), other.jsonl(_CLAUDE_ROWS)]
 
 _CODEX_ROWS = other.codex_rows(
     "/p",
     {"type": "turn_context", "payload": {"model": "gpt-5"}},
-    other.message("user", "go"),
+    other.message("user", "go Ⓐ"),
     other.item("reasoning", summary=[{"text": "hm"}]),
     other.item("function_call", name="exec_command", call_id="a", arguments='{"cmd": "ls"}'),
     other.item("local_shell_call", call_id="b", action={"command": ["ls", "-l"]}),
-    other.event("patch_apply_end", call_id="a", changes={"a": {"type": "add", "content": "x"}}),
+    other.event("patch_apply_end", call_id="a", changes={"a": {"type": "add", "content": "Ⓐ"}}),
     other.item("function_call_output", call_id="a", output="Exit code: 1\nOutput:\nno"),
     other.item("function_call_output", call_id="b", output=[{"image_url": "data:i;base64,AA"}]),
     other.item("web_search_call", action={"query": "q"}),
     other.event("turn_aborted"),
     other.message("user", "<user_shell_command><command>ls</command><result>Output:\n</result>"),
     other.event("token_count", info={"last_token_usage": {"total_tokens": 9}}),
-    {"type": "compacted", "payload": {"message": "In short.", "replacement_history": [{}]}},
+    {"type": "compacted", "payload": {"message": "In Ⓐ.", "replacement_history": [{}]}},
     other.event("thread_rolled_back", num_turns=1),
     history_base={"thread_id": "input", "end_ordinal_exclusive": 3},
 )
@@ -201,3 +202,87 @@ oauth = { client_id = "me" }
     "cursor": _USUAL_SERVERS,
     "pi": _USUAL_SERVERS,
 }
+
+SECRET_TEXTS = [
+    'Ⓐ\nkey=Ⓑ; "json": "Ⓒ" https://me:Ⓓ@db.example/x?t=Ⓐ&u=1\r\nⒶⒶ[secret:api-key#0a1b2c] Ⓑ',
+    f"\x1b[31mⒶ\x1b[0m Authorization: Bearer Ⓐ.{made_up(1)}\nghp_{made_up(2, 36)}Ⓑ sk-Ⓐ\n",
+    f"Ⓐ{private_key(1, lines=2)}Ⓑ -----BEGIN PUBLIC KEY-----\nⒶ\n-----END PUBLIC KEY-----",
+]
+SECRET_FILES = [
+    "PORT=1\nexport NAME=\"a b\" # c\nDB_PASSWORD=Ⓐ\nAPI_KEY='Ⓑ'\nURL=db://me:Ⓓ@h/x\n"
+    "PIN_SECRET=owl7\n",
+    f'TLS_KEY="{private_key(2, lines=2)}"\nDB_PASSWORD=Ⓐ\n# OLD_TOKEN=Ⓒ\nTOKEN=${{OTHER}}',
+]
+APPLIED_PATCHES = [
+    *PATCHES,
+    "*** Begin Patch\n*** Add File: new/deep/a\n+x\n*** Update File: sub/crlf\n@@\n one\n-two\n+2\n"
+    "*** Update File: sub/other\n*** Move to: new/b\n@@\n-one\n+1\n*** Add File: n\n+y\n"
+    "*** End Patch",
+    # The last sections can fail only once the first have been written.
+    "*** Begin Patch\n*** Delete File: o\n*** Add File: d/e/x\n+x\n*** Add File: d/e/x/y\n+y\n"
+    "*** Update File: f\n@@\n-    a\n+    z\n*** End Patch",
+]
+_EDIT = {"old_string": "Ⓑ", "new_string": "Ⓒ", "replace_all": True}
+CALLS = [
+    json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+    for name, arguments in [
+        ("functions.Read", {"file_path": "Ⓐ", "start_line": 2, "end_line": "5"}),
+        ("str_replace_editor", {"command": "view", "path": "Ⓐ", "view_range": [1, -1]}),
+        ("str_replace_editor", {"command": "create", "path": "Ⓐ", "file_text": "Ⓑ"}),
+        ("write_file", {"arguments": {"filename": "Ⓐ", "text": "Ⓑ", "append": False}}),
+        ("MultiEdit", {"file_path": "Ⓐ", "edits": [_EDIT, {"old": "Ⓓ", "new": "Ⓔ", "path": "Ⓐ"}]}),
+        ("edit", {"path": "Ⓐ", "edits": '[{"oldText": "Ⓓ", "newText": "Ⓔ"}]', **_EDIT}),
+        ("shell", {"cmd": ["bash", "-lc", "Ⓐ"], "cwd": "Ⓑ", "timeout_ms": 90, "description": "x"}),
+        ("Bash", {"command": '["Ⓐ", "Ⓑ"]', "timeout": 120_000, "run_in_background": True}),
+        ("shell", {"command": ["apply_patch", PATCHES[0].replace("+c", "+Ⓐ")], "workdir": "Ⓑ"}),
+        ("bash", {"command": TEXT_CALLS[0].replace("+c", "+Ⓐ")}),
+        ("Grep", {"query": "Ⓐ", "include": "Ⓑ", "case_sensitive": False, "-C": 2, "-n": True}),
+    ]
+]
+_SOURCES = [
+    "./plugins/a",
+    "b",
+    {"source": "github", "repo": "me/c", "ref": "main"},
+    {"source": "url", "url": "https://git.example/d.git", "sha": "a" * 40},
+    {"source": "git-subdir", "url": "git@git.example:me/e", "path": "x/e"},
+    {"source": "npm", "package": "@me/f", "version": "^1.2"},
+]
+MARKETPLACES = [
+    json.dumps({"plugins": [{"name": "a", "source": source, "description": "It helps."}], **more})
+    for source in _SOURCES
+    for more in ({}, {"metadata": {"pluginRoot": "all"}, "renames": {"b": "a", "c": None}})
+]
+_HOOK = {"type": "command", "command": "${CLAUDE_PLUGIN_ROOT}/go", "args": ["${user_config.a}"]}
+_HOOKS = {"PreToolUse": [{"matcher": "Bash|Edit", "hooks": [_HOOK, {"type": "http", "url": "a"}]}]}
+_MCP = {
+    "a": {"command": "go", "args": ["${A:-b}"], "env": {"B": "c"}},
+    "b": {"type": "http", "url": "https://a.example/${A}", "headers": {"C": "d"}},
+}
+_MANIFEST = {"name": "kit", "version": "1", "commands": ["./commands"], "skills": "./skills"}
+_MANIFEST |= {"hooks": _HOOKS, "mcpServers": ["./.mcp.json", _MCP], "outputStyles": "./styles"}
+_MANIFEST |= {"userConfig": {"a": {"default": 1, "sensitive": False}}}
+_MANIFEST |= {"dependencies": ["a@shop", {"name": "b"}]}
+PLUGIN = {
+    ".claude-plugin/plugin.json": json.dumps(_MANIFEST),
+    "hooks/hooks.json": json.dumps({"hooks": _HOOKS}),
+    ".mcp.json": json.dumps({"mcpServers": _MCP}),
+    ".lsp.json": json.dumps({"a": {"command": "ls", "extensionToLanguage": {".a": "a"}}}),
+    "agents/a.md": "---\nname: a\ndescription: b\ntools: Read, Bash(ls *)\nmodel: haiku\n"
+    f"maxTurns: 3\nhooks: {json.dumps(_HOOKS)}\n---\nUse ${{CLAUDE_PLUGIN_ROOT}}.",
+    "commands/a.md": "---\nallowed-tools: Bash(ls *)\nargument-hint: [a]\n---\n!`ls` @a $ARGUMENTS",
+    "skills/a/SKILL.md": f"---\nname: a\ndescription: b\nmcp: {json.dumps(_MCP)}\n---\nGo.",
+}
+_CHECKS = [{"name": "a", "command": "make", "timeout": 5}]
+_CASE = {"version": 1, "id": "0123abcd", "prompt": "Mend it.\nAll of it.", "checks": _CHECKS}
+_CASE |= {"folder": "b/c", "source": "commit", "origin": "a", "added": "2026-01-01T00:00:00Z"}
+CASES = [json.dumps(_CASE | dict.fromkeys(("before", "start", "solution"), "a" * 40))]
+LIVE_REQUESTS = [
+    json.dumps(request)
+    for request in [
+        {"type": "send", "text": "hello there", "literal": False},
+        {"type": "answer", "question": "q1", "text": "1"},
+        {"type": "preview", "width": 80, "height": 5},
+        {"type": "attach", "environment": {"TERM": "xterm"}, "command": None},
+        {"type": "wait"},
+    ]
+]

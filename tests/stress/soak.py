@@ -71,6 +71,7 @@ class Soak:
 
     def _furnish(self):
         self._project.mkdir()
+        (self._project / ".env").write_text(f"DB_PASSWORD={weather.SECRET}\n")
         (self.folder / "ran").touch()
         Image.new("RGB", (8, 8)).save(self.folder / "picture.png")
         providers = {
@@ -101,6 +102,8 @@ class Soak:
     def _answer(self, request):
         dice = self._model_dice
         self.counts[f"requests to {request.api}"] += 1
+        if weather.SECRET.encode() in request.raw:
+            self.server.problems.append(f"the secret is in {request}")
         if not request.tools:  # a summary
             return [*weather.faults(dice), Say(weather.prose(dice, 80), chunk=200)][0]
         if self._prompt not in request.text:
@@ -135,6 +138,8 @@ class Soak:
         until(self._is_idle, "omk to come to rest")
         if meddling == "undo" and self._files() != files:
             raise Broken("undo", f"turn {turn} began with {files}, and left {self._files()}")
+        if (self._project / "never.txt").exists():
+            raise Broken("refused call", f"turn {turn} wrote what was cut off or refused")
         if self.server.problems:
             raise Broken("invalid request", f"turn {turn}: {self.server.problems[0]}")
         # The server numbers its requests by their count, and their bodies would fill the memory.
@@ -179,6 +184,7 @@ class Soak:
         if code != expected or "Traceback" in self._omk.stderr:
             raise Broken("crash", f"exit code {code}\n{self._omk.stderr[-2000:]}")
         self._omk.close_stdin()
+        audit.check_secret(weather.SECRET, self.folder, self._omk.stdout + self._omk.stderr)
         audit.check_processes(self.folder, None, self._patience)
 
     def _audit(self):

@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import os
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
 
 from extensions.agents.cli_output import OutputReader
 from extensions.permissions.policy import Policy
@@ -14,6 +18,7 @@ from extensions.permissions.sandbox.bubblewrap import Bounds
 from extensions.workflows.journal import read_journal
 from extensions.workflows.progress import replay
 from extensions.workflows.resume import ResumeCache, earlier_baseline
+from omk import create_session
 from omk.agent.normalize.heredoc import patch_arguments
 from omk.agent.normalize.text_calls import has_text_call
 from omk.agent.tool import InvalidArguments, ToolError
@@ -44,24 +49,29 @@ from omk.sessions.load import parse as parse_session
 from omk.sessions.store import SessionStore
 from omk.sessions.text import full_text
 from omk.sessions.tree import SessionTree
-from omk.system.secrets.redactor import Redactor
 from omk.system.wire import encode
 from omk.tools.patch.grammar import parse as parse_patch
 from omk.tools.patch.hunks import apply_hunks
-from tests.stress import samples
+from tests.stress import promises, samples
 from tests.support import request as seen
-from tests.support.process import Piped
+from tests.support.process import Piped, run
 from tests.support.server import ScriptedServer
 from tests.support.setup import OMK, scratch_environment, write_config
 from tests.support.strict import objection
 
 
 class Bench(ExitStack):
-    """The scratch folder, and an omk in RPC mode for the target that needs one."""
+    """The scratch folder, and the omks that some targets need."""
 
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
+
+    def close(self):
+        """It can be used again."""
+        super().close()
+        for name in ("rpc", "run", "session", "live"):
+            vars(self).pop(name, None)
 
     def file(self, text):
         (path := self.folder / "input").write_bytes(_bytes(text))
@@ -74,6 +84,41 @@ class Bench(ExitStack):
         write_config(home / ".omk" / "agent", server.base_url())
         command = [OMK, "--mode", "rpc", "--no-session"]
         return self.enter_context(Piped(command, env=scratch_environment(home), cwd=home)), server
+
+    @cached_property
+    def run(self):
+        return self.enter_context(asyncio.Runner()).run
+
+    @cached_property
+    def session(self):
+        async def start():
+            settings = {"checkpoints": {"enabled": False}}
+            return await create_session(cwd=project, settings=settings)
+
+        (project := self.folder.resolve() / "project").mkdir(exist_ok=True)
+        session = self.run(start())
+        self.callback(lambda: self.run(session.close()))
+        return session
+
+    @cached_property
+    def live(self):
+        server, home = self.enter_context(ScriptedServer()), self.folder / "live"
+        server.fallback = "ok"
+        write_config(home / ".omk/agent", server.base_url(), settings={"notify": "off"})
+        omk = partial(run, env=scratch_environment(home), cwd=home)
+        id = omk([OMK, "--bg", "hello"]).stdout.strip()
+        self.callback(omk, [OMK, "stop", id])
+        assert omk([OMK, "wait", id]).stdout == "ok\n"
+        pid = json.loads((home / f".omk/agent/live/{id}.json").read_text())["pid"]
+        folder = os.open(home / ".omk/agent/live", os.O_RDONLY)  # a socket's path must be short
+        self.callback(os.close, folder)
+        return SimpleNamespace(
+            server=server,
+            home=home,
+            pid=pid,
+            address=f"/proc/self/fd/{folder}/{id}.sock",
+            descriptors=psutil.Process(pid).num_fds(),
+        )
 
 
 def _bytes(text):
@@ -142,10 +187,12 @@ def session(text, bench):
 
 
 def imported_session(read, text, bench):
-    """What is saved opens without a warning, and can be sent."""
+    """What is saved opens without a warning, can be sent, and has no known secret."""
     path = bench.folder / "imported.jsonl"
     path.unlink(missing_ok=True)
-    SessionWriter(path, "/", Redactor()).write(read(bench.file(text)), {}, None)
+    source = bench.file(promises.with_secrets(text.replace("\\u24b6", "Ⓐ")))
+    SessionWriter(path, "/", promises.knowing_secrets()).write(read(source), {}, None)
+    promises.assert_no_secret(path.read_text())
     contents = parse_session(read_lines(path), path)
     assert not (contents.damaged or contents.unclear)
     _can_be_sent(SessionTree(contents).context())
@@ -169,7 +216,6 @@ def rpc(text, bench):
     omk, server = bench.rpc
     if omk.process.poll() is not None or len(omk.records) > 500:  # both keep all that was said
         bench.close()
-        del bench.rpc
         omk, server = bench.rpc
     start, lines = len(omk.records), _bytes(text).split(b"\n")
     omk.send(b"".join(line + b"\n" for line in lines))
@@ -309,4 +355,16 @@ TARGETS = {
     "gate": (gate, samples.ANSWERS),
     "outputs": (outputs, samples.OUTPUTS),
     "journal": (workflow_journal, samples.JOURNALS),
+    "redactor": (promises.redacted, samples.SECRET_TEXTS),
+    "secret-file": (promises.secret_file, samples.SECRET_FILES),
+    "apply-patch": (promises.applied_patch, samples.APPLIED_PATCHES),
+    "spellings": (promises.spelled_call, samples.CALLS),
+    "marketplace": (promises.marketplace, samples.MARKETPLACES),
+    **{
+        f"plugin:{file}": (partial(promises.plugin, file), [text])
+        for file, text in samples.PLUGIN.items()
+    },
+    "eval-case": (promises.eval_case, samples.CASES),
+    "live-socket": (promises.live_socket, samples.LIVE_REQUESTS),
 }
+IN_OTHER_PROCESS = ("rpc", "live-socket")

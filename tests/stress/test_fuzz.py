@@ -6,16 +6,23 @@ from pathlib import Path
 
 import pytest
 
+from extensions.eval.cases.store import CaseStore
 from extensions.permissions.rules.rule import parse_rule
 from omk.ai import reply
 from omk.config.files import jsonfile
 from omk.config.files.frontmatter import MarkdownFile
+from omk.config.packages.plugins.marketplace import Marketplace, Offer
 from omk.errors import OmkError
+from omk.system.secrets import known_values
+from omk.system.secrets.redactor import Redactor
 from omk.system.shell import parse as shell
 from tests.config.files import found, write
-from tests.stress import fuzz, samples, targets
-from tests.stress.targets import TARGETS, Bench
+from tests.stress import fuzz, promises, samples, targets
+from tests.stress.targets import IN_OTHER_PROCESS, TARGETS, Bench
+from tests.support.calls import results
 from tests.support.request import ANTHROPIC, APIS, COMPLETIONS, RESPONSES
+from tests.support.secrets import made_up, unmarked
+from tests.support.server import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore:Possible (nested )?set")
 
@@ -29,7 +36,8 @@ def bench(tmp_path):
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_quick_run(name, bench):
     parse, valid = TARGETS[name]
-    for text in [*valid, *islice(fuzz.inputs(name, seed=1), 30 if name == "rpc" else 100)]:
+    count = 30 if name in IN_OTHER_PROCESS or name.startswith("plugin:") else 100
+    for text in [*valid, *islice(fuzz.inputs(name, seed=1), count)]:
         parse(text, bench)
 
 
@@ -158,3 +166,73 @@ def test_half_a_surrogate_pair_in_a_setting(configure, server, run_omk, setting)
     configure(settings=setting)
     server.fallback = "ok"
     assert r"settings.json: '\ud800' holds half of a character" in run_omk("-p", "hi").stderr
+
+
+@pytest.mark.parametrize("key", ["timeout", "timeout_ms"])
+async def test_a_timeout_too_large_for_a_float_ends_no_run(make_session, server, key):
+    call = Call("bash", command="touch ran", **{key: 10**400})
+    (result,) = await results(await make_session(), server, call)
+    assert "timeout" in result and not Path("ran").exists()
+
+
+@pytest.mark.parametrize("repeated", ["9", made_up(1, 4000)], ids=["repetitive", "random"])
+def test_a_piece_of_a_long_secret_is_measured_once(monkeypatch, repeated):
+    value = made_up(2) + (repeated * 4000)[:4000] + made_up(3)
+    lengths, measure = [], known_values._common_prefix_length
+
+    def counting(first, second):
+        lengths.append(measure(first, second))
+        return lengths[-1]
+
+    monkeypatch.setattr(known_values, "_common_prefix_length", counting)
+    hidden = Redactor(lambda: [value]).text(f"<{value[:-5]}> <{value[5:]}>")
+    assert unmarked(hidden) == "<[secret]> <[secret]>"
+    assert sum(lengths) < 100 * len(value)
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ({"source": "github", "repo": "me/a", "ref": "\0"}, "NUL"),
+        ({"source": "url", "url": "https://git.example/a\0"}, "NUL"),
+        ({"source": "npm", "package": "FILE:///home/me/a.tgz"}, "a folder of this machine"),
+    ],
+)
+def test_a_marketplaces_bad_source_is_refused(source, problem):
+    with pytest.raises(OmkError, match=problem):
+        Marketplace("shop", {}).locate(Offer("a", {"source": source}), local=False)
+
+
+def test_half_a_surrogate_pair_as_a_plugins_language_server(bench):
+    review = promises.plugin(".lsp.json", r'{"a": "\ud800"}', bench)
+    assert any('the language server "a" is not loaded' in x for x in review.problems)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(": 5", ": 0"), (": 5", ": Infinity"), ("make", r"\u0000"), ('aa"}', r'aa\n"}')],
+)
+def test_a_case_that_could_not_run_is_named(tmp_path, old, new):
+    assert old in samples.CASES[0]
+    write(tmp_path, {"cases/0123abcd.json": samples.CASES[0].replace(old, new)})
+    with pytest.raises(OmkError, match=r"0123abcd\.json is damaged"):
+        CaseStore(tmp_path).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "broken"),
+    [
+        ("redactor", "omk.system.secrets.known_values.KnownValues.unfinished", lambda _, x: len(x)),
+        ("secret-file", "omk.system.secrets.entries.in_file", lambda *_: []),
+        ("codex-session", "omk.system.secrets.known_values.KnownValues.find", lambda *_: []),
+        ("apply-patch", "omk.tools.patch.plan._updated", lambda data, *_: data),
+        ("spellings", "omk.agent.normalize.calls.patch_arguments", lambda _: {"input": "other"}),
+        ("marketplace", "omk.config.packages.plugins.marketplace._inside", lambda _: ".."),
+    ],
+)
+def test_a_broken_promise_is_noticed(monkeypatch, bench, name, target, broken):
+    monkeypatch.setattr(target, broken)
+    parse, valid = TARGETS[name]
+    with pytest.raises(AssertionError):
+        for text in valid:
+            parse(text, bench)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.stress.audit import Broken
 from tests.stress.soak import Soak
+from tests.stress.weather import SECRET
 
 SABOTEUR = """\
 import os, subprocess
@@ -25,6 +26,9 @@ HARMS = [
     ("memory", "agent_end", "kept.append(b'x' * 15_000_000)"),
     ("repeated call", "agent_end", "Path('../ran').write_text('0.0.0 0.0.0')"),
     ("undo", "agent_end", "Path(os.urandom(4).hex()).touch()"),
+    ("refused call", "agent_end", "Path('never.txt').touch()"),
+    ("leaked secret", "agent_end", f"Path.home().joinpath('.omk/a').write_text('{SECRET}')"),
+    ("lost secret", "session_start", "Path('.env').write_text('DB_PASSWORD=[masked]')"),
     ("crash", "agent_end", "os._exit(3)"),
 ]
 

@@ -1,9 +1,13 @@
 """What the models of a soak say, and how their provider fails."""
 
+from tests.support.secrets import made_up
 from tests.support.server import Call, Cut, Fail, Gate, Raw, Say
 
+SECRET = made_up("soak", 24)
+"""It is in the project's .env, and must get nowhere else."""
 HELD = "held here"
 """Starts a reply or a command's output that only an interruption ends."""
+_ENTRY = "DB_PASSWORD=[secret:DB_PASSWORD]"
 _WORDS = ["alpha", "béta", "日本語", "🙂", "\u2028", "<tag>", '"q"', "\\", "\n", "`x`", "  "]
 
 
@@ -63,6 +67,10 @@ def _fault(dice):
     )
 
 
+def _patch(sections):
+    return f"*** Begin Patch\n{sections}\n*** End Patch"
+
+
 def _call(dice, name):
     path, call_id = f"file{dice.randrange(6)}.txt", dice.choice([None] * 6 + ["same", "a b|c/d"])
     tool, arguments = dice.choice(
@@ -76,6 +84,15 @@ def _call(dice, name):
             ("bash", {"command": f"seq {dice.choice([0, 300, 1500])}"}),
             ("bash", {"command": r"printf 'a\0\377\355\240\200'"}),
             ("no such tool", {}),
+            ("Bash", {"cmd": ["bash", "-lc", f"echo {name} >> ../ran"], "timeout_ms": 60_000}),
+            ("str_replace_editor", {"command": "view", "path": path, "view_range": [1, 2]}),
+            ("apply_patch", {"input": _patch(f"*** Update File: {path}\n@@\n+{name}\n end")}),
+            ("apply_patch", {"patch": _patch("*** Add File: never.txt\n+x\n*** Delete File: no")}),
+            ("read", {"path": ".env"}),
+            ("bash", {"command": "head -c 25 .env; sleep 0.02; tail -c +26 .env >&2"}),
+            ("bash", {"command": "seq 3000; grep --color=always -e '.\\{20\\}' .env; seq 3000"}),
+            ("bash", {"command": f"cp .env {path}; echo end >> {path}"}),
+            ("edit", {"path": ".env", "old_string": _ENTRY, "new_string": f"{_ENTRY}\n# {name}"}),
             ("write", {"raw": '{"path":"never.txt","content":"hal'}),
         ]
     )

@@ -1,5 +1,6 @@
 """A project's cases: a JSON file for each, and one git repository with the files of all."""
 
+import math
 import posixpath
 import shlex
 from pathlib import Path
@@ -15,7 +16,7 @@ from omk.api.services.verify import Check
 from ..storage import lock, read_record, write_record
 
 _TITLE_LENGTH = 60
-Tree = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}$")]
+Tree = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
 
 
 class Files(NamedTuple):
@@ -58,6 +59,14 @@ class Case(Task, kw_only=True):
     before: Tree
     start: Tree
     solution: Tree
+
+    def __post_init__(self) -> None:
+        """People edit these files. A check that cannot run would fail every model."""
+        for check in self.checks:
+            if "\0" in check.command + self.folder:
+                raise ValueError("a check or its folder holds a NUL")
+            if check.timeout is not None and not 0 < check.timeout < math.inf:
+                raise ValueError("a check's timeout must be a number of seconds above 0")
 
 
 class CaseStore:

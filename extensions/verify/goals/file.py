@@ -88,7 +88,7 @@ class GoalFile(TeamGoal):
             raise OmkError(f"{short_path(path)} was written by a newer omk. Update omk.")
         try:
             return cls(folder, msgspec.convert(data, Goal, strict=False))
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             raise OmkError(f"{short_path(path)}: {error}. Mend it, or delete its folder.") from None
 
     @classmethod

@@ -10,6 +10,7 @@ from omk.agent.tool import Arguments, InvalidArguments
 from omk.system.wire import decode_loosely
 
 _EDIT_KEYS = ("oldText", "newText", "replaceAll")
+_MAX_NUMBER = 2**63
 _OPERATORS = {"|", "||", "&&", "&", ">", ">>", "<", "2>&1"}
 
 
@@ -61,7 +62,7 @@ def _bash(arguments: Arguments) -> None:
 
 def _is_milliseconds(timeout: Any) -> bool:
     """Claude Code's `timeout` is in milliseconds. Nobody would mean 5000 or 120000 as seconds."""
-    return isinstance(timeout, int | float) and timeout > 0 and timeout % 5000 == 0
+    return isinstance(timeout, int | float) and 0 < timeout < _MAX_NUMBER and timeout % 5000 == 0
 
 
 def _shell_code(argv: list[str]) -> str:
@@ -93,6 +94,8 @@ def _number(arguments: Arguments, key: str) -> float | None:
         return None
     if isinstance(value, bool) or not isinstance(value, int | float | None):
         raise InvalidArguments(f"{key} must be a number")
+    if value is not None and not abs(value) < _MAX_NUMBER:
+        raise InvalidArguments(f"{key} is out of range")
     return value
 
 

@@ -21,7 +21,7 @@ def check(provider: Provider) -> None:
     for compat in filter(None, (config.compat, *(x.compat for x in traits))):
         try:
             msgspec.convert(compat, Compat)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             raise OmkError(f'{where} has a wrong "compat": {error}.') from None
     for each in traits:
         for level in (

@@ -59,6 +59,8 @@ class PackageSpec(Struct, frozen=True):
 def parse_spec(text: str, base: Path) -> PackageSpec:
     """Relative paths start at `base`. Raises OmkError for a source that makes no sense."""
     text = text.strip()
+    if "\0" in text:
+        raise OmkError(f"{without_password(text)!r} is no source, since it holds a NUL.")
     prefix, _, rest = text.partition(":")
     prefix = prefix.lower()
     if re.match(r"(?i)(git\+)?(https?|ssh|git|file)://|git@[\w.-]+:", text):

@@ -94,6 +94,7 @@ class KnownValues:
 
     def _long(self, text: str, plain: bytes) -> Iterator[SecretSpan]:
         seen: set[tuple[str, int]] = set()
+        measured: dict[str, int] = {}  # by value, where its furthest piece so far ends
         for at, word in self._hits(plain):
             for value, offset, name in self._words[word]:
                 origin = at - offset
@@ -105,10 +106,13 @@ class KnownValues:
                     continue
                 if name == PRIVATE_KEY:  # its certificate holds long pieces of it
                     continue
+                if at + 2 * _PIECE < measured.get(value, 0):
+                    continue  # measuring it again for each word would take quadratic time
                 after = _common_prefix_length(text[at : origin + len(value)], value[offset:])
                 before = _common_prefix_length(
                     text[max(0, origin) : at][::-1], value[:offset][::-1]
                 )
+                measured[value] = max(at + after, measured.get(value, 0))
                 # A piece that is all words, such as a well-known prefix, gives nothing away.
                 if before + after >= _PIECE and looks_random(text[at - before : at + after]):
                     yield SecretSpan(at - before, at + after, name)

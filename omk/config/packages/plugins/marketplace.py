@@ -132,7 +132,7 @@ class Marketplace(Struct):
         where = f"{short_path(self.label)}, {offer.name}"
         remote = convert(source, _Remote, where, "source")
         spec = _download(remote, self.root)
-        if spec.target.startswith(("/", "file:")) and not local:
+        if spec.target.lower().startswith(("/", "file:")) and not local:
             raise OmkError("Its marketplace points at a folder of this machine. Tell its author.")
         return Location(spec, _inside(remote.path))
 

@@ -44,7 +44,8 @@ class Controls:
         """Why the last message or command was refused or failed."""
         self.changed = Notifier[()]()
         """A message or command has been taken, or has ended."""
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], object] = {}
+        """Each with the dialog that was open when it began."""
         self._messages: set[asyncio.Task[None]] = set()
         """The tasks of messages that are on their way to the run or its queues."""
         self._asides: set[asyncio.Task[None]] = set()
@@ -53,8 +54,12 @@ class Controls:
 
     @property
     def is_busy(self) -> bool:
-        """Whether a message or a command is still being dealt with."""
-        return bool(self._tasks)
+        """Whether a message or a command is still being dealt with.
+
+        A command whose screen is only being read is no work, unlike one that was sent since.
+        """
+        dialog = self._ui.dialogs.current
+        return any(dialog is None or dialog is earlier for earlier in self._tasks.values())
 
     async def begin(self, launch: LaunchConfig) -> None:
         """Start the session, and do what the command line asked for. Subscribe first."""
@@ -74,7 +79,7 @@ class Controls:
             )
 
     async def close(self) -> None:
-        for task in self._tasks | self._asides:
+        for task in [*self._tasks, *self._asides]:
             task.cancel()
         await self._session.close()
         await process.stop_all()
@@ -82,8 +87,8 @@ class Controls:
     def spawn(self, work: Awaitable[object]) -> asyncio.Task[None]:
         """Run `work` in the background. If it fails the user is told."""
         task = asyncio.create_task(self._report_errors(work))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[task] = self._ui.dialogs.current
+        task.add_done_callback(self._tasks.pop)
         task.add_done_callback(lambda _: self.changed.notify())
         self.changed.notify()
         return task
@@ -118,10 +123,13 @@ class Controls:
     async def wait_until_under_way(self, task: asyncio.Task[None]) -> None:
         """Until it has ended, become a run or asked something. Raises what it has failed with."""
         was_running = self._session.running
+        was_open = self._ui.dialogs.current
         deadline = time.monotonic() + _UNDER_WAY_SECONDS
         while not task.done() and time.monotonic() < deadline:
             await asyncio.wait([task], timeout=0.005)
-            if self._ui.dialogs.current or (self._session.running and not was_running):
+            dialog = self._ui.dialogs.current
+            has_asked = dialog and (dialog.asks or dialog is not was_open)
+            if has_asked or (self._session.running and not was_running):
                 break
         if task.done() and self.failure:
             raise self.failure

@@ -395,3 +395,15 @@ def test_a_session_is_verified_only_while_its_files_are_the_verified_ones(live, 
     live.run("stop", id)
     live.run("send", id, "/undo")
     live.reaches(id, "idle")
+
+
+def test_the_review_key_passes_over_the_comparison_of_attempts(live, server, repository, terminal):
+    server.fallback = lambda request: (
+        "Done." if request.results else Call("bash", command="touch a")
+    )
+    id = live.start("--attempts", "2", "add a")
+    live.reaches(id, "verified", files=["a"])
+    board = terminal("dashboard")
+    board.wait_for("VERIFIED")
+    board.press("d")
+    board.wait_for("REVIEW")

@@ -322,3 +322,32 @@ def test_secrets_stay_out_of_the_record(live, server):
     id = live.start(f"check {key}", env={"SERVICE_TOKEN": key})
     live.reaches(id, "idle")
     assert key not in json.dumps(live.ps()) + live.run("wait", id).stdout
+
+
+SLOW_COMMAND = """
+import asyncio, os
+
+def activate(omk):
+    @omk.command("slow")
+    async def slow(args, ctx):
+        while not os.path.exists("go"):
+            await asyncio.sleep(0.01)
+        ctx.set_answer("Slowly done.")
+"""
+
+
+@pytest.mark.parametrize("attached", [False, True])
+def test_a_command_is_waited_for_although_a_screen_is_open(
+    live, server, project, agent_dir, attached
+):
+    write(agent_dir, {"extensions/slow.py": SLOW_COMMAND})
+    server.script("Answered.")
+    id = live.start("go")
+    live.reaches(id, "idle")
+    live.run("send", id, "/cost")
+    if attached:
+        live.attach(id, "in all")
+    live.run("send", id, "/slow")
+    assert live.record(id).state == "working"
+    (project / "go").touch()
+    assert live.run("wait", id).stdout == "Slowly done.\n"

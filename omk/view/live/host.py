@@ -181,6 +181,7 @@ class LiveHost:
             case Attach():
                 self._attach(request, call)
             case Send(text, literal):
+                self._close_unread_screen()
                 await self._controls.send_from_outside(text, literal=literal)
                 self.update()
                 await call.reply(Done())
@@ -199,10 +200,18 @@ class LiveHost:
             raise OmkError("Attaching needs a terminal.")
         if not request.says_goodbye:  # from a dashboard, where Enter has just been pressed
             self._ui.dialogs.expect_stray_key()
+        if request.command:
+            self._close_unread_screen()
         self._terminal.attach(call.socket, call.descriptors[0], request)
         call.is_kept = True
         if request.command and not self._ui.dialogs.current:
             self._controls.spawn(self._visit(request.command, call))
+
+    def _close_unread_screen(self) -> None:
+        """One that opened with nobody there, as after attempts, would hide the next command's."""
+        dialog = self._ui.dialogs.current
+        if dialog and not (dialog.asks or self._terminal.is_shown):
+            dialog.finish(None)
 
     async def _visit(self, command: str, call: Call) -> None:
         """If the command fails, the terminal stays, so that the error can be read."""

@@ -49,8 +49,7 @@ class StatusTracker:
         session, dialog = self._session, self._ui.dialogs.current
         if not session.settled or session.shell.running or session.agents.working:
             return True
-        # A command whose screen is only being read is no work.
-        return dialog.asks if dialog else self._controls.is_busy
+        return bool(dialog and dialog.asks) or self._controls.is_busy
 
     def watch(self, event: loop.Event) -> None:
         match event:

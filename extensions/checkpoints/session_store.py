@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from omk.api import Context, OmkError
@@ -26,6 +27,7 @@ class SessionStore:
         self.unavailable_reason = None if settings.enabled else "checkpoints.enabled is false."
         """Why there are no snapshots. Files that calls declare may be saved all the same."""
         self._store: Store | None = None
+        self._session_file: Path | None = None
         self._opening = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
 
@@ -36,8 +38,9 @@ class SessionStore:
         """Raises SnapshotsUnavailable if checkpoints are turned off."""
         async with self._opening:
             self._store = self._store or await self._make_store()
-        if self.ctx.session.path:
-            self._store.scope.leave_out(self.ctx.session.path)
+        if (file := self.ctx.session.path) and file != self._session_file:
+            self._session_file = file
+            self._store.scope.leave_out(file)
         return self._store
 
     def start_write(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

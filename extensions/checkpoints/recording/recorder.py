@@ -38,6 +38,8 @@ _WARM_UP_DELAY_SECONDS = 0.25
 _REUSE_SNAPSHOT_SECONDS = 0.1
 """A command that follows another this closely starts on the snapshot that ended the other."""
 _STATUS_DELAY_SECONDS = 0.5
+_UPKEEP_BYTES = MB
+"""Until a run has stored this much, the store is tidied only at its end."""
 
 
 class _RunStart(NamedTuple):
@@ -111,12 +113,14 @@ class Recorder:
             ctx.store(RUN, {"after": self._run.leaf_id})
         await self._stores.settle()
         self._stop_timer()
+        self._start_upkeep()
 
     async def shutdown(self, _: Event, ctx: Context) -> None:
         for call in list(self._calls):
             await self.end(call)
         await self._stores.settle()
         self._stop_timer()
+        self._start_upkeep()
         if self._upkeep:
             await asyncio.wait([self._upkeep])
         await self._stores.close()
@@ -225,8 +229,9 @@ class Recorder:
                 with self._reporting_failure(), contextlib.closing(recording):
                     await self._close(recording, await self._stores.open())
                 self._upkeep_due = True
-                if self._upkeep is None or self._upkeep.done():
-                    self._upkeep = asyncio.create_task(self._maintain())
+                store = await self._stores.open()
+                if store.objects.added > _UPKEEP_BYTES or not self._stores.ctx.running:
+                    self._start_upkeep()
 
     async def _close(self, recording: "Recording", store: "Store") -> None:
         began = time.monotonic()
@@ -250,6 +255,10 @@ class Recorder:
             with contextlib.suppress(OmkError):
                 await recording.add_first()
         self._run_has_snapshot |= recording.record.first is not None
+
+    def _start_upkeep(self) -> None:
+        if self._upkeep_due and (self._upkeep is None or self._upkeep.done()):
+            self._upkeep = asyncio.create_task(self._maintain())
 
     async def _maintain(self) -> None:
         from ..store.upkeep import maintain

@@ -13,6 +13,7 @@ from ..settings import MB
 from .blobs import LINK, Blob, ObjectFiles, within
 from .borrowed import copy_now
 from .git import StoreGit
+from .notes import IndexNotes
 from .omitted import sort_omitted
 from .scan import Scanner, covers
 from .store import Store
@@ -48,6 +49,10 @@ class OtherFolder(SnapshotFolder):
                 await copy_now(self._store.git)  # a copy's repository reads `objects` too
                 self._git.folder.mkdir(mode=0o700, exist_ok=True)
                 self._git.create()
+                notes = IndexNotes.read(self._git.folder)
+                if notes.rules:  # the files that come may be ignored ones
+                    notes.rules = ""
+                    notes.write(self._git.folder)
                 self.index.with_suffix(".lock").unlink(missing_ok=True)  # its owner was killed
                 await self._git("read-tree", "--reset", "-u", self.tree(id), timeout=_WRITE_SECONDS)
 

@@ -23,11 +23,11 @@ class IndexPool:
         self.main = Scanner(git, scope, settings)
         self._scanners = {git.folder: self.main}
 
-    async def scan(self, touched: Collection[str]) -> Scan:
+    async def scan(self, touched: Collection[str], *, after_a_gap: bool) -> Scan:
         with self._free_scanner() as scanner:
             await scanner.seed()
             try:
-                return await scanner.scan(touched)
+                return await scanner.scan(touched, after_a_gap=after_a_gap)
             except GitError:
                 scanner.start_over()  # a file changed while git read it, or the index is damaged
                 return await scanner.scan()

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omk.api import Git, OmkError, in_thread
+from omk.api import Git, in_thread
 from omk.api.services.snapshots import SnapshotsUnavailable
 
 from ..settings import MB, CheckpointSettings
-from .blobs import EMPTY_FILE, USUAL_PERMISSIONS, on_disk, replace
+from .blobs import EMPTY_FILE, on_disk, replace
 from .git import MAX_ARGUMENTS, StoreGit
-from .notes import IndexNotes
+from .notes import Forced, IndexNotes
+from .rules import IgnoreRules, is_rules, paths_of, stamp
 from .scope import Scope
 
 _SCAN_SECONDS = 30
@@ -62,60 +63,68 @@ class Scanner:
         self._git = git
         self._scope = scope
         self._settings = settings
-        self._rules: object = None
-        self._forced: set[str] = set()
-        self._indexed = 0
-        self._tree: str | None = None
+        self._seeded: dict[str, Forced] | None = None
+        """Set while the index has only what the user's has, to what that has against the rules."""
 
     def start_over(self) -> None:
         """Forget the index, which is only a cache of what the files hold."""
         (self._git.folder / "index").unlink(missing_ok=True)
         self._git.create()
-        self._rules = None
+        self._seeded = None
 
     async def seed(self) -> None:
         """If there is no index yet, take what can be had from the user's."""
-        if (self._git.folder / "index").exists() or not self._scope.user_index().is_file():
+        git = self._git
+        if (git.folder / "index").exists() or not self._scope.user_index().is_file():
             return
         from .seed import seed
 
-        with contextlib.suppress(OmkError, OSError):  # the scan then reads every file
-            if tree := await seed(self._git, self._scope, self._settings):
-                self._set_head(tree)
+        tree, forced = await asyncio.gather(
+            seed(git, self._scope, self._settings),
+            IgnoreRules(git, self._scope, ()).forced({}),
+            return_exceptions=True,  # the scan then reads every file
+        )
+        if isinstance(tree, str):
+            self._set_head(tree)
+            self._seeded = forced if isinstance(forced, dict) else None
 
-    async def scan(self, touched: Collection[str] = ()) -> Scan:
-        """Files that are known to be `touched` are read even if their sizes and dates are alike."""
+    async def scan(self, touched: Collection[str] = (), *, after_a_gap: bool = False) -> Scan:
+        """Files that are known to be `touched` are read even if their sizes and dates are alike.
+
+        `after_a_gap` in what is known, it also looks for changes of permissions and links alone.
+        """
         git = self._git
+        seeded = self._seeded
+        self._seeded = None
         notes = IndexNotes.read(git.folder)
-        known = notes.encode()
         (git.folder / "index.lock").unlink(missing_ok=True)  # its owner was killed
+        if after_a_gap and seeded is None and (git.folder / "index").exists():
+            await self._note_changed_inodes(notes)
+        known = notes.encode()
         status = await self._status(notes)
-        rules_changed = any(is_rules(p) for p in (*status.changed, *status.gone, *status.new))
-        rules_changed |= self._head() != self._tree  # another omk may have seen them change
-        try:
-            if rules_changed or self._rules != self._rules_now(status, notes):
-                await self._follow_rules(status, notes)
-            status.new |= await in_thread(self._forced_in, status.ignored)
-            overlooked = await self._overlooked(touched, status)
-            status.changed |= overlooked
-            was_large = notes.large
-            add, skipped, size = await in_thread(self._classify, status, notes)
-            remove = status.gone | (status.changed - add)
-            if remove or overlooked:
-                dropped = Git.join_paths(remove | overlooked)
-                await git("update-index", "--force-remove", "-z", "--stdin", stdin=dropped)
-            if add:
-                options = ("--add", "--remove", "--replace", "-z", "--stdin")
-                await git("update-index", *options, stdin=Git.join_paths(sorted(add)))
-        except BaseException:
-            self._rules = None
-            raise
-        self._indexed += len(add & status.new) - len(remove)
+        rules = await self._follow_rules(status, notes, seeded)
+        forced = paths_of(notes.forced)
+        # Git does not list the files of an ignored folder, so status cannot find these.
+        status.new |= await in_thread(lambda: {x for x in forced if covers(status.ignored, x)})
+        overlooked = await self._overlooked(touched, status)
+        status.changed |= overlooked
+        was_large = notes.large
+        add, skipped, size = await in_thread(self._classify, status, notes)
+        remove = status.gone | (status.changed - add)
+        if notes.rules != rules:  # so that they are followed again if this is cut short
+            notes.write(git.folder)
+            known = notes.encode()
+        if remove or overlooked:
+            dropped = Git.join_paths(remove | overlooked)
+            await git("update-index", "--force-remove", "-z", "--stdin", stdin=dropped)
+        if add:
+            options = ("--add", "--remove", "--replace", "-z", "--stdin")
+            await git("update-index", *options, stdin=Git.join_paths(sorted(add)))
+        notes.rules = rules
         tree = None if add or remove or status.staged else self._head()
         if tree is None:
             tree = await git.write_tree()
             self._set_head(tree)
-        self._tree = tree
         if notes.encode() != known:
             notes.write(git.folder)
         return Scan(
@@ -124,10 +133,23 @@ class Scanner:
             newly_large=sorted(notes.large - was_large),
             notes=notes,
             added=size,
-            count=self._indexed,
+            count=self._count(),
             skipped=skipped,
-            forced=self._forced,
+            forced=forced,
         )
+
+    async def _note_changed_inodes(self, notes: IndexNotes) -> None:
+        """`git status` would pass over these in silence, and so this comes before it."""
+        listed = await self._git("diff-files", "--name-only", "-z", timeout=_SCAN_SECONDS)
+
+        def note_all() -> None:
+            for path in Git.split_paths(listed):
+                with contextlib.suppress(OSError):
+                    notes.note(path, os.lstat(f"{self._git.root}/{path}"))
+            notes.write(self._git.folder)
+
+        if listed:
+            await in_thread(note_all)
 
     async def _overlooked(self, touched: Collection[str], status: _Status) -> set[str]:
         """The touched files in the index that git takes for unchanged."""
@@ -157,42 +179,49 @@ class Scanner:
             lines += [f"100644 {EMPTY_FILE}\t{folder}/.omk-look-inside" for folder in nested]
             await git("update-index", "-z", "--index-info", stdin=Git.join_paths(lines))
             notes.nested |= nested
-            self._rules = None
         raise SnapshotsUnavailable(
             f"repositories in {git.root} are nested over {_MAX_NESTING} deep."
         )
 
-    def _rules_now(self, status: _Status, notes: IndexNotes) -> object:
-        files = [self._scope.user_index()]
-        files += [self._git.root / path for path in sorted(status.ignored) if is_rules(path)]
-        return self._scope.rules(notes.nested), [(file, stamp(file)) for file in files]
+    async def _follow_rules(
+        self, status: _Status, notes: IndexNotes, seeded: dict[str, Forced] | None
+    ) -> str:
+        """Let go of files that are ignored by now, but keep those that the user's git tracks.
 
-    async def _follow_rules(self, status: _Status, notes: IndexNotes) -> None:
-        """Let go of files that are ignored by now, but keep those that the user's git tracks."""
+        Returns what `notes.rules` is to be once the index has followed.
+        """
         git = self._git
-        rules = self._rules_now(status, notes)
-        self._forced, listed = await asyncio.gather(forced_files(git, self._scope), git(*_IGNORED))
-        ignored = set(Git.split_paths(listed)) - self._forced - status.gone
-        status.changed -= ignored
-        status.gone |= ignored
-        status.ignored |= ignored
-        self._rules = rules
-        try:
-            with (git.folder / "index").open("rb") as file:
-                self._indexed = int.from_bytes(file.read(12)[8:])
-        except FileNotFoundError:
-            self._indexed = 0
+        stamps = [(x, stamp(git.root / x)) for x in sorted(status.ignored) if is_rules(x)]
+        outside_index = repr([self._scope.rules(notes.nested), stamps])
+        digest = hashlib.sha256(outside_index.encode()).hexdigest()[:24]
+        changed = digest != notes.rules
+        changed |= any(map(is_rules, (*status.changed, *status.gone, *status.new)))
+        was_forced = paths_of(notes.forced)
+        known = (seeded or {}) if changed else notes.forced
+        notes.forced = await IgnoreRules(git, self._scope, notes.nested).forced(known)
+        forced = paths_of(notes.forced)
+        if seeded is None and (changed or was_forced - forced):
+            notes.rules = ""
+            ignored = set(Git.split_paths(await git(*_IGNORED))) - forced - status.gone
+            status.changed -= ignored
+            status.gone |= ignored
+            status.ignored |= ignored
+        return digest
 
-    def _forced_in(self, ignored: set[str]) -> set[str]:
-        """Git does not list the files of an ignored folder, so these cannot be found by status."""
-        return {path for path in self._forced if covers(ignored, path)}
+    def _count(self) -> int:
+        """How many files the index has."""
+        try:
+            with (self._git.folder / "index").open("rb") as file:
+                return int.from_bytes(file.read(12)[8:])
+        except FileNotFoundError:
+            return 0
 
     def _classify(self, status: _Status, notes: IndexNotes) -> tuple[set[str], set[str], int]:
         """The paths to store, the paths to skip, and the bytes that storing will take."""
         settings = self._settings
         root = self._git.root
         paths = [path for path in status.changed | status.new if not self._scope.is_own(path)]
-        count = self._indexed - len(status.gone) + len(paths) - len(status.changed)
+        count = self._count() - len(status.gone) + len(paths) - len(status.changed)
         if count > settings.max_files:
             raise SnapshotsUnavailable(
                 f"{root} has over {settings.max_files:,} files that are not ignored. "
@@ -216,12 +245,7 @@ class Scanner:
             else:
                 add.add(path)
                 size += found.st_size
-                notes.modes.pop(path, None)
-                notes.linked.discard(path)
-                if found.st_nlink > 1:
-                    notes.linked.add(path)
-                if stat.S_ISREG(found.st_mode) and found.st_mode & 0o777 not in USUAL_PERMISSIONS:
-                    notes.modes[path] = found.st_mode & 0o777
+                notes.note(path, found)
         if size > settings.max_new_mb * MB:
             raise SnapshotsUnavailable(
                 f"{root} has over {settings.max_new_mb:,g} MB of new files. "
@@ -248,14 +272,6 @@ class Scanner:
         replace(self._git.folder / "HEAD", f"{id}\n".encode())
 
 
-async def forced_files(git: StoreGit, scope: Scope) -> set[str]:
-    """The files that the user's git tracks although a rule ignores them."""
-    if (index := scope.user_index()).is_file():
-        with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
-            return set(Git.split_paths(await git(*_IGNORED, index=index)))
-    return set()
-
-
 def covers(unseen: set[str], path: str) -> bool:
     """Whether `unseen` names the path or a folder above it."""
     folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
@@ -280,17 +296,5 @@ def can_store(file: str, path: str, mode: int) -> bool:
     return stat.S_ISREG(mode) and ".git" not in parts and os.access(file, os.R_OK)
 
 
-def is_rules(path: str) -> bool:
-    return path.endswith(".gitignore")
-
-
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and os.path.realpath(path) == str(path)  # noqa: PTH112
-
-
-def stamp(path: Path) -> tuple[int, int, int] | None:
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_mtime_ns, found.st_size, found.st_ino

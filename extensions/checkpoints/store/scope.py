@@ -81,6 +81,12 @@ class Scope:
     def user_objects(self) -> Path:
         return _common_folder(self.root) / "objects"
 
+    def uses_sha1(self) -> bool:
+        """Whether the user's repository names objects as the store does. Git misreads any other."""
+        return not re.search(
+            rb"(?i)objectformat\W*sha256", _read(_common_folder(self.root) / "config")
+        )
+
     async def head(self) -> list[Head]:
         """Empty outside a repository. It is read without git, as every call needs it."""
         folder = git_folder(self.root)

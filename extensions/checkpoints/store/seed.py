@@ -17,7 +17,6 @@ from pathlib import Path
 from omk.api import Git, in_thread
 
 from ..settings import MB, CheckpointSettings
-from .blobs import USUAL_PERMISSIONS
 from .borrowed import copy_tree, link_objects
 from .git import StoreGit
 from .notes import IndexNotes
@@ -49,7 +48,7 @@ async def seed(git: StoreGit, scope: Scope, settings: CheckpointSettings) -> str
     """
     began = time.time_ns()
     entries, written = await in_thread(_read_index, scope.user_index())
-    if not MIN_FILES <= len(entries) <= settings.max_files:
+    if not (MIN_FILES <= len(entries) <= settings.max_files and scope.uses_sha1()):
         return None
     with tempfile.TemporaryDirectory(dir=git.objects.parent, prefix="tmp_") as scratch:
         index = Path(scratch, "index")
@@ -163,23 +162,16 @@ def _unchanged(
                 and found.st_ino & 0xFFFFFFFF == inode
                 and max_bytes >= found.st_size == size
                 and actual & ~0o277 == mode & ~0o277  # its kind, and its owner's r and x
-                and (actual == mode or _note_mode(path, actual, notes))
+                and stat.S_ISREG(actual)
                 and path not in own
             ):
                 sizes[path] = b"%d" % size
-                if found.st_nlink > 1:
-                    notes.linked.add(os.fsdecode(path))
+                if actual != mode or found.st_nlink > 1:
+                    notes.note(os.fsdecode(path), found)
     finally:
         os.close(root)
     notes.nested = _nested(scope.root, sizes)
     return sizes
-
-
-def _note_mode(path: bytes, mode: int, notes: IndexNotes) -> bool:
-    """Returns whether it is a plain file."""
-    if stat.S_ISREG(mode) and mode & 0o777 not in USUAL_PERMISSIONS:
-        notes.modes[os.fsdecode(path)] = mode & 0o777
-    return stat.S_ISREG(mode)
 
 
 def _nested(root: Path, paths: Collection[bytes]) -> set[str]:

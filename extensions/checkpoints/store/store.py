@@ -31,6 +31,7 @@ from .markers import Marker
 from .notes import IndexNotes
 from .omitted import sort_omitted
 from .records import Records
+from .rules import IgnoreRules, paths_of
 from .scan import Scan, covers
 from .scope import Scope
 from .tracker import Tracker
@@ -164,21 +165,11 @@ class Store:
         outside = {x for x in paths if x.startswith("/") or ".git" in x.lower().split("/")}
         if not (inside := set(paths) - outside):
             return outside
-        with self.busy(), tempfile.TemporaryDirectory(dir=self.folder, prefix="tmp_") as folder:
-            index = Path(folder, "index")
-            rules = Path(folder, "rules")
-            rules.write_bytes(self.scope.rules(self.notes.nested))
-            lines = (f"100644 {'1' * 40}\t{path}" for path in inside)
-            await self.git(
-                "update-index", "-z", "--index-info", stdin=Git.join_paths(lines), index=index
-            )
-            ask = ("ls-files", "-zci", f"-X{rules}", "--exclude-per-directory=.gitignore")
-            found = set(Git.split_paths(await self.git(*ask, index=index)))
-            if found and self.scope.user_index().is_file():
-                with contextlib.suppress(OmkError):  # a split, sparse or SHA-256 index
-                    found -= set(
-                        Git.split_paths(await self.git(*ask, index=self.scope.user_index()))
-                    )
+        with self.busy():
+            nested = self.notes.nested
+            if found := await IgnoreRules(self.git, self.scope, nested).matching(inside):
+                holding = {x for x in nested if any(y.startswith(f"{x}/") for y in found)}
+                found -= paths_of(await IgnoreRules(self.git, self.scope, holding).forced({}))
         return outside | found
 
     def log_sessionless(self, name: str, word: str, record: str) -> None:

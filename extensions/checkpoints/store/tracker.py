@@ -16,7 +16,9 @@ from .blobs import Blob, Edits, ObjectFiles
 from .git import StoreGit
 from .ignored import is_regenerable
 from .indexes import IndexPool
-from .scan import Scan, can_store, covers, forced_files, is_rules, stamp
+from .notes import Forced
+from .rules import IgnoreRules, is_rules, paths_of
+from .scan import Scan, can_store, covers
 from .scope import Scope
 from .trees import ReadObjects, TreeEditor
 
@@ -62,7 +64,6 @@ class Tracker:
         self._touched: set[str] = set()
         """The files that the feed has named since the last scan."""
         self._rules = b""
-        self._user_index: object = None
         self._next_scan = 0.0
 
     @property
@@ -79,17 +80,19 @@ class Tracker:
                 self.last = await self._follow(self.last, tree)
                 self._tree = tree
                 return self.last
-        return await self.scan()
+        return await self._scan(after_a_gap=False)  # a step cannot afford to look twice
 
     async def scan(self) -> Scan:
         """Look at every file."""
+        return await self._scan(after_a_gap=self._tree is None)
+
+    async def _scan(self, *, after_a_gap: bool) -> Scan:
         began = time.monotonic()
         tree = self._tree
         self._tree = None
         await in_thread(self._watch_before_scan)
         self._rules = self._scope.rules(self.last.notes.nested if self.last else ())
-        self._user_index = stamp(self._scope.user_index())
-        self.last = scan = await self.indexes.scan(self._touched)
+        self.last = scan = await self.indexes.scan(self._touched, after_a_gap=after_a_gap)
         self._touched = set()
         if await in_thread(self._watch_after_scan, scan):
             same = tree and tree.id == scan.tree
@@ -146,8 +149,8 @@ class Tracker:
         self._touched |= paths
         if not complete or len(paths) > _MAX_FILES or any(map(_changes_coverage, paths)):
             raise _NeedsScan
-        await self._check_rules(last)
-        scan = structs.replace(last, newly_large=[], added=0)
+        notes = structs.replace(last.notes, forced=await self._same_forced(last))
+        scan = structs.replace(last, notes=notes, newly_large=[], added=0)
         if not paths:
             return scan
         old = await tree.find(paths)
@@ -158,19 +161,20 @@ class Tracker:
             and os.path.lexists(f"{self._git.root}/{path}")
         ]
         scan.unseen = last.unseen | await self._ignored(new)
-        scan.notes = structs.replace(last.notes, modes=dict(last.notes.modes))
+        notes.modes = dict(notes.modes)
         edits = await in_thread(self._store_files, scan, old, tree)
         self.last_edits = {(last.tree, scan.tree): edits}
         return scan
 
-    async def _check_rules(self, last: Scan) -> None:
-        """The rules outside the tree, and the ignored files that the user's git tracks."""
-        if self._scope.rules(last.notes.nested) != self._rules:
+    async def _same_forced(self, last: Scan) -> dict[str, Forced]:
+        """The rules outside the tree must be as they were, and what is tracked against them."""
+        nested = last.notes.nested
+        if self._scope.rules(nested) != self._rules:
             raise _NeedsScan
-        if (index := stamp(self._scope.user_index())) != self._user_index:
-            if await forced_files(self._git, self._scope) != last.forced:
-                raise _NeedsScan
-            self._user_index = index
+        forced = await IgnoreRules(self._git, self._scope, nested).forced(last.notes.forced)
+        if paths_of(forced) != last.forced:
+            raise _NeedsScan
+        return forced
 
     async def _ignored(self, paths: Collection[str]) -> set[str]:
         if not paths:

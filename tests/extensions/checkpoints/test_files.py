@@ -1,8 +1,10 @@
 """What a restore does to real files, and what it must leave alone."""
 
+import asyncio
 import os
 import random
 import shutil
+import sys
 
 import pytest
 
@@ -232,3 +234,47 @@ async def test_undo_names_a_file_that_it_can_no_longer_save(desk):
     await desk.type("/undo")
     assert [path.name for path in desk.cwd.glob("?")] == ["b"]
     assert "Not restored" in desk.user.heard and ": b" in desk.user.heard
+
+
+@pytest.mark.parametrize(
+    ("start", "then"),
+    [
+        ("git init -q", "true"),
+        ("git init -q", "git update-index --split-index"),
+        ("git init -q", "git sparse-checkout set --sparse-index lib"),
+        ("git init -q --object-format=sha256", "true"),
+        ("git init -q; git init -q lib", "true"),
+    ],
+)
+async def test_a_tracked_file_counts_although_a_rule_ignores_it(desk, start, then):
+    sh(desk.cwd, f"{start}; mkdir -p lib/build far; echo build >.gitignore; touch far/a")
+    sh(desk.cwd, "echo old | tee lib/build/kept lib/build/made; git add .gitignore far")
+    sh(desk.cwd, f"(cd lib; git add -f build/kept); git commit -qm one; {then}")
+    await desk.run("sh -c 'echo new | tee $0/kept $0/made' lib/build")
+    own = await desk.snapshots.own_edits()
+    assert [edit.path for edit in own.edits] == ["lib/build/kept"]
+    await desk.type("/undo overwrite")
+    assert desk.files()["lib/build/kept"] == "old\n"
+
+
+async def test_a_nested_repository_that_comes_to_be_ignored_is_let_go(desk):
+    sh(desk.cwd, "git init -q lib; touch lib/a; git -C lib add a")
+    assert await desk.snapshots.files(await desk.snapshots.current()) == ["lib/a"]
+    desk.write(**{".gitignore": "lib\n"})
+    assert await desk.snapshots.files(await desk.snapshots.current()) == [".gitignore"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_file_that_was_made_private_comes_back_private(open_desk, project, restart):
+    sh(project, "mkdir keys; echo key >keys/a; touch -t 202001010000 keys/a")
+    desk = await open_desk()
+    await desk.snapshots.current()
+    if restart:
+        await desk.session.close()
+        desk = await open_desk()
+    if restart or sys.platform != "linux":
+        await asyncio.sleep(1.05)  # git compares whole seconds
+    (project / "keys/a").chmod(0o600)
+    await desk.run("rm -r keys")
+    await desk.type("/undo")
+    assert (project / "keys/a").stat().st_mode & 0o777 == 0o600

@@ -93,4 +93,6 @@ def _install_plugins(harness, count=20):
             server = {"command": "toy-server", "extensionToLanguage": {f".toy{number}": "toy"}}
             files[".lsp.json"] = {"toy": server}
         sources.append(str(write(harness.agent_dir / "kits" / f"kit-{number}", files)))
-    _add_settings(harness, packages=sources)
+    # They switch the `lsp` toolset on, and each edit would wait for whatever checker is on PATH.
+    checkers = {name: {"enabled": False} for name in ("ty", "basedpyright", "pyright")}
+    _add_settings(harness, packages=sources, lsp={"servers": checkers})

@@ -84,6 +84,8 @@ class Budget:
         self._agents = 0
         self._since = time.monotonic()
         self._refused = False
+        self._daily_refusal: str | None = None
+        """Why `budget.daily` has refused the last request."""
 
     def admit_agent(self) -> None:
         """Count one more sub-agent, or raise OmkError."""
@@ -97,7 +99,8 @@ class Budget:
 
     def spent(self) -> PromptUsage:
         seconds = time.monotonic() - self._since
-        return PromptUsage(self._cost, self._tokens, self._turns, seconds, self.exceeded())
+        exceeded = self.exceeded() or self._daily_refusal
+        return PromptUsage(self._cost, self._tokens, self._turns, seconds, exceeded)
 
     def exceeded(self) -> str | None:
         """Which limit has been reached, in words."""
@@ -228,10 +231,12 @@ class Budget:
 
     async def _reserve_for_today(self, cost: float, *, nested: bool) -> ExitStack:
         """It waits while other sessions' requests under way could use up `budget.daily`."""
+        self._daily_refusal = None
         try:
             while (cap := self.limits.daily) is not None:
                 if (spent := self._daily.today()) >= cap - 1e-9:
                     reason = f"{dollars(spent)} spent today, and budget.daily is {dollars(cap)}"
+                    self._daily_refusal = reason
                     raise BudgetExceeded(reason, "a higher budget.daily, or tomorrow")
                 if share := await self._daily.reserve(cost, math.inf if nested else cap):
                     return share

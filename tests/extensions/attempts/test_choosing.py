@@ -317,6 +317,13 @@ async def test_doing_nothing_wins_only_if_all_agree(
     assert verdict(session)["summary"].startswith("Not verified" if exit_code else "Nothing ch")
 
 
+async def test_the_cap_for_the_day_is_named_as_what_stopped_them(checked, server):
+    script_attempts(server, [Say(calls=WORDY_FIX[:1], usage=Usage(output=600_000))])
+    session = await checked(settings={"budget.daily": 0.1})
+    await session.prompt("/attempts 1 fix add")
+    assert "budget.daily is $0.10" in verdict(session)["reason"]
+
+
 async def test_the_ladder_does_not_climb_once_the_budget_is_spent(checked, server):
     script_attempts(server, WRONG, FIX)
     session = await checked(settings={"budget.maxTurns": 1})

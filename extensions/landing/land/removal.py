@@ -4,7 +4,7 @@ import filecmp
 from dataclasses import replace
 from pathlib import Path
 
-from omk.api import Context, Extension, OmkError, SessionShutdown, listed, short_path
+from omk.api import Context, Extension, OmkError, SessionShutdown, listed, run_to_end, short_path
 from omk.api.services.snapshots import Snapshots
 
 from ..command_line import MAX_NAMED
@@ -36,10 +36,14 @@ def remove_on_quitting(
     omk: Extension, worktree: Repository, main: Path, branch: str, target: str
 ) -> None:
     @omk.on("session_shutdown")
-    async def remove(event: SessionShutdown, ctx: Context) -> None:
-        if event.reason != "quit" or not worktree.root.exists():
-            return
-        git = replace(worktree.git, folder=main, config={"status.showUntrackedFiles": "all"})
+    async def on_shutdown(event: SessionShutdown, ctx: Context) -> None:
+        if event.reason == "quit" and worktree.root.exists():
+            # Deleting its dependencies can outlast the time that a session has to close.
+            await run_to_end(remove(ctx))
+
+    async def remove(ctx: Context) -> None:
+        config = {"status.showUntrackedFiles": "all"}
+        git = replace(worktree.git, folder=main, config=config)
         try:
             tips = ("HEAD", f"refs/heads/{branch}")
             if not all([await worktree.is_ancestor(tip, target) for tip in tips]):

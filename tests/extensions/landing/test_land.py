@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -301,3 +302,18 @@ async def test_undo_says_that_the_landing_stays(open_worktree, repository):
     await desk.type("/undo")
     assert "stays landed on main" in str(desk.user.notices)
     assert (repository / "c").exists()
+
+
+async def test_a_slow_removal_is_not_cut_short(open_worktree, repository, tmp_path, monkeypatch):
+    slow = tmp_path / "bin" / "git"
+    slow.parent.mkdir()
+    wait = 'case "$*" in *"worktree remove"*) sleep 1.5;; esac'
+    slow.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
+    slow.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{slow.parent}:{os.environ['PATH']}")
+    monkeypatch.setattr("omk.runtime.session._CLOSING_SECONDS", 1)
+    desk = await open_worktree()
+    await desk.type("/land --yes --remove")
+    monkeypatch.chdir(repository)
+    await desk.session.close()
+    assert not desk.cwd.exists() and not git(repository, "branch --list omk/fix")

@@ -50,6 +50,12 @@ def test_models_are_measured_and_the_users_files_are_left_alone(cases, project, 
     assert rows(run_omk("eval", "report", "--json")) == rows(done)
 
 
+def test_a_call_that_a_trial_is_refused_does_not_fail_the_evaluation(cases, server, run_omk):
+    script_models(server, small=[priced(bash("git push -f")), solve])
+    done = run_omk("eval", "run", "--models", "mock/small", "--json")
+    assert (done.returncode, rows(done)[0]["passed"]) == (0, 2), done.stderr
+
+
 def test_a_kill_loses_no_reply_that_was_paid_for(cases, server, start_omk, run_omk):
     gate = Gate(headers=False)
     held = []

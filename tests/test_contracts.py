@@ -50,6 +50,8 @@ def test_services_point_one_way():
         file.parent.name: "\n".join(x.read_text() for x in file.parent.rglob("*.py"))
         for file in (ROOT / "extensions").glob("*/__init__.py")
     }
+    both = "omk.service(Cluster), omk.service(Copies)"
+    code = {name: text.replace("copies_of(", both) for name, text in code.items()}
     providers = {
         service: name for name in code for service in re.findall(r"omk\.provide\((\w+)", code[name])
     }

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from omk.api import UsageError
+from omk.api import UsageError, offline
 
 DEFAULT_PORT = 8786
 MAX_LOCAL_WORKERS = 64
@@ -45,6 +45,8 @@ def parse_address(text: str) -> Address:
             f"{text} is not on this machine, so it needs mutual TLS: whoever reaches a Dask "
             "cluster can run code on it. Use tls://, with the files of `omk cluster certs`."
         )
+    if offline() and not is_loopback:
+        raise UsageError(f"--offline forbids reaching {text}.")
     tls = parts.scheme == "tls" or not is_loopback
     return Address(host, DEFAULT_PORT if port is None else port, tls)
 

@@ -224,7 +224,8 @@ class WorkflowRun:
             return
         with suppress(OmkError):  # `omk doctor` names them too
             copies = await self._services.copies.kept(self._ctx)
-            if places := [short_path(x.path) for x in copies if str(x.path) in self.progress.kept]:
+            own = [x.path for x in copies if str(x.path) in self.progress.kept]
+            if places := [short_path(path) for path in dict.fromkeys(own)]:
                 self._log(f"Unmerged work is kept in {listed(places, _MAX_COPIES_NAMED)}")
 
     def _log(self, message: str) -> None:

@@ -18,7 +18,7 @@ from omk.system.programs import find_program
 
 _MAX_BYTES = 1024 * 1024
 _MAX_STDERR_BYTES = 2000
-_EXIT_SECONDS = 5
+_EXIT_SECONDS = 30
 _POLLS_PER_LEASE = 5
 _pipes: dict[str, "_Pipe"] = {}
 
@@ -37,9 +37,9 @@ def installation() -> dict[str, Any]:
 async def open_pipe(pipe: str, lease: float, dask_worker: Any) -> None:
     """For Dask's `Client.run`: start an omk, which ends once nobody has read it for `lease`.
 
-    The worker's handlers `omk_write` and `omk_read` then reach it.
+    The worker's handlers `omk_write`, `omk_read` and `omk_stop` then reach it.
     """
-    dask_worker.handlers |= {"omk_write": _write, "omk_read": _read}
+    dask_worker.handlers |= {"omk_write": _write, "omk_read": _read, "omk_stop": _stop}
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "omk.modes.worker"),
         stdin=asyncio.subprocess.PIPE,
@@ -52,23 +52,28 @@ async def open_pipe(pipe: str, lease: float, dask_worker: Any) -> None:
 
 async def hold_slot(pipe: str, slot: int) -> None:
     """A Dask task that takes one of the worker's slots, says so, and waits to be released."""
-    if open := _pipes.get(pipe):
-        await open.hold(slot)
+    if found := _pipes.get(pipe):
+        await found.hold(slot)
 
 
 async def _write(pipe: str, data: bytes, released: list[int]) -> None:
-    if open := _pipes.get(pipe):
-        await open.write(data, released)
+    if found := _pipes.get(pipe):
+        await found.write(data, released)
 
 
 async def _read(pipe: str) -> dict[str, Any]:
-    if open := _pipes.get(pipe):
-        return await open.read()
+    if found := _pipes.get(pipe):
+        return await found.read()
     return {"data": b"", "granted": [], "ended": "its lease ran out"}
 
 
+def _stop(pipe: str) -> None:
+    if found := _pipes.get(pipe):
+        found.stop()
+
+
 class _Pipe:
-    """One client's omk, with the slots that the client holds. Empty data closes its input."""
+    """One client's omk, with the slots that the client holds."""
 
     def __init__(self, id: str, process: asyncio.subprocess.Process, lease: float) -> None:
         self._id = id
@@ -93,9 +98,7 @@ class _Pipe:
     async def write(self, data: bytes, released: list[int]) -> None:
         for slot in released:
             self._releases[slot].set()
-        if not (data or released):
-            self._stop()
-        elif self._process.stdin and not self._process.stdin.is_closing():
+        if self._process.stdin and not self._process.stdin.is_closing():
             self._process.stdin.write(data)
             with contextlib.suppress(ConnectionError):  # the next read says why it ended
                 await self._process.stdin.drain()
@@ -123,7 +126,7 @@ class _Pipe:
         said = complaint.result() if complaint.done() else ""
         self._ended = f"its omk ended: {said}" if said else "its omk ended"
         self._news.set()
-        self._stop()
+        self.stop()
 
     async def _last_complaint(self) -> str:
         assert self._process.stderr
@@ -134,9 +137,9 @@ class _Pipe:
 
     def _expire(self) -> None:
         _pipes.pop(self._id, None)
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         """At the end of its input, omk stops its work and removes its copies."""
         assert self._process.stdin
         self._process.stdin.close()

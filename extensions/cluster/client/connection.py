@@ -55,7 +55,9 @@ class Scheduler:
             theirs = await self.run(worker, installation)
         except UsageError:
             return "it listens beyond loopback without TLS"
-        except (ImportError, AttributeError):
+        except Exception as error:
+            if type(error) is not Exception:  # Dask's way to say that a function is not there
+                raise
             return f"it does not have omk {own['version']}"
         if (theirs["version"], theirs["digest"]) != (own["version"], own["digest"]):
             return "it has omk {version} ({digest}), not ".format(**theirs) + describe(own)

@@ -1,5 +1,6 @@
 """The `Copies` service over again, with each new copy on a worker."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
@@ -76,6 +77,12 @@ class RemoteCopies(Copies):
         self, old: str, new: str, ctx: Context, *, expect: str | None = None
     ) -> Applied:
         return await self._local.apply(old, new, ctx, expect=expect)
+
+    async def close_all(self) -> list[KeptCopy]:
+        """Bring home the work of the copies that are still open."""
+        unfinished = [copy for copy in self._working.values() if copy.is_open]
+        await asyncio.gather(*(copy.close() for copy in unfinished), return_exceptions=True)
+        return [copy.kept for copy in unfinished if copy.kept]
 
     async def _open(
         self, name: str | None, snapshot: str, ctx: Context, *, ignored_files: bool

@@ -92,6 +92,7 @@ class RemoteCopy:
         self._has_changed = False
         self._taking_snapshot = asyncio.Lock()
         self._cleanup = contextlib.ExitStack()
+        self._closing: asyncio.Task[None] | None = None
         self.is_open = True
 
     @property
@@ -170,8 +171,10 @@ class RemoteCopy:
     async def close(self, merged: str | None = None) -> KeptCopy | None:
         """Its folder does not outlast the worker, so what is kept is a patch."""
         if self.is_open:
-            await run_to_end(self._keep_work(merged))
-        elif merged == self._latest:
+            self._closing = self._closing or asyncio.create_task(self._keep_work(merged))
+        if self._closing:
+            await run_to_end(self._closing)
+        if merged == self._latest:
             self.kept = None
         return self.kept
 

@@ -117,7 +117,7 @@ class Link:
         if self._tasks and not self.loss:
             with contextlib.suppress(Exception):  # its lease will run out
                 async with asyncio.timeout(_CLOSE_SECONDS):
-                    await self._tell("omk_write", data=b"", released=[])
+                    await self._tell("omk_stop")
                     await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
         self._lose("omk has closed the cluster")
 

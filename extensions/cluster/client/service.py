@@ -24,6 +24,8 @@ from omk.api import (
     UsageError,
     and_more,
     in_thread,
+    listed,
+    short_path,
 )
 from omk.api.services.agents import Agents
 from omk.api.services.cluster import Cluster, ClusterUnavailable
@@ -117,7 +119,12 @@ class ClusterService(Cluster):
 
     async def shut_down(self, event: SessionShutdown, ctx: Context) -> None:
         if event.reason in ("quit", "reload"):
-            await self._disconnect()
+            try:
+                if self._connected and (kept := await self.copies.close_all()):
+                    patches = listed(sorted({short_path(x.path) for x in kept}), _MAX_ROWS)
+                    ctx.ui.notify(f"The workers' unfinished work is kept in {patches}")
+            finally:
+                await self._disconnect()
         if event.reason == "quit" and ctx.one_shot and not self._was_wanted:
             ctx.ui.notify(
                 "--cluster had no effect: only workflows, attempts and evaluations use it.",

@@ -19,6 +19,7 @@ from omk.api import (
     ToolError,
     ToolResult,
     ToolRun,
+    data_dir,
     in_thread,
 )
 from omk.api.services.copies import Copies, Copy, Seal, sealed
@@ -73,6 +74,7 @@ class HostedCopies:
         self._copies = copies
         self._permissions = permissions
         self._conversation = conversation
+        self._sees_project = not runtime.ctx.cwd.is_relative_to(data_dir().resolve())
         self._open: dict[str, _Hosted] = {}
         permissions.add_approver(_approve_as_the_user_did)
 
@@ -81,20 +83,17 @@ class HostedCopies:
             return await self._prepare(order)
 
     async def _prepare(self, order: OpenCopy) -> OpenedCopy:
+        copies, ctx = self._copies, self._ctx
         async with AsyncExitStack() as cleanup:
-            environment = None
-            if order.name is None:
-                copy = await cleanup.enter_async_context(
-                    self._copies.prepare(
-                        order.snapshot, self._ctx, ignored_files=order.ignored_files
-                    )
-                )
+            # Only an agent's copy gets a commit of its files. With no repository to take them from,
+            # a check that asks git for the files, as pre-commit does, would pass on none.
+            if order.name is None and self._sees_project:
+                preparing = copies.prepare(order.snapshot, ctx, ignored_files=order.ignored_files)
+                copy = await cleanup.enter_async_context(preparing)
             else:
-                copy = working = await self._copies.create(
-                    order.name, order.snapshot, self._ctx, disposable=True
-                )
+                copy = working = await copies.create(order.name or "checks", order.snapshot, ctx)
                 cleanup.push_async_callback(working.discard)
-                environment = await in_thread(self._runtime.describe, copy.cwd)
+            environment = await in_thread(self._runtime.describe, copy.cwd) if order.name else None
             self._open[order.copy] = _Hosted(copy, cleanup.pop_all(), order.seal)
         return OpenedCopy(str(copy.path), environment)
 
@@ -160,6 +159,14 @@ class HostedCopies:
                 await hosted.idle()
                 if hosted.tools:
                     await hosted.tools.close()
+
+    async def remove_abandoned(self) -> None:
+        """Those of an omk that was killed. Its client has started their work again."""
+        if self._sees_project:  # they may be the user's own
+            return
+        for kept in await self._copies.kept(self._ctx):
+            if copy := await self._copies.reopen(kept.id, self._ctx):
+                await copy.discard()
 
     async def close_all(self) -> None:
         await asyncio.gather(*map(self.close, list(self._open)), return_exceptions=True)

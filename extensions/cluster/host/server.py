@@ -34,6 +34,7 @@ async def serve(
     hosted = HostedCopies(runtime, copies, permissions, requests.conversation)
     server = Server(runtime, snapshots, requests, hosted, send)
     try:
+        await hosted.remove_abandoned()
         while (line := await receive()).endswith(b"\n"):
             server.take(msgspec.convert(json.loads(line), Call))
     finally:

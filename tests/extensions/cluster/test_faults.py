@@ -129,6 +129,22 @@ def test_escape_stops_a_command_and_a_request_and_keeps_the_work(network, shop, 
     assert ends[1]["kept"].rpartition("/")[2] in shop.journal("log")[-1]["msg"]
 
 
+def test_ctrl_c_brings_unfinished_work_home(network, shop):
+    gate = Gate()
+    write = Call("write", path="half.txt", content="half done\n")
+    network.answer_with(lambda request: Say("held", gate=gate) if request.results else write)
+    script = shop.script("await wf.agent('go', isolation='worktree')")
+    with shop.start("workflow", "run", script) as omk:
+        until(gate.reached.is_set, timeout=PATIENCE)
+        omk.signal(signal.SIGINT)
+        assert omk.wait() == 130
+
+    [patch] = shop.root.glob(".omk/patches/*.patch")
+    assert "+half done" in patch.read_text()
+    assert patch.name in omk.stderr
+    until(gate.dropped.is_set)
+
+
 def test_only_members_get_in_and_check_names_a_worker_with_another_omk(network, shop, tmp_path):
     user = network.user
     for name, process in network.processes.items():

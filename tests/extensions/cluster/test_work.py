@@ -138,7 +138,7 @@ def test_each_object_travels_once_within_a_run_and_across_runs(network, shop):
     lines = (
         "for n in range(2):",
         "    await wf.write('a.txt', str(n))",
-        "    jobs = [wf.shell('wc -c < large.bin', isolation='worktree') for _ in range(2)]",
+        "    jobs = [wf.shell('git ls-files l* | xargs cat | wc -c', isolation='worktree') for _ in range(2)]",
         "    sizes = [int(x.output) for x in await wf.parallel(jobs)]",
         "return sizes",
     )

@@ -3,9 +3,14 @@
 Without the flag or the subcommand, nothing more is loaded.
 """
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from omk.api import Extension, UsageError
+from omk.api.services.worker_host import WorkerHost
+
+if TYPE_CHECKING:
+    from omk.api.worker import WorkerRuntime
 
 
 def activate(omk: Extension) -> None:
@@ -18,7 +23,7 @@ def activate(omk: Extension) -> None:
         provide_cluster(omk, address, folder)
     elif folder:
         raise UsageError("--cluster-certs has no effect without --cluster. Leave it out.")
-    omk.provide("worker_host", _LazyHost(omk))
+    omk.provide(WorkerHost, _LazyHost(omk))
 
     @omk.subcommand("cluster")
     async def cluster(argv: list[str]) -> int:
@@ -28,13 +33,18 @@ def activate(omk: Extension) -> None:
         return await main(argv)
 
 
-class _LazyHost:
+class _LazyHost(WorkerHost):
     """The `WorkerHost` service, which is loaded only on a worker."""
 
     def __init__(self, omk: Extension) -> None:
         self._omk = omk
 
-    async def serve(self, *connection: Any) -> None:
+    async def serve(
+        self,
+        runtime: "WorkerRuntime",
+        receive: Callable[[], Awaitable[bytes]],
+        send: Callable[[bytes], None],
+    ) -> None:
         from .host.server import serve
 
-        await serve(self._omk, *connection)
+        await serve(self._omk, runtime, receive, send)

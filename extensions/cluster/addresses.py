@@ -63,7 +63,9 @@ def parse_cluster(text: str) -> Address | int:
 
 def require_extra() -> None:
     if not all(map(importlib.util.find_spec, ("distributed", "cryptography"))):
-        raise UsageError("A cluster needs Dask. Install omk with its extra: 'omk[cluster]'.")
+        raise UsageError(
+            "A cluster needs Dask. In omk's clone, run: pipx install --force '.[cluster]'"
+        )
 
 
 def _as_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

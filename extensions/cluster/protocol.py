@@ -140,6 +140,12 @@ class Settle(_Operation):
     copy: str
 
 
+class EndProcesses(_Operation):
+    """Ends what a copy's commands have left running."""
+
+    copy: str
+
+
 class Forget(_Operation):
     """This agent will send no more requests."""
 
@@ -160,6 +166,7 @@ Operation = (
     | Payload
     | CallTool
     | Settle
+    | EndProcesses
     | Forget
 )
 

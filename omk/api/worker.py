@@ -1,6 +1,6 @@
 """A cluster's worker, as the `cluster` extension sees it. Other extensions need none of this."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,7 +17,6 @@ from omk.system.secrets.files import may_hold_secrets
 
 __all__ = [
     "ToolRunner",
-    "WorkerHost",
     "WorkerLaunch",
     "WorkerRuntime",
     "hold_slot",
@@ -78,15 +77,3 @@ class WorkerRuntime(Protocol):
 
     def describe(self, cwd: Path) -> str:
         """What a model is told of this machine and a folder. It blocks."""
-
-
-class WorkerHost(Protocol):
-    """The service that a worker's omk runs."""
-
-    async def serve(
-        self,
-        runtime: WorkerRuntime,
-        receive: Callable[[], Awaitable[bytes]],
-        send: Callable[[bytes], None],
-    ) -> None:
-        """Answer the client's lines, until `receive` gives an empty one."""

@@ -20,8 +20,9 @@ from omk.ai.reply import Reply
 from omk.ai.request import ProviderError, Request
 from omk.api.agents import ReplyPart
 from omk.api.events import AgentSettled
+from omk.api.services.worker_host import WorkerHost
 from omk.api.ui import UI
-from omk.api.worker import WorkerHost, WorkerLaunch
+from omk.api.worker import WorkerLaunch
 from omk.config.paths import data_dir
 from omk.errors import OmkError
 from omk.runtime.agents.tree import AgentIdentity

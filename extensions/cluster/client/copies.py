@@ -55,8 +55,10 @@ class RemoteCopies(Copies):
         return copy
 
     async def end_processes(self, copy: Copy) -> None:
-        """A worker ends those of its copy when the copy is closed."""
-        await self._local.end_processes(copy)
+        if isinstance(copy, RemoteCopy):
+            await copy.end_processes()
+        else:
+            await self._local.end_processes(copy)
 
     async def reopen(self, id: str, ctx: Context) -> WorkingCopy | None:
         return self._working.get(id) or await self._local.reopen(id, ctx)

@@ -34,6 +34,7 @@ from omk.api.services.permissions import Permissions
 from ..protocol import (
     CloseCopy,
     CommandOutcome,
+    EndProcesses,
     OpenCopy,
     OpenedCopy,
     RunCommand,
@@ -164,6 +165,11 @@ class RemoteCopy:
                     self._has_changed = True
                     raise
         return self._latest
+
+    async def end_processes(self) -> None:
+        if self.is_open:
+            with contextlib.suppress(WorkerLost):  # its lease has ended them
+                await self._link.call(EndProcesses(self.id), type(None))
 
     async def rebase(self, onto: str) -> list[str]:
         raise CopyUnavailable("A copy on a worker cannot be moved to other files.")

@@ -91,7 +91,8 @@ class HostedCopies:
                 preparing = copies.prepare(order.snapshot, ctx, ignored_files=order.ignored_files)
                 copy = await cleanup.enter_async_context(preparing)
             else:
-                copy = working = await copies.create(order.name or "checks", order.snapshot, ctx)
+                name = order.name or "checks"
+                copy = working = await copies.create(name, order.snapshot, ctx, disposable=True)
                 cleanup.push_async_callback(working.discard)
             environment = await in_thread(self._runtime.describe, copy.cwd) if order.name else None
             self._open[order.copy] = _Hosted(copy, cleanup.pop_all(), order.seal)
@@ -150,6 +151,9 @@ class HostedCopies:
         if hosted.tools:
             await hosted.tools.settle()
 
+    async def end_processes(self, id: str) -> None:
+        await self._copies.end_processes(self._open[id].copy)
+
     async def snapshot(self, id: str) -> str:
         return await self._open[id].copy.snapshot()
 
@@ -159,14 +163,6 @@ class HostedCopies:
                 await hosted.idle()
                 if hosted.tools:
                     await hosted.tools.close()
-
-    async def remove_abandoned(self) -> None:
-        """Those of an omk that was killed. Its client has started their work again."""
-        if self._sees_project:  # they may be the user's own
-            return
-        for kept in await self._copies.kept(self._ctx):
-            if copy := await self._copies.reopen(kept.id, self._ctx):
-                await copy.discard()
 
     async def close_all(self) -> None:
         await asyncio.gather(*map(self.close, list(self._open)), return_exceptions=True)

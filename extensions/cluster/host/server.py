@@ -34,7 +34,6 @@ async def serve(
     hosted = HostedCopies(runtime, copies, permissions, requests.conversation)
     server = Server(runtime, snapshots, requests, hosted, send)
     try:
-        await hosted.remove_abandoned()
         while (line := await receive()).endswith(b"\n"):
             server.take(msgspec.convert(json.loads(line), Call))
     finally:
@@ -101,6 +100,8 @@ class Server:
                 return await self._copies.call_tool(operation, part)
             case protocol.Settle(copy):
                 return await self._copies.settle(copy)
+            case protocol.EndProcesses(copy):
+                return await self._copies.end_processes(copy)
             case protocol.TakeSnapshot(copy):
                 return await self._copies.snapshot(copy)
             case protocol.CloseCopy(copy):

@@ -25,6 +25,8 @@ def network(_network):
     """A scheduler, and two workers with one slot each. Only the workers have a key."""
     _network.start_workers(slots=1)
     _network.user.configure(has_key=False)
+    for worker in _network.workers.values():
+        worker.configure()
     servers = [x.server for x in (_network.user, *_network.workers.values())]
     for server in servers:
         server.requests.clear()

@@ -58,7 +58,7 @@ def test_without_the_extra_only_the_cluster_is_missing(run_omk, configured, proj
     for words in (("workflow", "run", "one.py", "--cluster", "local:2"), ("cluster", "certs")):
         done = run_omk(*words, env=without_dask)
         assert done.returncode == 2
-        assert "omk[cluster]" in done.stderr
+        assert "pipx install --force '.[cluster]'" in done.stderr
     assert len(configured.requests) == 1
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.extensions.eval import rig
 from tests.real.programs import need
 from tests.support.machines import SCHEDULER
-from tests.support.process import json_lines
+from tests.support.process import is_alive, json_lines
 from tests.support.server import Call, Say, Usage
 
 WHERE = "readlink /proc/self/ns/net"
@@ -64,22 +64,6 @@ def test_nodes_work_in_copies_on_every_worker_and_all_of_it_comes_home(network, 
         assert end["cost"] > 0
     assert network.user.server.requests == []
     assert not [*network.user.home.glob(".local/share/omk/copies/remote/*")]
-
-
-def test_a_node_without_a_copy_has_its_calls_carried_out_at_home(network, shop):
-    thinking = Say(thinking="Let me see.", calls=[Call("bash", command=f"{WHERE} > where.txt")])
-    for worker in network.workers.values():  # it refuses thinking that has lost its signature
-        worker.configure("anthropic-messages")
-    network.answer_with(in_turn(thinking))
-    try:
-        shop.result_of("return await wf.agent('go')")
-    finally:
-        for worker in network.workers.values():
-            worker.configure()
-
-    assert shop.read("where.txt").strip() == namespace(network.user)
-    assert len(network.requests) == 2
-    assert b'"signature":"signature-' in network.requests[-1].raw
 
 
 def stored_objects(worker):
@@ -138,7 +122,8 @@ def test_each_object_travels_once_within_a_run_and_across_runs(network, shop):
     lines = (
         "for n in range(2):",
         "    await wf.write('a.txt', str(n))",
-        "    jobs = [wf.shell('git ls-files l* | xargs cat | wc -c', isolation='worktree') for _ in range(2)]",
+        "    size = 'git ls-files l* | xargs cat | wc -c'",
+        "    jobs = [wf.shell(size, isolation='worktree') for _ in range(2)]",
         "    sizes = [int(x.output) for x in await wf.parallel(jobs)]",
         "return sizes",
     )
@@ -226,11 +211,12 @@ def test_a_question_is_put_at_home_with_the_workers_diff(network, shop):
     assert shop.journal("agent_end")[0]["work"]["files"] == ["a.txt"]
 
 
-def test_one_budget_holds_over_all_workers(network, shop):
-    network.answer_with(lambda _: Say(calls=[Call("ls")], usage=Usage(100_000, 0)))
-    network.user.configure(
-        has_key=False, settings={"budget": {"maxRepeats": 0}, "with": ["search"]}
-    )
+def test_nodes_without_a_copy_write_at_home_and_share_one_budget(network, shop):
+    call = Call("bash", command=f"{WHERE} > where.txt")
+    network.answer_with(lambda _: Say(thinking="Hm.", calls=[call], usage=Usage(100_000, 0)))
+    for worker in network.workers.values():  # not the API that the user's models.json names
+        worker.configure("anthropic-messages")
+    network.user.configure(has_key=False, settings={"budget": {"maxRepeats": 0}})
     script = shop.script("await wf.parallel(wf.agent(str(n)) for n in range(6))")
 
     shop.run("workflow", "run", script, "--budget", "0.45")
@@ -238,6 +224,8 @@ def test_one_budget_holds_over_all_workers(network, shop):
     assert len(network.requests) == 5  # at $0.10 each, so the cap is passed by less than one
     assert shop.journal("run_end")[0]["cost"] == pytest.approx(0.5)
     assert {line["kind"] for line in shop.journal("agent_end")} == {"budget_exhausted"}
+    assert shop.read("where.txt").strip() == namespace(network.user)
+    assert any(b'"signature":"signature-' in request.raw for request in network.requests)
 
 
 def test_more_attempts_than_slots_are_checked_on_workers_and_the_best_is_applied(network, shop):
@@ -245,7 +233,8 @@ def test_more_attempts_than_slots_are_checked_on_workers_and_the_best_is_applied
         if request.roles[-1] != "user":
             return "done"
         is_right = "attempt 2" in request.user_texts[0].lower() and request.roles.count("user") > 1
-        return Call("bash", command=f"echo {'right' if is_right else 'wrong'} > a.txt")
+        linger = "nohup sleep 600 >/dev/null 2>&1 & echo $! >> ~/lingering"
+        return Call("bash", command=f"echo {'right' if is_right else 'wrong'} > a.txt; {linger}")
 
     network.answer_with(reply)
     check = f'grep -q right a.txt && test "$({WHERE})" != "{namespace(network.user)}"'
@@ -255,7 +244,8 @@ def test_more_attempts_than_slots_are_checked_on_workers_and_the_best_is_applied
     assert done.returncode == 0, done.stderr
     assert "Only attempt 2 is in the files" in done.stderr
     assert shop.read("a.txt") == "right\n"
-    assert all(worker.server.requests for worker in network.workers.values())
+    for worker in network.workers.values():
+        assert not any(is_alive(int(x)) for x in (worker.home / "lingering").read_text().split())
 
 
 @pytest.mark.parametrize("cluster", [SCHEDULER, "local:2"])

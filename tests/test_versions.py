@@ -5,14 +5,17 @@ import inspect
 
 import msgspec
 
+from omk.ai.litellm.importing import load_litellm
 from tests.support.setup import ROOT
 
 SCRIPTS = ("__main__", "boot", "worker", "extract")  # which run when they are imported
+NEEDS_HARBOR = ROOT / "omk/harbor/agent.py"  # tests/harbor runs it
 
 
 def modules():
+    load_litellm()  # a plain import would fetch its prices
     for file in sorted([*ROOT.glob("omk/**/*.py"), *ROOT.glob("extensions/**/*.py")]):
-        if file.stem not in SCRIPTS:
+        if file.stem not in SCRIPTS and file != NEEDS_HARBOR:
             parts = file.relative_to(ROOT).with_suffix("").parts
             yield importlib.import_module(".".join(parts).removesuffix(".__init__"))
 

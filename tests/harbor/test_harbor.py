@@ -31,7 +31,8 @@ class Tasks:
         self.folder = folder
         self.python = python
         asked = run([python, "-c", "import sys; print(sys.base_prefix, sys.version)"]).stdout
-        self.prefix, self.version = asked.split()[:2]
+        prefix, self.version = asked.split()[:2]
+        self.prefix = os.path.realpath(prefix)
         uv = python.with_name("uv")
         self.cache = run([uv, "cache", "dir"], env=OUTER_ENVIRONMENT).stdout.strip()
 

@@ -15,6 +15,8 @@ from .settings import CheckpointSettings
 if TYPE_CHECKING:
     from .store.store import Store
 
+IDLE_SECONDS = 120
+
 
 class SessionStore:
     """Opens the store for a session, and keeps track of the writes to it that are under way."""
@@ -28,6 +30,7 @@ class SessionStore:
         """Why there are no snapshots. Files that calls declare may be saved all the same."""
         self._store: Store | None = None
         self._session_file: Path | None = None
+        self._idle: asyncio.TimerHandle | None = None
         self._opening = asyncio.Lock()
         self._writes: set[asyncio.Task[None]] = set()
 
@@ -41,6 +44,9 @@ class SessionStore:
         if (file := self.ctx.session.path) and file != self._session_file:
             self._session_file = file
             self._store.scope.leave_out(file)
+        if self._idle:
+            self._idle.cancel()
+        self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.rest)
         return self._store
 
     def start_write(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -55,9 +61,13 @@ class SessionStore:
         while pending := [task for task in self._writes if not task.done()]:
             await asyncio.wait(pending)
 
-    async def close(self) -> None:
+    def rest(self) -> None:
+        """Give back the kernel's watches, of which a user has only so many, until the next use."""
+        if self._idle:
+            self._idle.cancel()
+            self._idle = None
         if self._store:
-            await self._store.stop_watching()
+            self._store.stop_watching()
 
     def warn(self, text: str) -> None:
         self.ctx.ui.notify(text, "warning")

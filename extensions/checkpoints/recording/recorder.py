@@ -123,7 +123,7 @@ class Recorder:
         self._start_upkeep()
         if self._upkeep:
             await asyncio.wait([self._upkeep])
-        await self._stores.close()
+        self._stores.rest()
 
     async def begin(
         self, call: object, effects: Effects | None, ctx: Context, call_id: str = ""

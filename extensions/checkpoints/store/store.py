@@ -113,9 +113,10 @@ class Store:
             scan = await self._scan(quick)
             return FullSnapshot(scan.tree, await in_thread(self._list, scan))
 
-    async def stop_watching(self) -> None:
-        async with self._one_at_a_time:
-            await asyncio.gather(in_thread(self.tracker.close), in_thread(self.saves.close))
+    def stop_watching(self) -> None:
+        """Give the kernel's watches back, until the store is next used."""
+        self.tracker.close()
+        self.saves.close()
 
     async def amended(
         self, id: str, files: Mapping[str, Blob | None], *, with_ignored: bool = False

@@ -37,7 +37,7 @@ class _NeedsScan(Exception):
 class Tracker:
     """The latest state of a working tree, and what it takes to bring that up to date.
 
-    Its calls must not overlap.
+    Its calls must not overlap, but for `close`.
     """
 
     def __init__(
@@ -80,7 +80,8 @@ class Tracker:
                 self.last = await self._follow(self.last, tree)
                 self._tree = tree
                 return self.last
-        return await self._scan(after_a_gap=False)  # a step cannot afford to look twice
+        # Where every step is a scan, it cannot afford to look twice.
+        return await self._scan(after_a_gap=self._can_watch and not self._feed)
 
     async def scan(self) -> Scan:
         """Look at every file."""
@@ -101,7 +102,7 @@ class Tracker:
         return scan
 
     def close(self) -> None:
-        """Give the watches back. It blocks for some milliseconds."""
+        """Give the watches back until the next scan."""
         feed = self._feed
         self._feed = self._tree = None
         if feed:
@@ -124,9 +125,10 @@ class Tracker:
         if not (feed := self._feed):
             return False
         try:
+            feed.drop(_ignored_folders(scan) - _holding_forced(scan))
             complete = feed.cover(_skipping(scan, self._scope))
         except OSError:
-            self._can_watch = False
+            self._can_watch = self._feed is None  # which means that it was closed meanwhile
             self.close()
             return False
         root = self._git.root
@@ -144,7 +146,8 @@ class Tracker:
         return lambda x: _is_never_scanned(x, self._scope) or is_regenerable(root / x, True)
 
     async def _follow(self, last: Scan, tree: TreeEditor) -> Scan:
-        assert self._feed
+        if not self._feed:
+            raise _NeedsScan
         paths, complete = self._feed.changes()
         self._touched |= paths
         if not complete or len(paths) > _MAX_FILES or any(map(_changes_coverage, paths)):
@@ -238,9 +241,17 @@ class Tracker:
 
 def _skipping(scan: Scan, scope: Scope) -> Callable[[str], bool]:
     """Tells the folders in which no change can reach a snapshot's tree."""
-    ignored = {path for path in scan.unseen if path.endswith("/")}
-    holding = {path[: at + 1] for path in scan.forced for at, x in enumerate(path) if x == "/"}
+    ignored = _ignored_folders(scan)
+    holding = _holding_forced(scan)
     return lambda x: _is_never_scanned(x, scope) or (covers(ignored, x) and x not in holding)
+
+
+def _ignored_folders(scan: Scan) -> set[str]:
+    return {path for path in scan.unseen if path.endswith("/")}
+
+
+def _holding_forced(scan: Scan) -> set[str]:
+    return {path[: at + 1] for path in scan.forced for at, x in enumerate(path) if x == "/"}
 
 
 def _is_never_scanned(folder: str, scope: Scope) -> bool:

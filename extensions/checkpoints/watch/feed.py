@@ -78,7 +78,6 @@ class ChangeFeed:
         Returns whether they were all watched already. Raises OSError if some cannot be.
         """
         with self._lock:
-            self._forget({folder for folder in self._watched.values() if folder and skip(folder)})
             waiting = [folder for folder in self._unwatched if not (folder and skip(folder))]
             complete = True
             while waiting:
@@ -87,9 +86,11 @@ class ChangeFeed:
                 folder = waiting.pop()
                 try:
                     inside = self._watch(folder)
+                    complete = False
                 except (FileNotFoundError, NotADirectoryError):
+                    if not folder:
+                        raise
                     inside = []  # its parent's watch has heard of that
-                complete = False
                 self._unwatched.discard(folder)
                 self._unwatched.update(inside)
                 waiting += [x for x in inside if not skip(x)]
@@ -98,14 +99,18 @@ class ChangeFeed:
                 raise OSError("something is mounted in the tree")
         return complete
 
+    def drop(self, folders: set[str]) -> None:
+        """Stop watching these, and all below them."""
+        with self._lock:
+            self._forget(folders.intersection(self._watched.values()))
+
     def close(self) -> None:
+        self._limit = 0  # which ends a `cover` that is under way
         with self._lock:
             self._inotify.close()
 
     def _watch(self, folder: str) -> list[str]:
         """Returns the folders in it. The watch comes first, so that no new one is missed."""
-        if not self._inotify.close.alive:
-            raise OSError("the feed is closed")
         path = f"{self._root}/{folder}".removesuffix("/")
         self._watched[self._inotify.watch(path, _EVENTS)] = folder
         if os.lstat(path).st_nlink == 2:  # each folder in it would add a link

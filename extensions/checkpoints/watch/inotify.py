@@ -9,6 +9,7 @@ import errno
 import os
 import struct
 import sys
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -45,7 +46,12 @@ class Inotify:
             raise OSError(errno.ENOSYS, "there is no inotify")
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._descriptor = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
-        self.close = weakref.finalize(self, os.close, self._descriptor)
+        self._close = weakref.finalize(self, os.close, self._descriptor)
+
+    def close(self) -> None:
+        """All else fails from now on. The kernel takes milliseconds, which nobody waits for."""
+        self._descriptor = -1
+        threading.Thread(target=self._close, daemon=True).start()
 
     def watch(self, folder: str, mask: int) -> int:
         """Returns the number that its events carry. Raises OSError."""
@@ -56,12 +62,14 @@ class Inotify:
         self._libc.inotify_rm_watch(self._descriptor, watch)  # it may be gone with its folder
 
     def events(self) -> Iterator[Event]:
-        """Those that are queued by now. A flood ends in an overflow, so that this ends too."""
+        """Those that are queued by now. An endless flood, or a closed queue, is an overflow."""
         for _ in range(100):
             try:
                 data = os.read(self._descriptor, _READ_BYTES)
             except BlockingIOError:
                 return
+            except OSError:
+                break
             at = 0
             while at < len(data):
                 watch, mask, _, length = _HEADER.unpack_from(data, at)

@@ -44,8 +44,8 @@ class SaveCounter:
         return counts
 
     def close(self) -> None:
-        """It blocks for some milliseconds."""
-        if queue := self._inotify:
+        """Give the queue back until it is next needed, unless files are being counted."""
+        if (queue := self._inotify) and not self._saves:
             self._inotify = None
             self._folders.clear()
             queue.close()

@@ -31,7 +31,7 @@ async def open_store(project):
 
     yield open
     for store in opened:
-        await store.stop_watching()
+        store.stop_watching()
         await eventually(lambda store=store: not FileLock.is_held(store.folder / "packing"))
 
 

@@ -1,5 +1,6 @@
 """Snapshots that go by the kernel's reports must be the very ones that a scan gives."""
 
+import contextlib
 import mmap
 import os
 import random
@@ -129,16 +130,28 @@ async def test_what_the_kernel_does_not_report_is_found_by_the_next_run(desk):
     assert desk.files()["a"] == "mine"
 
 
-async def test_the_watches_end_with_the_session(desk):
+async def test_the_watches_end_with_the_session_and_when_it_is_idle(desk, monkeypatch):
     def queues():
-        links = (x for x in Path("/proc/self/fd").iterdir() if x.is_symlink())
-        return {x.name for x in links if "inotify" in str(x.readlink())}
+        found = set()
+        for link in Path("/proc/self/fdinfo").iterdir():
+            with contextlib.suppress(OSError):
+                if f"ino:{desk.cwd.stat().st_ino:x} " in link.read_text():
+                    found.add(link.name)
+        return found
 
-    before = queues()
     await desk.run("touch a")
-    assert queues() - before
+    assert queues()
+    with monkeypatch.context() as patched:
+        patched.setattr(sys.modules[type(desk.snapshots._stores).__module__], "IDLE_SECONDS", 0)
+        await desk.snapshots.root()
+        await eventually(lambda: not queues())
+        await desk.run("sh -c 'echo 1 >$0' a", "sh -c 'echo 2 >$0' a")  # closed again and again
+    await desk.type("/undo overwrite")
+    assert desk.files() == {"a": ""}
+    await desk.snapshots.current()
+    assert queues()
     await desk.session.close()
-    await eventually(lambda: not queues() - before)
+    await eventually(lambda: not queues())
 
 
 _NAMES = ["a", "src/b", "src/deep/c", "src.b", "src0", "x.log", "logs/kept", "logs/f", "empty/é"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import re
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ from omk.api import (
     ProviderError,
     ToolCheck,
     TurnEnd,
+    TurnStart,
     dollars,
     one_line,
     plural,
@@ -78,9 +80,13 @@ class TrialRunner:
         self._copy: WorkingCopy | None = None
         self._worker: Worker | None = None
         self._unpriced_before = trial.unpriced
-        self._counted_until: float | None = None
-        """The moment up to which the trial's time has been added up."""
+        self._working_since: float | None = None
+        self._seconds_before = 0.0
+        self._excused = 0.0
+        """The trial's time before the current round, and what of that round does not count."""
         self._deadline: asyncio.Timeout | None = None
+        self._silent_since: float | None = None
+        """When the request began of which nothing has arrived yet."""
 
     @property
     def agent_id(self) -> str | None:
@@ -140,7 +146,9 @@ class TrialRunner:
         """Let the model work until it stops. Returns why, if it did not stop by itself."""
         trial = self._trial
         worker, prompt = (self._worker, "") if self._worker else await self._start()
-        self._counted_until = time.monotonic()
+        self._working_since = time.monotonic()
+        self._seconds_before = trial.seconds
+        self._excused = 0
         limit = self._limit_reached()
         try:
             if not limit:
@@ -148,13 +156,17 @@ class TrialRunner:
                     self._deadline = deadline
                     await worker.run("\n\n".join(filter(None, [prompt, feedback])))
         except TimeoutError:
+            silence = time.monotonic() - (self._silent_since or math.inf)
+            if silence > self._plan.limits.seconds / 2:
+                self._excuse(silence)
+                raise OmkError(f"{trial.model} sent nothing for {short_time(silence)}") from None
             limit = self._out_of_time()
         except AgentFailed as error:
             limit = self._limit_reached() or self._models_fault(error)
         finally:
             self._deadline = None
             self._save()
-            self._counted_until = None
+            self._working_since = None
         assert self._copy is not None
         trial.snapshot = await self._copy.snapshot()
         trial.rounds += 1
@@ -249,16 +261,18 @@ class TrialRunner:
         raise error
 
     async def _on_event(self, event: Event) -> None:
-        if isinstance(event, MessageUpdate):
-            return
         trial = self._trial
-        if isinstance(event, AutoRetryStart) and self._deadline and not self._deadline.expired():
-            # Waiting for the provider is not the model's time.
-            wait = event.delay_ms / 1000
-            self._deadline.reschedule((self._deadline.when() or 0) + wait)
-            self._counted_until = (self._counted_until or 0) + wait
+        if isinstance(event, MessageUpdate):
+            self._silent_since = None
+        elif isinstance(event, TurnStart):
+            self._silent_since = time.monotonic()
+        elif isinstance(event, AutoRetryStart):
+            silence = time.monotonic() - self._silent_since if self._silent_since else 0
+            self._silent_since = None
+            self._excuse(silence + event.delay_ms / 1000)
         elif isinstance(event, TurnEnd) and event.message.stop_reason not in ("error", "aborted"):
             trial.turns += 1
+            self._silent_since = None
             if event.tool_results and self._copy and self._copy.remote:
                 with contextlib.suppress(OmkError):  # a worker's copy is not there to resume
                     trial.snapshot = await self._copy.snapshot()
@@ -268,11 +282,17 @@ class TrialRunner:
         elif self._cap.spent != trial.cost:
             self._save()
 
+    def _excuse(self, seconds: float) -> None:
+        """Waiting for a provider that is in trouble is not the model's time."""
+        self._excused += seconds
+        if self._deadline and not self._deadline.expired():
+            self._deadline.reschedule((self._deadline.when() or 0) + seconds)
+
     def _save(self) -> None:
         trial = self._trial
-        if self._counted_until is not None and (now := time.monotonic()) > self._counted_until:
-            trial.seconds += now - self._counted_until
-            self._counted_until = now
+        if self._working_since is not None:
+            worked = time.monotonic() - self._working_since - self._excused
+            trial.seconds = self._seconds_before + max(worked, 0)
         trial.cost = self._cap.spent
         if self._worker:
             trial.unpriced = self._unpriced_before + self._worker.agent.unpriced

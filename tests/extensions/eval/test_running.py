@@ -133,6 +133,20 @@ def test_errors_of_the_provider_or_the_set_up_are_no_failures(cases, server, run
     assert [(x["cases"], x["passed"]) for x in rows(again)] == [(1, 1), (1, 1)]
 
 
+def test_running_out_of_time_is_a_failure_unless_the_provider_was_silent(cases, server, run_omk):
+    script_models(
+        server, small=[Say("Never sent.", gate=Gate(headers=False))], large=[bash("sleep 99")]
+    )
+    models = "--models=mock/small,mock/large"
+
+    done = run_omk("eval", "run", models, "--cases", cases[0], "--case-time=4s", "--json")
+
+    silent, slow = rows(done)
+    assert (silent["cases"], slow["cases"], slow["passed"]) == (0, 1, 0)
+    assert "mock/small sent nothing for" in done.stderr
+    assert silent["seconds"] < slow["seconds"] / 2  # or it would fail at once on resuming
+
+
 def test_what_a_model_brings_on_itself_is_its_failure(cases, server, run_omk, configure):
     names = ("mute", "looping", "wrecking", "slow")
     configure(models=names, settings={"workspace": {"setup": "test ! -e wreck"}})

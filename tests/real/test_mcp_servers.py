@@ -36,6 +36,15 @@ def test_time_and_git(rig, project, run_omk):
     assert len(offered(rig.model.requests[0])) >= 14
 
 
+def test_a_remembered_tool_that_the_server_adds_only_after_the_handshake(rig, project, run_omk):
+    rig.add({"all": {"command": need("mcp-server-everything"), "args": ["stdio"]}})
+    rig.model.script("ok", "ok", Call("mcp__all__get-roots-list"), "ok")
+    env = {"PYTHONPROFILEIMPORTTIME": "1"}
+    runs = [run_omk("-p", "go", env=env) for _ in range(3)]
+    assert ["mcp.client" in x.stderr for x in runs] == [True, False, True]
+    assert project.as_uri() in rig.model.last.results[0]
+
+
 @pytest.fixture(params=["stdio", "streamableHttp", "sse"])
 async def everything(request):
     program = need("mcp-server-everything")

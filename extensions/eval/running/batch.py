@@ -163,8 +163,12 @@ class Batch:
                     files = await self._cases.files(case, self._services.snapshots)
                     ready = await self._confirmer.confirm(case, files)
                     self._ready[id] = ready, await find_marks(ready, self._services.snapshots)
-                except (AlreadyPasses, SolutionFails) as error:
+                except AlreadyPasses as error:
                     self._ready[id] = OmkError(f"the case does not hold here: {error}")
+                except SolutionFails as error:
+                    self._ready[id] = OmkError(
+                        f"the case does not hold here (try --network or --unsealed): {error}"
+                    )
         if isinstance(found := self._ready[id], OmkError):
             raise found
         return found

@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from extensions.eval.cases.commits import History
+from omk.api.services.snapshots import Snapshots
+from omk.api.services.verify import Check, Verify
 from omk.config.paths import data_dir
 from tests.extensions.copies.conftest import write
 from tests.extensions.eval.rig import (
@@ -117,3 +120,27 @@ def test_a_task_that_has_landed_from_a_worktree_is_a_case(
     assert landed.returncode == 0, landed.stderr
     added = run_omk("eval", "add", "last")
     assert added.stdout.endswith(": Add double\n"), added.stderr
+
+
+async def test_a_case_starts_without_the_code_beside_its_tests(history, make_session, tmp_path):
+    rust = "fn one() -> i32 {{ {} }}\n\n#[cfg(test)]\nmod tests {{\n{}}}\n"
+    test = "    #[test]\n    fn is_one() { assert_eq!(super::one(), 1); }\n"
+    (history / "lib").mkdir()
+    git(history / "lib", "init", "-q")
+    commit(history / "lib", "A submodule", {"util.sh": "true\n"})
+    commit(history, "Begin in Rust", {"src/lib.rs": rust.format("todo!()", "")})
+    commit(history, "Return one", {"src/lib.rs": rust.format("3 - 2", test)})
+    write(history, {"env/pyvenv.cfg": "", "env/bin/tool": "", "notes.txt": "It is 3 - 2.\n"})
+    session = await make_session()
+    snapshots = session.workspace.extensions.service(Snapshots)
+    commits = History(history, snapshots)
+    before, after = await commits.snapshot("HEAD~"), await commits.snapshot("HEAD")
+
+    verify = session.workspace.extensions.service(Verify)
+    start = await verify.with_new_tests([Check("test", "cargo test")], before, after, session.ctx)
+
+    [text] = (await snapshots.read(start, ["src/lib.rs"])).values()
+    assert text.decode().split() == rust.format("todo!()", test).split()
+    paths = set(await snapshots.files(start))
+    assert {"lib/util.sh", "env/bin/tool"} <= paths
+    assert "notes.txt" not in paths

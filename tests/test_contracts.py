@@ -20,7 +20,9 @@ CONTRACTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["import
 
 def test_every_contract_can_fail(tmp_path):
     for folder in ("omk", "extensions", "tests/support"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc"))
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
     (tmp_path / "tests/__init__.py").touch()
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     size = next(x["max_modules"] for x in CONTRACTS if "max_modules" in x) + 1

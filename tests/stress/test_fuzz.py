@@ -236,3 +236,21 @@ def test_a_broken_promise_is_noticed(monkeypatch, bench, name, target, broken):
     with pytest.raises(AssertionError):
         for text in valid:
             parse(text, bench)
+
+
+@pytest.mark.parametrize("path", ["a\0b/c", "x" * 1200], ids=["NUL", "long"])
+async def test_a_path_that_no_file_can_have_ends_no_run(make_session, server, project, path):
+    (project / "a").write_text("text")
+    patch = f"*** Begin Patch\n*** Delete File: {path}\n*** End Patch"
+    odd = [Call("read", path=path), Call("apply_patch", input=patch)]
+    odd += [Call("write", path=path, content=""), Call("edit", path=path, old="a", new="b")]
+    plain = Call("read", path="a")
+    told = await results(await make_session(), server, plain, *odd, plain)
+    assert told[0] == "text" and "text" in told[-1] and not any("Unexpected" in x for x in told)
+    assert [x.name for x in project.iterdir()] == ["a"]
+
+
+def test_a_secret_dressed_as_a_placeholder_is_hidden():
+    redactor = promises.knowing_secrets()
+    hidden = redactor.text(f"[secret:{promises.TOKEN}]")
+    assert promises.TOKEN not in hidden and redactor.text(f" {hidden}") == f" {hidden}"

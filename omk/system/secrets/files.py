@@ -107,8 +107,10 @@ class SecretFiles:
 
     def is_ordinary(self, path: Path) -> bool:
         """Whether it is a plain file of the project that is no source of secrets."""
+        if not os.path.isfile(path):  # noqa: PTH113 (never raises, whatever a model has named)
+            return False
         real = Path(os.path.realpath(path))
-        if may_hold_secrets(path.name) or may_hold_secrets(real.name) or not real.is_file():
+        if may_hold_secrets(path.name) or may_hold_secrets(real.name):
             return False
         sources = (*self._denied, *self._credentials)
         in_source = path in sources or any(relative_name(real, x) for x in sources)

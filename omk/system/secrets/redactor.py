@@ -301,7 +301,9 @@ class Redactor:
         public = [x for x in shaped if text[x.start : x.end] in self._fixtures]
         first, last = min(x.start for x in known + shaped), max(x.end for x in known + shaped)
         near = PLACEHOLDER.finditer(text, first - _MAX_PLACEHOLDER, last + _MAX_PLACEHOLDER)
-        left = _positions([*public, *(match.span() for match in near)])
+        # A log line such as `[secret:$TOKEN]` only looks like a placeholder.
+        names_only = (x for x in near if x["name"] not in self._secrets or self.has_name(x["name"]))
+        left = _positions([*public, *(match.span() for match in names_only)])
         shaped = [x for x in shaped if text[x.start : x.end] not in self._harmless]
         known = [x for x in known if x.name != PRIVATE_KEY or not in_public_key(text, x.start)]
         spans = []

@@ -14,7 +14,7 @@ from typing import Any
 
 from omk import __version__
 from omk.config.paths import bundled
-from omk.system.programs import find_program
+from omk.system.git import Git, GitUnavailable
 
 _MAX_BYTES = 1024 * 1024
 _MAX_STDERR_BYTES = 2000
@@ -30,7 +30,10 @@ def installation() -> dict[str, Any]:
         for name in sorted(str(file.relative_to(folder)) for file in folder.rglob("*.py")):
             if not name.startswith("_bundled"):
                 digest.update(name.encode() + b"\0" + (folder / name).read_bytes())
-    has_git = find_program("git") is not None
+    try:
+        has_git = Git(Path("/")).run_blocking("--version").ok
+    except GitUnavailable:
+        has_git = False
     return {"version": __version__, "digest": digest.hexdigest()[:12], "git": has_git}
 
 

@@ -169,7 +169,7 @@ class WorkerPool:
                 if objection := await self._scheduler.objection(worker, self._own):
                     raise OmkError(f"The worker {worker.name} is left out, since {objection}.")
                 await link.open(self._launch)
-            self.links.append(link)
+            self.links = sorted([*self.links, link], key=lambda x: x.name)
             self._hand_out()
         except OmkError as error:
             self._refused[worker.address] = str(error)

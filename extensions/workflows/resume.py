@@ -26,7 +26,7 @@ def earlier_baseline(lines: Sequence[JournalLine]) -> Unfinished | None:
     """
     recorded = [line for line in lines if line["ev"] == "baseline"]
     snapshots = [line for line in lines if line["ev"] == "files"]
-    with suppress(msgspec.ValidationError):
+    with suppress(msgspec.ValidationError, UnicodeError):
         if recorded:
             return msgspec.convert(recorded[-1].get("unfinished"), Unfinished | None)
         if snapshots:  # the first release recorded only these

@@ -8,6 +8,7 @@ import pytest
 
 from extensions.eval.cases.store import CaseStore
 from extensions.permissions.rules.rule import parse_rule
+from extensions.workflows.resume import earlier_baseline
 from omk.ai import reply
 from omk.config.files import jsonfile
 from omk.config.files.frontmatter import MarkdownFile
@@ -254,3 +255,14 @@ def test_a_secret_dressed_as_a_placeholder_is_hidden():
     redactor = promises.knowing_secrets()
     hidden = redactor.text(f"[secret:{promises.TOKEN}]")
     assert promises.TOKEN not in hidden and redactor.text(f" {hidden}") == f" {hidden}"
+
+
+@pytest.mark.parametrize("name", ["claude-session", "codex-session"])
+def test_a_token_count_of_true_loses_no_imported_summary(bench, name):
+    parse, (_, text) = TARGETS[name]
+    assert 'okens": 9' in text
+    parse(text.replace('okens": 9', 'okens": true'), bench)
+
+
+def test_half_a_surrogate_pair_as_a_key_in_a_journal():
+    assert earlier_baseline([{"ev": "files", "\ud800": "abc"}]) is None

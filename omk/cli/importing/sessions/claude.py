@@ -237,7 +237,7 @@ class _Reader:
     def _compaction(self, row: Json, parent: Step | None, summary: str) -> Step:
         boundary, self._boundary = self._boundary, {}
         tokens = boundary.get("preTokens")
-        tokens = tokens if isinstance(tokens, int) and 0 <= tokens < 10**9 else 0
+        tokens = tokens if type(tokens) is int and 0 <= tokens < 10**9 else 0
         message = CompactionSummaryMessage(summary, tokens, timestamp=time_of(row))
         step = self.transcript.add(row["uuid"], parent, message)
         step.kept_from = self._places.get(

@@ -237,7 +237,7 @@ class _Reader:
             case {"type": "thread_rolled_back", "num_turns": int(count)}:
                 self._roll_back(count)
             case {"type": "token_count", "info": {"last_token_usage": {"total_tokens": int(n)}}}:
-                self._tokens = max(self._tokens, min(n, 10**9))
+                self._tokens = max(self._tokens, min(int(n), 10**9))
             case {"type": "patch_apply_end", "call_id": str(id), "changes": dict(changes)}:
                 self._patches[id] = _patch(changes)
             case {"item": {"type": "FileChange", "id": str(id), "changes": dict(changes)}}:

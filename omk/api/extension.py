@@ -76,6 +76,7 @@ class Host(Protocol):
     def sections(self, key: str, untrusted: bool) -> list[SettingsSection]: ...
     def package_parts(self, kind: Kind) -> list[PackagePart]: ...
     def service(self, name: str) -> Any: ...
+    def handling(self, event: str) -> list[str]: ...
     def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]: ...
 
 
@@ -176,6 +177,10 @@ class Extension:
     def flag_given(self, name: str) -> bool:
         """Whether `--name` is on the command line. It may be one of omk's own."""
         return self._host.flag_given(name.removeprefix("--"))
+
+    def extensions_handling(self, event: str) -> list[str]:
+        """The names of the user's and the project's extensions that have a handler for `event`."""
+        return self._host.handling(event)
 
     def settings(self, key: str, shape: type[T]) -> T:
         """The extension's own key of settings.json, checked against a dataclass or Struct."""

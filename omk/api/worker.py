@@ -37,6 +37,8 @@ class WorkerLaunch(Struct):
     """The client's working folder, from `root`."""
     trusted: bool
     settings: dict[str, Any]
+    command_guards: list[str]
+    """The client's extensions that handle `shell_start`. No command may run without them."""
 
 
 class ToolRunner(Protocol):

@@ -188,9 +188,16 @@ async def _serve(input: int, output: int) -> None:
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(output, "w"))
     if not (first := await reader.readline()):
         return
-    session = await _open_session(msgspec.convert(json.loads(first), WorkerLaunch))
+    launch = msgspec.convert(json.loads(first), WorkerLaunch)
+    session = await _open_session(launch)
     try:
         session.workspace.extensions.require_guards()
+        loaded = {extension.name for extension in session.workspace.extensions.loaded}
+        if missing := [name for name in launch.command_guards if name not in loaded]:
+            raise OmkError(
+                f"Your commands pass through the extension {missing[0]}, which it does not have. "
+                "Install that there, since -e does not reach a worker."
+            )
         if (host := session.workspace.extensions.service(WorkerHost)) is None:
             raise OmkError("The cluster extension did not load. `omk doctor` says why.")
         await session.start()

@@ -24,7 +24,8 @@ def describe_project(root: Path, omk: Extension, ctx: Context) -> WorkerLaunch:
         settings |= permissions.as_settings(ctx)
     given = {key: value for key, value in settings.items() if value}
     below = ctx.cwd.resolve().relative_to(root).as_posix()
-    return WorkerLaunch(str(root), root.stat().st_ino, below, ctx.trusted, ctx.mask(given))
+    guards = omk.extensions_handling("shell_start")
+    return WorkerLaunch(str(root), root.stat().st_ino, below, ctx.trusted, ctx.mask(given), guards)
 
 
 def _is_public(name: str, value: str, ctx: Context) -> bool:

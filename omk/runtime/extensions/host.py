@@ -89,6 +89,10 @@ class LoadedExtension:
     def service(self, name: str) -> Any:
         return self._host.service_named(name)
 
+    def handling(self, event: str) -> list[str]:
+        own = (x for x in self._host.loaded if x.source.source != "bundled")
+        return [x.name for x in own if any(name == event for name, _ in x.offer.handlers)]
+
     def background(self, job: Callable[[Context], Awaitable[None]]) -> asyncio.Task[None]:
         async def run() -> None:
             await self._host.started.wait()

@@ -194,3 +194,20 @@ def test_a_run_fails_if_its_scheduler_dies_or_was_never_there(network, shop):
     assert f"No scheduler answers at {SCHEDULER}" in done.stderr
     assert "Traceback" not in done.stderr
     assert network.user.server.requests == []
+
+
+def test_a_worker_without_the_users_guard_on_commands_is_left_out(network, shop):
+    guard = "def activate(omk):\n    omk.on('shell_start')(lambda event, ctx: None)\n"
+    shop.write({".git/jail.py": guard})
+    installed = network.workers["birch"].agent_dir / "extensions" / "jail.py"
+    installed.parent.mkdir(exist_ok=True)
+    installed.write_text(guard)
+    network.answer_with(lambda request: "done")
+    script = shop.script("return [await wf.agent(name) for name in 'ab']")
+    try:
+        done = shop.run("workflow", "run", script, "-e", ".git/jail.py")
+    finally:
+        installed.unlink()
+    assert done.returncode == 0, done.stderr
+    assert {line["worker"] for line in shop.journal("agent_run")} == {"birch"}
+    assert "ash" in done.stderr and "the extension jail" in done.stderr

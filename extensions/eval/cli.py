@@ -83,7 +83,7 @@ async def _run(
     if evaluation is None:
         return code or 1
     _report(evaluation, args.json, page_path)
-    return code or int(not all(trial.is_done for trial in evaluation.trials()))
+    return code or int(not evaluation.is_finished)
 
 
 def _page_path(args: argparse.Namespace, ctx: Context) -> Path | None:

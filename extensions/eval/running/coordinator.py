@@ -60,6 +60,8 @@ class Coordinator:
         """The evaluation, unless it could not begin, and the exit code of what ended it early."""
         with await self._evaluations.lock() as lock:
             earlier = None if self._options.fresh else self._evaluations.unfinished(self._plan.key)
+            if not (earlier or self._options.fresh):
+                self._warn_of_unfinished()
             evaluation = earlier or self._evaluations.create(self._plan)
             try:
                 code = await _until_signal(self._run_all(evaluation, lock, earlier is not None))
@@ -78,6 +80,16 @@ class Coordinator:
             if code := await self._run_variant(evaluation, variant, lock):
                 return code
         return 0
+
+    def _warn_of_unfinished(self) -> None:
+        """The user may have meant to resume, and would pay for its trials again."""
+        for last in map(self._evaluations.open, self._evaluations.ids()[-1:]):
+            if last.plan.models == self._plan.models and not last.is_finished:
+                self._ctx.ui.notify(
+                    f"{last.id} is unfinished, but it had other cases or options, so this is a new "
+                    "evaluation. Its own command resumes it.",
+                    "warning",
+                )
 
     def _announce(self, evaluation: Evaluation, *, is_resumed: bool) -> None:
         trials = evaluation.trials()

@@ -110,6 +110,10 @@ class Evaluation:
             found.append(read_record(file, Trial) if (file := self.file(trial)).exists() else trial)
         return found
 
+    @property
+    def is_finished(self) -> bool:
+        return all(trial.is_done for trial in self.trials())
+
     def file(self, trial: Trial) -> Path:
         model = self.plan.models.index(trial.model) + 1
         name = f"{trial.case}-model{model}-try{trial.number}.json"
@@ -148,7 +152,7 @@ class Evaluations:
     def unfinished(self, key: str) -> Evaluation | None:
         """The last one with this plan, unless all of its trials are done."""
         last = next((x for x in map(self.open, reversed(self.ids())) if x.plan.key == key), None)
-        return last if last and not all(trial.is_done for trial in last.trials()) else None
+        return last if last and not last.is_finished else None
 
     def remove(self, id: str) -> None:
         try:

@@ -158,12 +158,12 @@ def test_what_a_model_brings_on_itself_is_its_failure(cases, server, run_omk, co
         slow=[bash(f"echo {number}") for number in range(9)],
     )
     models = ",".join(f"mock/{name}" for name in names)
-    limits = ("--case-turns=8", "--max-rounds=1")
+    limits = ("--case-turns=4", "--max-rounds=1", "--set=budget.maxRepeats=2")
 
     done = run_omk("eval", "run", "-a", "--models", models, "--cases", cases[0], "--json", *limits)
 
     assert [(x["cases"], x["passed"]) for x in rows(done)] == [(1, 0)] * 4, done.stderr
-    for reason in ("has repeated a call", "setup fails with its changes", "its 8 turns"):
+    for reason in ("has repeated a call", "setup fails with its changes", "its 4 turns"):
         assert reason in done.stderr
 
 

@@ -11,7 +11,7 @@ from ..settings import MB
 from ..store.blobs import Edits, SavedFiles, within
 from ..store.markers import Marker
 from ..store.records import Edit, Record, Records
-from ..store.scan import covers
+from ..store.scanning.scan import covers
 from ..store.store import FullSnapshot, Store
 from .claims import Claim, attribute
 from .doubts import Doubts

@@ -9,7 +9,7 @@ from omk.api.services.snapshots import Uncovered
 
 from ..session_store import SessionStore
 from ..store.ignored import in_regenerable, is_regenerable
-from ..store.scan import covers
+from ..store.scanning.scan import covers
 from ..store.scope import located
 
 MAX_NAMED = 20

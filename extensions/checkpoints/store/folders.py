@@ -13,9 +13,9 @@ from ..settings import MB
 from .blobs import LINK, Blob, ObjectFiles, within
 from .borrowed import copy_now
 from .git import StoreGit
-from .notes import IndexNotes
 from .omitted import sort_omitted
-from .scan import Scanner, covers
+from .scanning.notes import IndexNotes
+from .scanning.scan import Scanner, covers
 from .store import Store
 
 _MODES: dict[str, FileMode] = {"100644": "file", "100755": "executable", LINK: "link"}

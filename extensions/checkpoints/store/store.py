@@ -28,13 +28,13 @@ from .git import MAX_ARGUMENTS, StoreGit
 from .ignored import MAX_FILE_BYTES, select
 from .listings import Listing, Listings
 from .markers import Marker
-from .notes import IndexNotes
 from .omitted import sort_omitted
 from .records import Records
-from .rules import IgnoreRules, paths_of
-from .scan import Scan, covers
+from .scanning.notes import IndexNotes
+from .scanning.rules import IgnoreRules, paths_of
+from .scanning.scan import Scan, covers
+from .scanning.tracker import Tracker
 from .scope import Scope
-from .tracker import Tracker
 
 _FOLDERS = ("objects", "snapshots", "listings", "changes", "running", "indexes", "unsaved")
 WITH_IGNORED = ".all"

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from extensions.checkpoints.store.seed import MIN_FILES
+from extensions.checkpoints.store.scanning.seed import MIN_FILES
 from extensions.checkpoints.store.store import store_folder
 from omk.api import FileLock
 from tests.extensions.checkpoints.conftest import contents, stores

@@ -14,12 +14,12 @@ from msgspec import Struct
 from omk.api import Git, in_thread
 from omk.api.services.snapshots import SnapshotsUnavailable
 
-from ..settings import MB, CheckpointSettings
-from .blobs import EMPTY_FILE, on_disk, replace
-from .git import MAX_ARGUMENTS, StoreGit
+from ...settings import MB, CheckpointSettings
+from ..blobs import EMPTY_FILE, on_disk, replace
+from ..git import MAX_ARGUMENTS, StoreGit
+from ..scope import Scope
 from .notes import Forced, IndexNotes
 from .rules import IgnoreRules, is_rules, paths_of, stamp
-from .scope import Scope
 
 _SCAN_SECONDS = 30
 _MAX_NESTING = 20

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 
 from omk.api import FileLock, GitError
 
-from ..settings import CheckpointSettings
-from .git import StoreGit
+from ...settings import CheckpointSettings
+from ..git import StoreGit
+from ..scope import Scope
 from .scan import Scan, Scanner
-from .scope import Scope
 
 
 class IndexPool:

@@ -10,16 +10,16 @@ from msgspec import structs
 
 from omk.api import Git, OmkError, in_thread
 
-from ..settings import MB, CheckpointSettings
-from ..watch.feed import ChangeFeed
-from .blobs import Blob, Edits, ObjectFiles
-from .git import StoreGit
-from .ignored import is_regenerable
+from ...settings import MB, CheckpointSettings
+from ...watch.feed import ChangeFeed
+from ..blobs import Blob, Edits, ObjectFiles
+from ..git import StoreGit
+from ..ignored import is_regenerable
+from ..scope import Scope
 from .indexes import IndexPool
 from .notes import Forced
 from .rules import IgnoreRules, is_rules, paths_of
 from .scan import Scan, can_store, covers
-from .scope import Scope
 from .trees import ReadObjects, TreeEditor
 
 # Past either, git does it faster.

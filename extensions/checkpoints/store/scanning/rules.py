@@ -7,9 +7,9 @@ from pathlib import Path
 
 from omk.api import Git, GitError, git_folder
 
-from .git import StoreGit
+from ..git import StoreGit
+from ..scope import Scope
 from .notes import Forced
-from .scope import Scope
 
 _ANY_FILE = ".omk-look-inside"
 

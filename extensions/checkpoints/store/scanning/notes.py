@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from .blobs import USUAL_PERMISSIONS, replace
+from ..blobs import USUAL_PERMISSIONS, replace
 
 
 class Forced(Struct):

@@ -16,11 +16,11 @@ from pathlib import Path
 
 from omk.api import Git, in_thread
 
-from ..settings import MB, CheckpointSettings
-from .borrowed import copy_tree, link_objects
-from .git import StoreGit
+from ...settings import MB, CheckpointSettings
+from ..borrowed import copy_tree, link_objects
+from ..git import StoreGit
+from ..scope import Scope
 from .notes import IndexNotes
-from .scope import Scope
 
 MIN_FILES = 200
 """Fewer are read in less time than it takes to start the programs."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 
-from .blobs import Blob, ObjectFiles
+from ..blobs import Blob, ObjectFiles
 
 _ENTRY = re.compile(rb"((\d+) ([^\0]+)\0.{20})", re.DOTALL)
 _FOLDER_MODE = b"40000"

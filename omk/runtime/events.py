@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -18,7 +19,6 @@ from omk.errors import Stopped
 from omk.runtime.crash import write_crash_log
 from omk.runtime.extensions.host import ExtensionHost, LoadedExtension
 from omk.runtime.redaction.secrets import Secrets
-from omk.system.threads import call
 
 Listener = Callable[[Event], Awaitable[None] | None]
 _GUARDED = ("tool_call", "tool_check", "shell_start", "user_bash")
@@ -110,8 +110,10 @@ class EventBus:
     ) -> Decision | None:
         before = {name: copy.copy(getattr(event, name)) for name in event.changeable}
         try:
-            async with self._abort.scope(closing=True):
-                result = await call(handler, event, self._ctx)
+            result = handler(event, self._ctx)
+            if result is not None and inspect.isawaitable(result):  # only a wait can be aborted
+                async with self._abort.scope(closing=True):
+                    result = await result
             _check(event, before, result)
             decision: Decision | None = result
             return decision

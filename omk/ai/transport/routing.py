@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -40,6 +41,7 @@ class Target(NamedTuple):
     """`user:password`, if the URL has them."""
 
 
+@lru_cache(maxsize=16)
 def parse_url(url: str) -> Target:
     try:
         parts = urlsplit(url)

@@ -27,7 +27,7 @@ from omk.ai.messages import (
 from omk.api.context import Context, SessionView
 from omk.config.digest_key import digest_key
 from omk.sessions.entries import MessageEntry
-from omk.system.paths import resolve_path
+from omk.system.paths import relative_name, resolve_path
 from omk.system.patterns import lazy_pattern
 from omk.tools.files.bom import text_of_bytes
 
@@ -77,8 +77,7 @@ _unanswered = WeakKeyDictionary()
 def identity(target: Path, cwd: Path) -> str:
     """One name for a file, whatever link leads to it."""
     real = Path(os.path.realpath(target))
-    root = os.path.realpath(cwd)
-    name = real.relative_to(root) if real.is_relative_to(root) else real
+    name = relative_name(real, Path(os.path.realpath(cwd))) or real
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

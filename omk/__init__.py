@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from omk.runtime.session import Session
     from omk.sdk import create_session
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["OmkError", "Session", "__version__", "create_session"]
 
 _HOMES = {"OmkError": "errors", "Session": "runtime.session", "create_session": "sdk"}

@@ -1,20 +1,27 @@
 """Ties the checks and the verdict, which know snapshots, to commits."""
 
-from omk.api import Context, Span
+from omk.api import Context, OmkError, Span
 from omk.api.services.snapshots import Snapshots
 from omk.api.services.verify import Verify
 
 from .repository import Repository
 
 
-async def doubt_about_checks(verify: Verify | None, ctx: Context) -> str | None:
-    """A warning if they failed, are stale or have not run. None if the project has none."""
+async def doubt_about_checks(verify: Verify | None, ctx: Context, *, may_fail: bool) -> str | None:
+    """A warning if they failed, are stale or have not run. None if the project has none.
+
+    Without `may_fail`, a failure raises OmkError.
+    """
     status = await verify.status(ctx) if verify else ""
     spans = [Span(status)] if isinstance(status, str) else status
     tones = {span.tone for span in spans}
     if not status or ("success" in tones and tones.isdisjoint(("warning", "error"))):
         return None
     text = "".join(span.text for span in spans)
+    if "error" in tones and not may_fail:
+        raise OmkError(
+            f"Nothing was committed, since the checks fail ({text}). --yes overrules them."
+        )
     return f"The checks do not back this work ({text}). /verify runs them."
 
 

@@ -47,6 +47,8 @@ class Outcome(Struct, frozen=True, rename="camel"):
     answer: str = ""
     error: str | None = None
     exit_code: int = 0
+    verdict: str | None = None
+    """That of verified work. Any other is the error."""
 
 
 class LiveSession(Struct, kw_only=True, rename="camel"):

@@ -1,5 +1,6 @@
 """Makes outside text safe to show, and writes numbers the way omk shows them."""
 
+import math
 import re
 
 from omk.system.patterns import lazy_pattern
@@ -86,6 +87,8 @@ def dollars(amount: float, unpriced: int = 0) -> str:
     """`unpriced` counts the requests that `amount` leaves out for want of a price."""
     if unpriced:
         return f"{dollars(amount)} + unknown" if amount else "unknown cost"
+    if 0 < amount < 0.0005:  # which would round to nothing
+        return f"${amount:.{-math.floor(math.log10(amount))}f}"
     return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:.2f}"
 
 

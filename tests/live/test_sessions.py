@@ -68,7 +68,7 @@ def test_wait_exits_as_print_mode_would_also_after_the_end(live, server, args, s
     assert (live.ps()[id]["state"], live.ps()[id]["pid"]) == (state, None)
     done = live.run("wait", id)
     assert done.returncode == code and ("done" in done.stdout) == (code != 1)
-    assert bool(done.stderr) == bool(code)
+    assert done.stderr.startswith("Error: " if code else "Verified: ")
     assert live.ps() == {}  # it has been looked at
 
 

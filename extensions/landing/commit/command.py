@@ -158,7 +158,8 @@ class Commit:
 
     async def _warnings(self, plan: CommitPlan, branch: str | None) -> list[str]:
         detached = "HEAD is detached, so the commit will be on no branch."
-        doubt = await doubt_about_checks(self._verify, self._ctx)
+        may_fail = self._asks or "--yes" in self._options
+        doubt = await doubt_about_checks(self._verify, self._ctx, may_fail=may_fail)
         return list(filter(None, [doubt, None if branch else detached, _nested(plan)]))
 
     def _warn(self, warnings: list[str]) -> None:

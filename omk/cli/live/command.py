@@ -84,6 +84,8 @@ def _wait(record: LiveSession) -> Outcome:
 
 
 def _print_outcome(outcome: Outcome) -> int:
+    if outcome.verdict:
+        print(printable(outcome.verdict), file=sys.stderr)
     if outcome.answer:
         print(printable(outcome.answer) if sys.stdout.isatty() else outcome.answer)
     if outcome.error:

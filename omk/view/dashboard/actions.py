@@ -110,7 +110,7 @@ async def land(session: LiveSession, *, remove: bool) -> str:
     await _deliver(client.send, session, "/land --yes --remove" if remove else "/land --yes")
     if remove:
         return f"Once {name_of(session)} has landed, it ends and its worktree is removed."
-    return f"Landing {name_of(session)}. It is checked on the merged result first."
+    return f"Asked {name_of(session)} to land. Its row shows how that goes."
 
 
 async def stop(session: LiveSession) -> str:

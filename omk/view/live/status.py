@@ -139,8 +139,9 @@ class StatusTracker:
         if not (run or ending.answer or is_judged):
             return None
         answer = ending.answer or (last_answer(run.messages) if run else "")
-        reason = text_of(self._verdict.content) if self._verdict and code else None
-        return session.ctx.mask(Outcome(answer, reason, code))
+        verdict = text_of(self._verdict.content) if self._verdict else None
+        outcome = Outcome(answer, verdict, code) if code else Outcome(answer, verdict=verdict)
+        return session.ctx.mask(outcome)
 
     def _state_after(self, outcome: Outcome) -> State:
         if outcome.exit_code:

@@ -235,6 +235,18 @@ async def test_a_detached_head_and_stale_checks_are_warned_of(repository, open_l
     assert git(repository, "rev-list --count main") == "2"
 
 
+async def test_unasked_work_that_fails_its_checks_is_not_committed(repository, open_landing):
+    desk = await open_landing(settings={"checks": {"test": "false"}})
+    await desk.run(sed(1, "one"))
+    await desk.type("/verify")
+    desk.user.interactive = False
+    with pytest.raises(OmkError, match="the checks fail"):
+        await desk.type("/commit Work")
+    assert git(repository, "rev-list --count HEAD") == "1"
+    await desk.type("/commit --yes Work")
+    assert git(repository, "rev-list --count HEAD") == "2"
+
+
 async def test_a_file_saved_during_a_command_can_be_left_out(desk, project):
     await desk.run(sed(1, "one"), "python3 -c \"open('b', 'w').write('saved')\"")
     await desk.type("/commit Work", "I made those")

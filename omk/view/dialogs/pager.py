@@ -22,6 +22,7 @@ class Pager:
         self._viewport = Viewport(page)
         self._viewport.top = START
         self._last: Position | None = None
+        self._stays_at_end = False
         self.more = self.scrolls = False
         """Whether rows lie below those last drawn, and whether any are out of sight."""
 
@@ -45,8 +46,10 @@ class Pager:
         self.more = viewport.top is not None
         above = len(list(islice(viewport.backward(positioned[0][0]), 2))) > 1
         self.scrolls = self.more or above
-        # Unlike a transcript, a document keeps its top row when the window shrinks.
-        viewport.top = positioned[0][0]
+        # Unlike a transcript, a document keeps its top row when the window shrinks,
+        # unless the reader has asked for its end.
+        if not self._stays_at_end:
+            viewport.top = positioned[0][0]
         return [row for _, row in positioned]
 
     def press(self, key: str, keymap: Keymap) -> bool:
@@ -66,6 +69,7 @@ class Pager:
 
     def scroll(self, rows: int) -> None:
         """TO_THE_END either way jumps to that end."""
+        self._stays_at_end = rows >= TO_THE_END
         if abs(rows) >= TO_THE_END:
             self._viewport.top = None if rows > 0 else START
         else:

@@ -125,7 +125,7 @@ async def test_an_abort_ends_children_answers_every_call_and_keeps_the_queue(
     session = await make_session()
     updates = record(session, "tool_execution_update")
     await session.submit("go")
-    await eventually(lambda: "begun" in str(updates))
+    await eventually(lambda: any("begun" in str(x.partial_result) for x in updates))
     await session.submit("later", deliver="followUp")
     await session.abort()
     await eventually(lambda: not is_alive(int((project / "pid").read_text())))

@@ -9,6 +9,7 @@ import pytest
 
 from tests.real.programs import need
 from tests.support.calls import bash, results
+from tests.support.process import is_alive
 from tests.support.server import Call
 from tests.support.ui import ScriptedUI
 from tests.support.wait import eventually
@@ -97,7 +98,7 @@ async def test_looking_around(work, start, server):
 
     servers = psutil.Process().children(recursive=True)
     for process in psutil.Process().children():
-        if work.language["program"] in " ".join(process.cmdline()):
+        if is_alive(process.pid) and work.language["program"] in " ".join(process.cmdline()):
             process.kill()
     await eventually(
         lambda: "failed" in str(session.workspace.extensions.merged(lambda x: x.panels)["lsp"])

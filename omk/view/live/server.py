@@ -20,10 +20,14 @@ _MAX_CALLS = 64
 _requests = msgspec.json.Decoder[Request](Request)
 
 
+Socket = socket.socket
+"""Inside `Call`, Python 3.14 takes `socket` to mean the field."""
+
+
 class Call(Struct):
     """One connection, and the descriptors that came with its request."""
 
-    socket: socket.socket
+    socket: Socket
     descriptors: list[int] = []
     is_kept: bool = False
     """Someone else now owns the socket."""

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from omk.sessions.entries import Entry
     from omk.sessions.tree import SessionTree
 
+_AMONG_LOOKUPS = (ToolCallItem, ThinkingItem)
+
 
 class Transcript:
     """The items that show a session's current branch, and which of them are unfolded."""
@@ -204,12 +206,13 @@ class Transcript:
         self.on_change()
 
     def _add(self, item: Item) -> None:
-        if not (item.removed or isinstance(item, ThinkingItem | ToolCallItem)):
+        if not (item.removed or isinstance(item, _AMONG_LOOKUPS)):
             self._lookups.end()
         self._insert(len(self.items), item)
 
     def _insert(self, index: int, item: Item) -> None:
-        item.set_open(self.thinking_open if isinstance(item, ThinkingItem) else self.tools_open)
+        if item.open or self.thinking_open or self.tools_open:
+            item.set_open(self.thinking_open if isinstance(item, ThinkingItem) else self.tools_open)
         self.items.insert(index, item)
 
     def _post(self, item: Item) -> None:

@@ -102,7 +102,10 @@ def cpu_seconds(terminal):
 def resident_megabytes(terminal):
     """Of a program and its children. Pages that a fork shares with its parent count once."""
     parent = psutil.Process(terminal.pid)
-    children = parent.children(recursive=True)
-    has_forked = any(child.cmdline() == parent.cmdline() for child in children)
-    own = parent.memory_full_info().uss if has_forked else parent.memory_info().rss
-    return (own + sum(child.memory_info().rss for child in children)) / 1e6
+    own, children = parent.memory_info().rss, 0
+    for child in parent.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            children += child.memory_info().rss
+            if child.cmdline() == parent.cmdline():
+                own = parent.memory_full_info().uss
+    return (own + children) / 1e6

@@ -7,7 +7,6 @@ import re
 import shutil
 import statistics
 import sys
-import sysconfig
 import tempfile
 import traceback
 from pathlib import Path
@@ -82,12 +81,11 @@ def measure(benchmark, programs, runs):
 def describe_setting(programs):
     cpu_info = Path("/proc/cpuinfo")
     named = cpu_info.exists() and re.search(r"model name\s*: (.*)", cpu_info.read_text())
-    optimised = "--enable-optimizations" in (sysconfig.get_config_var("CONFIG_ARGS") or "")
     parts = [
         f"{os.cpu_count()} cores ({named[1] if named else platform.machine()})",
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         platform.system(),
-        f"Python {platform.python_version()} ({'with' if optimised else 'without'} PGO)",
+        f"Python {platform.python_version()}",
     ]
     for name, program in {**programs, "Node": shutil.which("node")}.items():
         if program:

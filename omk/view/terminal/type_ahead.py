@@ -81,8 +81,9 @@ class TypeAhead:
     def _stop_reading(self) -> None:
         if reader := self._reader:
             self._reader = None
-            os.close(self._stop)
+            os.write(self._stop, b".")  # closing would not do, if an extension has forked
             reader.join()
+            os.close(self._stop)
             os.close(self._stopped)
             if self._shown:
                 _write(_ERASE)
